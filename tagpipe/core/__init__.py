@@ -1,0 +1,1 @@
+"""Settings, shared types, errors and atomic files. Nothing here knows of a stage."""

@@ -1,0 +1,43 @@
+"""The one error that tagpipe raises on purpose, and its messages to the user."""
+
+import difflib
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("tagpipe")
+
+
+class TagpipeError(ValueError):
+    """Something the user can mend. The message says what was wrong, where, and what to do."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> TagpipeError:
+    """The error for a name that is none of `known`, with the likeliest one and the choices."""
+    choices = list(known)
+    close = difflib.get_close_matches(name, choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return TagpipeError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or '(none)'}.")
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, without its pages of advice."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect the distinct warnings logged inside the block, so that a result can carry them."""
+    messages: list[str] = []
+
+    def record(entry: logging.LogRecord) -> bool:
+        if entry.levelno >= logging.WARNING and entry.getMessage() not in messages:
+            messages.append(entry.getMessage())
+        return True
+
+    log.addFilter(record)
+    try:
+        yield messages
+    finally:
+        log.removeFilter(record)

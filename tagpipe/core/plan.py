@@ -1,0 +1,68 @@
+"""An experiment as the user asked for it. Its keys are the command line's flags, and a TOML file can hold them all."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import field_validator
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.core.model_spec import ModelOptions
+from tagpipe.core.reading import Names, Reading
+from tagpipe.core.seeds import parse_seeds
+from tagpipe.core.settings import MethodName
+
+DEFAULT_METHOD = "gca+ifl"
+DEFAULT_SPLIT = "10/10/80"
+Preset = Literal["default", "paper"]
+
+
+class Plan(Reading, ModelOptions):
+    data: Names = ()
+    models: Names = ()  # none means the default for each graph
+    methods: Names = (DEFAULT_METHOD,)
+    controls: bool = False
+    preset: Preset = "default"
+    settings: dict[str, Any] = {}
+    method_settings: dict[str, dict[str, Any]] = {}  # for one method each; `settings` wins over these
+    seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
+    split: str = DEFAULT_SPLIT
+    domains: str | None = None
+    device: str = "auto"
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _listed_seeds(cls, seeds: Any) -> Any:
+        return parse_seeds(seeds) if isinstance(seeds, int | str | list | tuple | range) else seeds
+
+    @field_validator("methods")
+    @classmethod
+    def _spelled_one_way(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
+        if not methods:
+            raise TagpipeError("name at least one method")
+        return tuple(dict.fromkeys(str(MethodName.parse(method)) for method in methods))
+
+    @field_validator("method_settings")
+    @classmethod
+    def _keyed_one_way(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        return {str(MethodName.parse(method)): table for method, table in tables.items()}
+
+    @classmethod
+    def layered(cls, *layers: Mapping[str, Any]) -> Self:
+        """Later layers win. None means not given, and `model` and `method` stand for their plurals."""
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            for key, value in layer.items():
+                key = {"model": "models", "method": "methods"}.get(key, key.replace("-", "_"))
+                if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+                    merged[key] = {**merged[key], **value}
+                elif value is not None:
+                    merged[key] = value
+        return cls.parse(merged, "option")
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**self.model_dump(include=set(Reading.model_fields)))
+
+    @property
+    def model_options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ModelOptions.model_fields), exclude_defaults=True)

@@ -1,0 +1,131 @@
+"""The graph stage's settings, and the names of its methods."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from tagpipe.core.errors import TagpipeError, unknown
+from tagpipe.core.records import Record
+
+Centrality = Literal["degree", "pagerank", "eigenvector"]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Ratio = Annotated[float, Field(gt=0, le=1)]
+
+CONTRASTIVE = ("grace", "gca")
+CONTROLS = ("raw", "sgc", "ppr", "untrained")
+CORRECTIONS = ("ifl", "nap")
+
+
+class IFL(Record):
+    """IFL's settings. Pairs are mined by `budget`, unless there is a `threshold`."""
+
+    warmup_epochs: NonNegativeInt = 40  # M
+    interval: PositiveInt = 20  # K
+    weight: NonNegativeFloat = 1.0  # β
+    budget: PositiveInt = 20  # pairs for each anchor
+    threshold: Rate | None = None  # t
+    cap: PositiveInt = 50  # under a threshold, the most pairs for each anchor on average
+
+    def mines_at(self, epochs_done: int) -> bool:
+        return epochs_done >= self.warmup_epochs and (epochs_done - self.warmup_epochs) % self.interval == 0
+
+
+class NaP(Record):
+    """NaP's settings."""
+
+    warmup_epochs: NonNegativeInt = 50
+    ratio: Ratio = 0.05  # r, as a share of all cross-domain pairs
+
+
+def _per_view(value: Any) -> Any:
+    values = value.strip("[]() ").split(",") if isinstance(value, str) else value
+    values = list(values) if isinstance(values, list | tuple) else [values]
+    return values * 2 if len(values) == 1 else values
+
+
+PerView = Annotated[tuple[Rate, Rate], BeforeValidator(_per_view)]
+
+
+class MethodName(NamedTuple):
+    base: str
+    corrections: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        base, *added = (part.strip() for part in name.lower().split("+"))
+        if base not in CONTRASTIVE + CONTROLS:
+            raise unknown("method", base, CONTRASTIVE + CONTROLS)
+        for correction in added:
+            if correction not in CORRECTIONS:
+                raise unknown("correction", correction, CORRECTIONS)
+        if added and base not in CONTRASTIVE:
+            raise TagpipeError(f"{base} is not trained, so it takes no correction. Use grace or gca with +{added[0]}.")
+        return cls(base, tuple(correction for correction in CORRECTIONS if correction in added))
+
+    def __str__(self) -> str:
+        return "+".join([self.base, *self.corrections])
+
+
+class Settings(Record):
+    """Everything that `--set` can change. core/presets.py has the values, and docs/settings.md the meanings."""
+
+    backbone: Literal["smooth", "gcn"]
+    hidden: PositiveInt
+    activation: Literal["relu", "prelu"] = "relu"
+    readout: Literal["auto", "learned", "joined", "clustered", "hops", "features"] = "auto"
+    edge_drop: PerView
+    column_drop: PerView
+    centrality: Centrality = "degree"
+    temperature: PositiveFloat
+    negatives: NonNegativeInt
+    epochs: NonNegativeInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    checkpoints: PositiveInt
+    ifl_warmup: NonNegativeInt | None = None  # half the epochs
+    ifl_interval: PositiveInt = 20
+    ifl_threshold: Rate | None = None  # mine by budget
+    ifl_budget: PositiveInt = 20
+    ifl_weight: NonNegativeFloat | None = None  # 1 under a budget, 0.01 under a threshold
+    ifl_cap: PositiveInt = 50
+    nap_warmup: NonNegativeInt | None = None  # a quarter of the epochs
+    nap_ratio: Ratio = 0.05
+
+    @field_validator("negatives")
+    @classmethod
+    def _two_nodes_or_none(cls, negatives: int) -> int:
+        if 0 < negatives < 4:
+            raise ValueError("use 0 for the exact loss, or at least 4")
+        return negatives
+
+    @property
+    def ifl(self) -> IFL:
+        natural_weight = 1.0 if self.ifl_threshold is None else 0.01
+        return IFL(
+            warmup_epochs=self.epochs // 2 if self.ifl_warmup is None else self.ifl_warmup,
+            interval=self.ifl_interval,
+            weight=natural_weight if self.ifl_weight is None else self.ifl_weight,
+            budget=self.ifl_budget,
+            threshold=self.ifl_threshold,
+            cap=self.ifl_cap,
+        )
+
+    @property
+    def nap(self) -> NaP:
+        return NaP(warmup_epochs=self.epochs // 4 if self.nap_warmup is None else self.nap_warmup, ratio=self.nap_ratio)
+
+    def used_by(self, method: MethodName) -> dict[str, Any]:
+        """The settings that can change this method's result."""
+        if method.base in CONTROLS:
+            return self.model_dump(include={"hidden", "activation"} if method.base == "untrained" else set())
+        unused = [f"{correction}_" for correction in CORRECTIONS if correction not in method.corrections]
+        unused += ["centrality"] * (method.base != "gca") + ["activation"] * (self.backbone != "gcn")
+        return {key: value for key, value in self.model_dump(mode="json").items() if not key.startswith(tuple(unused))}

@@ -1,0 +1,19 @@
+"""CSV files that a spreadsheet opens as text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+# `-7` and `@name` are left alone: they compute nothing, and they are common ids.
+_FORMULA = re.compile(r"\s*(=|[-+@].*[-+*/^&|!(=])", re.DOTALL)
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    csv.writer(out).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+    )
+    return out.getvalue()

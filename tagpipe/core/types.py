@@ -1,0 +1,99 @@
+"""The frozen types that cross the borders between stages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+import xxhash
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+UNLABELLED = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TextGraph:
+    """An undirected graph whose nodes may carry a text, a label, features and further columns."""
+
+    name: str
+    ids: Sequence[str]
+    edges: np.ndarray  # [2, E]: each edge once, the lower node first, sorted
+    y: np.ndarray  # [N]: an index into `classes`, or UNLABELLED
+    classes: Sequence[str] = ()
+    texts: Sequence[str] | None = None
+    x: Matrix | None = None  # the data set's own features, which the model name `given` selects
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # never the label
+    dropped: Mapping[str, int] = field(default_factory=dict)  # edge rows left out, by cause
+    warnings: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return f"TextGraph({self.name!r}, nodes={len(self)}, edges={self.edges.shape[1]}, classes={len(self.classes)})"
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def edge_index(self) -> np.ndarray:
+        """[2, 2E]: both directions of each edge, as PyG expects."""
+        return np.concatenate([self.edges, self.edges[::-1]], axis=1)
+
+    @property
+    def degree(self) -> np.ndarray:
+        return np.bincount(self.edges.ravel(), minlength=len(self))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the file it came from. Results record it."""
+        hasher = xxhash.xxh3_128()
+        named = [[name, *values] for name, values in sorted(self.columns.items())]
+        for strings in (self.ids, self.classes, self.texts or (), *named):
+            for string in strings:
+                hasher.update(string.encode(errors="replace") + b"\0")
+            hasher.update(b"\1")
+        arrays = [self.edges.astype("<i8"), self.y.astype("<i8")]
+        if isinstance(self.x, np.ndarray):
+            arrays.append(self.x)
+        elif self.x is not None:
+            arrays += [self.x.data, self.x.indices.astype("<i8"), self.x.indptr.astype("<i8")]
+        for array in arrays:
+            hasher.update(np.ascontiguousarray(array).tobytes())
+        return hasher.hexdigest()
+
+    def to_data(self, x: Matrix | None = None) -> "Data":
+        """The graph as a PyG `Data`, with `x` as its features."""
+        import torch
+        from torch_geometric.data import Data
+
+        fields: dict[str, Any] = {"node_ids": list(self.ids), "num_nodes": len(self)}
+        if x is not None:
+            fields["x"] = torch.from_numpy(dense(x))
+        if self.texts is not None:
+            fields["raw_texts"] = list(self.texts)
+        if self.classes:
+            fields |= {"y": torch.from_numpy(self.y), "label_names": list(self.classes)}
+        return Data(edge_index=torch.from_numpy(self.edge_index), **fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Disjoint indices of labelled nodes."""
+
+    name: str
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    selects: bool = True  # whether a run may choose anything on `val`
+
+    @property
+    def fingerprint(self) -> str:
+        parts = (np.sort(part).astype("<i8").tobytes() for part in (self.train, self.val, self.test))
+        return xxhash.xxh3_64_hexdigest(b"|".join(parts))
+
+
+def dense(x: Matrix) -> np.ndarray:
+    return x if isinstance(x, np.ndarray) else x.toarray()
