@@ -1,0 +1,80 @@
+"""Splits of the labelled nodes. A split depends on the data and the seed alone, so all methods are paired on it."""
+
+import re
+
+import numpy as np
+
+from tagpipe.core.errors import TagpipeError, log
+from tagpipe.core.seeds import stream_seed
+from tagpipe.core.types import UNLABELLED, Split, TextGraph
+
+_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "": ""} | dict.fromkeys(
+    ("val", "valid", "validation", "dev"), "val"
+)
+
+
+def make_split(graph: TextGraph, name: str, seed: int) -> Split:
+    """`name` is percentages such as `10/10/80`, `shots:K` or `given`."""
+    labelled = np.flatnonzero(graph.y != UNLABELLED)
+    shuffled = np.random.default_rng(stream_seed(seed, "split")).permutation(labelled)
+    if match := re.fullmatch(r"shots:([1-9]\d{0,8})", name):
+        split = _shots(graph, name, shuffled, int(match[1]))
+    elif re.fullmatch(r"\d+(\.\d+)?(/\d+(\.\d+)?){2}", name):
+        split = _percentages(name, shuffled)
+    elif name == "given":
+        split = _given(graph, labelled)
+    else:
+        raise TagpipeError(f"Unknown split {name!r}. Use percentages such as 10/10/80, shots:K or given.")
+    trained = len(np.unique(graph.y[split.train]))
+    if trained < 2 or not len(split.test) or (split.selects and not len(split.val)):
+        raise TagpipeError(
+            f"The split {name} of {len(labelled)} labelled nodes (seed {seed}) has {len(split.train)} to train on, of "
+            f"{trained} class(es), {len(split.val)} to validate and {len(split.test)} to test. It needs two classes "
+            "in training and no empty part. Label more nodes, or try --split 50/25/25 or shots:1."
+        )
+    return split
+
+
+def warn_of_rare_classes(graph: TextGraph) -> None:
+    sizes = np.bincount(graph.y[graph.y != UNLABELLED], minlength=len(graph.classes))
+    if rare := [label for label, size in zip(graph.classes, sizes, strict=True) if size < 3]:
+        shown = ", ".join(map(repr, rare[:5]))
+        log.warning(
+            "%d class(es) have under 3 nodes, so they cannot be in every part of the split: %s.", len(rare), shown
+        )
+
+
+def _percentages(name: str, shuffled: np.ndarray) -> Split:
+    train, val, test = map(float, name.split("/"))
+    if abs(train + val + test - 100) > 1e-6:
+        raise TagpipeError(f"The parts of the split {name} add up to {train + val + test:g}. They must add up to 100.")
+    first = round(len(shuffled) * train / 100)
+    parts = np.split(shuffled, [first, first + round(len(shuffled) * val / 100)])
+    return Split(name, np.sort(parts[0]), np.sort(parts[1]), np.sort(parts[2]), selects=val > 0)
+
+
+def _shots(graph: TextGraph, name: str, shuffled: np.ndarray, shots: int) -> Split:
+    """With so few labels nobody has a validation set, so a run chooses nothing on this one.
+
+    It is only scored, so that methods can be ranked and developed without reading test scores. It is the
+    validation set of 10/10/80 at the same seed, less any training nodes.
+    """
+    tenth = round(len(shuffled) / 10)
+    val = shuffled[tenth : 2 * tenth]
+    order = np.concatenate([shuffled[:tenth], shuffled[2 * tenth :], val])
+    members = [order[graph.y[order] == label][:shots] for label in range(len(graph.classes))]
+    if any(len(nodes) < shots for nodes in members):
+        log.warning("Some classes have fewer than %d nodes, so all of theirs are trained on and none is tested.", shots)
+    train = np.sort(np.concatenate([shuffled[:0], *members]))
+    return Split(name, train, np.setdiff1d(val, train), np.setdiff1d(shuffled, np.union1d(train, val)), selects=False)
+
+
+def _given(graph: TextGraph, labelled: np.ndarray) -> Split:
+    if "split" not in graph.columns:
+        raise TagpipeError(f"{graph.name} has no split of its own. Add a `split` column of train, val and test.")
+    words = [graph.columns["split"][node].lower() for node in labelled]
+    if odd := sorted(set(words) - _PARTS.keys()):
+        raise TagpipeError(f"The split column holds {odd[0]!r}. Use train, val, test or an empty cell.")
+    parts = np.array([_PARTS[word] for word in words], str)
+    train, val, test = (labelled[parts == part] for part in ("train", "val", "test"))
+    return Split("given", train, val, test, selects=len(val) > 0)

@@ -1,0 +1,33 @@
+"""What a graph really holds."""
+
+from typing import Any
+
+import numpy as np
+
+from tagpipe.core.types import UNLABELLED, TextGraph
+
+
+def summarise(graph: TextGraph) -> dict[str, Any]:
+    labelled = graph.y != UNLABELLED
+    ends = graph.y[graph.edges[:, labelled[graph.edges].all(axis=0)]]
+    texts = [text for text in graph.texts or () if text.strip()]
+    sizes = np.bincount(graph.y[labelled], minlength=len(graph.classes))
+    return {
+        "name": graph.name,
+        "nodes": len(graph),
+        "edges": graph.edges.shape[1],
+        "classes": len(graph.classes),
+        "isolated": int((graph.degree == 0).sum()),
+        "unlabelled": int((~labelled).sum()),
+        "empty_texts": len(graph) - len(texts),
+        # Among edges between labelled nodes, the share that joins two of one class.
+        "homophily": float((ends[0] == ends[1]).mean()) if ends.size else None,
+        "duplicate_texts": len(texts) - len(set(texts)),
+        "median_words": float(np.median([len(text.split()) for text in texts])) if texts else None,
+        "given_features": None if graph.x is None else graph.x.shape[1],
+        "columns": list(graph.columns),
+        "class_sizes": dict(zip(graph.classes, sizes.tolist(), strict=True)),
+        "dropped_edges": dict(graph.dropped),
+        "fingerprint": graph.fingerprint,
+        "warnings": list(graph.warnings),
+    }
