@@ -1,0 +1,1 @@
+"""The prompt templates that ship with tagpipe, one TOML file each."""

@@ -1,0 +1,216 @@
+"""The per-text cache.
+
+An entry is a folder with one recipe and any number of shards. A shard is written once, whole, and is named after
+the hash of its bytes. So writers need no lock, folders merge by copying, and any damage shows.
+"""
+
+import json
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from tagpipe.core.errors import TagpipeError, log
+from tagpipe.core.files import PARTIAL, cache_folder, check_format, digest, read_document, write_atomically
+from tagpipe.core.model_spec import ALIASES
+from tagpipe.features.prompts import Prompt
+from tagpipe.features.recipe import ModelCard, Recipe
+
+FORMAT = 1
+FLUSH_SECONDS = 5.0  # the most work that a kill can cost
+FLUSH_ROWS = 8192
+
+
+class Row(NamedTuple):
+    value: Any  # a float32 vector, or a generated text
+    truncated: bool
+    seconds: float  # this text's share of the time its batch took
+
+
+def prompt_key(prompt: Prompt) -> str:
+    return digest(prompt)
+
+
+@dataclass(frozen=True)
+class Entry:
+    recipe: Recipe
+    card: ModelCard | None = None
+    probe: list[list[float]] | None = None  # an opaque encoder's vectors of the probe texts
+    root: Path = field(default_factory=cache_folder)
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "features" / self.recipe.key
+
+    @property
+    def _holds_text(self) -> bool:
+        return self.recipe.kind == "generator"
+
+    def shards(self) -> list[Path]:
+        return sorted(self.folder.glob("*.jsonl" if self._holds_text else "*.safetensors"))
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        """Every sound row. A damaged shard is reported and removed, so that its texts are encoded again."""
+        for shard in self.shards():
+            data = sound_bytes(shard)
+            if data is None:
+                log.warning("The cache file %s is damaged. Its texts will be encoded again.", shard)
+                with suppress(OSError):
+                    shard.unlink()
+            else:
+                yield from self._unpack(data)
+
+    def read(self, keys: Sequence[str]) -> dict[str, Row]:
+        wanted = set(keys)
+        return {key: row for key, row in self.rows() if key in wanted}
+
+    def size(self) -> tuple[int, int]:
+        """The distinct texts in sound shards, and the bytes on disk."""
+        shards = filter(None, map(sound_bytes, self.shards()))
+        keys = {key for data in shards for key, _ in self._unpack(data)}
+        return len(keys), sum(shard.stat().st_size for shard in self.shards())
+
+    def _unpack(self, data: bytes) -> Iterator[tuple[str, Row]]:
+        return _unpack_texts(data) if self._holds_text else _unpack_vectors(data)
+
+    def describe(self) -> None:
+        """Write recipe.json, unless it is already there and sound."""
+        path = self.folder / "recipe.json"
+        if _read_entry(path) is None:
+            body = {
+                "recipe": self.recipe.model_dump(),
+                "card": self.card and self.card.model_dump(),
+                "probe": self.probe,
+            }
+            write_atomically(path, json.dumps({"format": FORMAT, **body, "checksum": digest(body)}, indent=1))
+
+    def write(self, rows: dict[str, Row]) -> None:
+        self.describe()
+        data, suffix = (_pack_texts(rows), "jsonl") if self._holds_text else (_pack_vectors(rows), "safetensors")
+        write_atomically(self.folder / f"{digest(data)}.{suffix}", data)
+
+
+def sound_bytes(shard: Path) -> bytes | None:
+    try:
+        data = shard.read_bytes()
+    except FileNotFoundError:  # another process has just found it damaged
+        return None
+    return data if digest(data) == shard.stem else None
+
+
+def _pack_vectors(rows: dict[str, Row]) -> bytes:
+    vectors, truncated, seconds = zip(*rows.values(), strict=True)
+    return safetensors.numpy.save(
+        {
+            "keys": np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(len(rows), -1),
+            "vectors": np.stack(vectors).astype(np.float32),
+            "truncated": np.array(truncated, bool),
+            "seconds": np.array(seconds, np.float32),
+        }
+    )
+
+
+def _unpack_vectors(data: bytes) -> Iterator[tuple[str, Row]]:
+    shard = safetensors.numpy.load(data)
+    for key, vector, cut, seconds in zip(
+        shard["keys"], shard["vectors"], shard["truncated"].tolist(), shard["seconds"].tolist(), strict=True
+    ):
+        yield key.tobytes().hex(), Row(vector, cut, seconds)
+
+
+def _pack_texts(rows: dict[str, Row]) -> bytes:
+    lines = (
+        {"text": row.value, "key": key, "truncated": row.truncated, "seconds": row.seconds} for key, row in rows.items()
+    )
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
+
+
+def _unpack_texts(data: bytes) -> Iterator[tuple[str, Row]]:
+    for line in map(json.loads, data.splitlines()):
+        yield line["key"], Row(line["text"], line["truncated"], line["seconds"])
+
+
+@contextmanager
+def writing(entry: Entry) -> Iterator["Writer"]:
+    """A writer that also saves what it holds when the block is interrupted."""
+    writer = Writer(entry)
+    try:
+        yield writer
+    finally:
+        writer.flush()
+
+
+class Writer:
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self._pending: dict[str, Row] = {}
+        self._flushed = time.monotonic()
+
+    def add(self, rows: dict[str, Row]) -> None:
+        self._pending |= rows
+        if len(self._pending) >= FLUSH_ROWS or time.monotonic() - self._flushed >= FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        pending, self._pending, self._flushed = self._pending, {}, time.monotonic()
+        if pending:
+            self._entry.write(pending)
+
+
+def _read_entry(path: Path) -> Entry | None:
+    """None if the description is missing or damaged."""
+    try:
+        document = read_document(path)
+    except TagpipeError:
+        return None
+    body = {key: value for key, value in document.items() if key not in ("format", "checksum")}
+    if "format" not in document or document.get("checksum") != digest(body):
+        return None
+    check_format(document, FORMAT, path)
+    card = body["card"] and ModelCard.parse(body["card"])
+    return Entry(Recipe.parse(body["recipe"]), card, body["probe"], root=path.parents[2])
+
+
+def entry_folders() -> list[Path]:
+    """The newest first."""
+    folders = (path for path in (cache_folder() / "features").glob("*") if path.is_dir())
+    return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)
+
+
+def stored_entries() -> list[Entry]:
+    return [entry for folder in entry_folders() if (entry := _read_entry(folder / "recipe.json"))]
+
+
+def folders_named(name: str) -> list[Path]:
+    """The entries of a model, or the one whose key starts so."""
+    model = ALIASES.get(name.lower(), name)
+    found = [entry.folder for entry in stored_entries() if entry.recipe.model in (name, model)]
+    by_key = [folder for folder in entry_folders() if name and folder.name.startswith(name)]
+    if not found and len(by_key) != 1:
+        raise TagpipeError(
+            f"{name!r} is not a cached model, nor the key of one entry. `tagpipe cache list` shows them."
+        )
+    return found or by_key
+
+
+def damaged_files() -> list[Path]:
+    """Every description and shard that fails its checksum."""
+    files = [path for folder in entry_folders() for path in sorted(folder.glob("[!.]*"))]
+    return [path for path in files if (_read_entry if path.name == "recipe.json" else sound_bytes)(path) is None]
+
+
+def leftovers() -> list[Path]:
+    """Files that killed writers never finished. They are never read. A recent one may have a living writer."""
+    partial = (path for folder in entry_folders() for path in folder.glob(f".*{PARTIAL}"))
+    return [path for path in partial if time.time() - path.stat().st_mtime > 600]
+
+
+def remove(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        shutil.rmtree(folder)

@@ -1,0 +1,171 @@
+"""Looking before encoding: the plan that `--dry-run` shows, and the checks that `--check` runs."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.core.model_spec import ModelSpec
+from tagpipe.core.types import TextGraph
+from tagpipe.features.batches import Run, explain_miss
+from tagpipe.features.cache import prompt_key
+from tagpipe.features.checkpoints import Checkpoint, load_config, transformer_subfolder
+from tagpipe.features.encode import Job, encoding_job, generation_job
+from tagpipe.features.loading import load_tokenizer, text_model_class
+from tagpipe.features.prompts import Prompt, load_template, spelled
+from tagpipe.features.recipe import REPOSITORY, Recipe
+from tagpipe.features.tokens import tokenize
+from tagpipe.features.transformer import TOKEN_BUDGET, TransformerEncoder, relative_error, tolerance
+
+SAMPLE = 500  # texts that a dry run tokenises
+CHECKED_TEXTS = 6
+OVERHEAD = 1.3  # a pass's time over that of its weight products alone, as measured on a CPU
+SERVER_TOLERANCE = 5e-2
+
+
+def _job(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
+    """The encoding job with the generated texts that the cache has, and the number that it lacks."""
+    template, nodes = load_template(specs[0].prompt), range(len(graph))
+    if template.generate is None:
+        return encoding_job(graph, specs, template, device, nodes), None
+    writer = generation_job(graph, specs[0], template, device, nodes)
+    keys = [prompt_key(prompt) for prompt in writer.prompts]
+    written = writer.entries[0].read(keys)
+    generated = [written[key].value if key in written else "(not generated yet)" for key in keys]
+    return encoding_job(graph, specs, template, device, nodes, generated), len(set(keys) - set(written))
+
+
+def plan(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> dict[str, Any]:
+    """What encoding would do and cost. No weights are downloaded or loaded, and nothing is written."""
+    job, to_generate = _job(graph, specs, device)
+    keys = [prompt_key(prompt) for prompt in job.prompts]
+    cached = set(keys).intersection(*(entry.read(keys) for entry in job.entries))
+    recipe = max((entry.recipe for entry in job.entries), key=lambda each: each.layer or 0)
+    facts: dict[str, Any] = {
+        "model": recipe.model,
+        "access": "the server answers",
+        "revision": recipe.revision,
+        "recipe": recipe.model_dump(exclude={"model", "revision", "kind"}, exclude_none=True),
+        "why": job.why,
+        "example": spelled(job.prompts[0]),
+        "cached": sum(key in cached for key in keys),
+        "to_encode": len(set(keys) - cached),
+        "to_generate": to_generate,
+        "miss": None if cached else explain_miss(recipe),
+    }
+    if job.located is None:
+        return facts
+    if not isinstance(job.located.source, Checkpoint) and not facts["to_encode"]:
+        return facts | {"access": "not reachable, and not needed: the cache has every text"}
+    checkpoint = job.located.checkpoint
+    facts["access"] = checkpoint.access + ("" if checkpoint.has_weights else "; the weights will be downloaded")
+    if job.located.card.layers == 0:
+        return facts
+    tokenizer = load_tokenizer(checkpoint)
+    sample = job.prompts[:: -(-len(keys) // SAMPLE)]
+    tokens = tokenize(tokenizer, sample, recipe.max_length or 0, split_special_tokens=not job.located.card.repository)
+    mean_length = float(np.mean([len(each.ids) for each in tokens]))
+    return facts | {
+        "example": tokenizer.decode(tokens[0].ids),
+        "truncated_share": float(np.mean([each.truncated for each in tokens])),
+        **_estimates(checkpoint, recipe, job.located.card.layers, facts["to_encode"] * mean_length, device),
+    }
+
+
+def _estimates(
+    checkpoint: Checkpoint, recipe: Recipe, depth: int, tokens: float, device: torch.device
+) -> dict[str, Any]:
+    config = load_config(checkpoint, transformer_subfolder(checkpoint) or "")
+    with torch.device("meta"):
+        model = text_model_class(config).from_config(config, trust_remote_code=checkpoint.trust_remote_code)
+    embedding = model.get_input_embeddings().weight
+    parameters = model.num_parameters()
+    dtype = getattr(torch, recipe.dtype or "float32")
+    operations = 2 * (parameters - embedding.numel()) * tokens * (recipe.layer or 0) / depth
+    # A block holds about 24 activations of the model's width for each token at its peak.
+    activations = max(TOKEN_BUDGET[device.type], min(recipe.max_length or 0, tokens)) * embedding.shape[1] * 24
+    return {
+        "dim": embedding.shape[1],
+        "parameters": parameters,
+        "estimated_seconds": OVERHEAD * operations / _operations_per_second(device, dtype) if operations else 0.0,
+        "estimated_bytes": int((parameters + activations) * dtype.itemsize),
+    }
+
+
+def _operations_per_second(device: torch.device, dtype: torch.dtype) -> float:
+    size = 768 if device.type == "cpu" else 4096
+    square = torch.ones(size, size, device=device, dtype=dtype)
+    times = []
+    for _ in range(4):
+        started = time.perf_counter()
+        (square @ square)[0, 0].item()
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)
+
+
+class Check(NamedTuple):
+    name: str
+    error: float  # relative to the vector's length
+    tolerance: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.tolerance
+
+
+def conformance(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> list[Check]:
+    """Hold the fast path against the slow, obvious one, on texts from the shortest to the longest."""
+    job, _ = _job(graph, specs, device)
+    by_size = sorted(job.prompts, key=lambda prompt: len(spelled(prompt)))
+    prompts = [by_size[index] for index in np.unique(np.linspace(0, len(by_size) - 1, CHECKED_TEXTS).astype(int))]
+    encoder = job.start()
+    alone = [np.concatenate(rows) for rows in zip(*(_vectors(encoder, [prompt]) for prompt in prompts), strict=True)]
+    if not all(np.isfinite(vectors).all() for vectors in alone):
+        raise TagpipeError("The model gives vectors that are not finite. Use --dtype float32.")
+    if isinstance(encoder, TransformerEncoder) and encoder.stepwise:
+        together = encoder.pool(encoder.tokenize(prompts))  # one padded batch, whatever the token budget
+    else:
+        together = _vectors(encoder, prompts)
+
+    checks = []
+    for entry, single, batched in zip(job.entries, alone, together, strict=True):
+        recipe = entry.recipe
+        limit = tolerance(recipe) if recipe.dtype else SERVER_TOLERANCE
+        checks.append(Check("a batch equals one text at a time", relative_error(batched, single), limit))
+        if not isinstance(encoder, TransformerEncoder):
+            continue
+        if recipe.pooling == REPOSITORY:
+            # The library cuts from the end, suffix and all, so it is a reference only where nothing follows the text.
+            whole = [index for index, prompt in enumerate(prompts) if _ends_with_only_field(prompt)]
+            if whole:
+                expected = encoder.library_vectors([prompts[index] for index in whole])
+                checks.append(
+                    Check("equals SentenceTransformer.encode", relative_error(batched[whole], expected), limit)
+                )
+        else:
+            expected = np.stack([_plainly(encoder, recipe, prompt) for prompt in prompts])
+            name = f"{recipe.pooling} of layer {recipe.layer} equals that of hidden_states[{recipe.layer}]"
+            checks.append(Check(name, relative_error(batched, expected), limit))
+    return checks
+
+
+def _ends_with_only_field(prompt: Prompt) -> bool:
+    return prompt[-1].is_field and not any(piece.is_field for piece in prompt[:-1])
+
+
+def _vectors(run: Run, prompts: Sequence[Prompt]) -> list[np.ndarray]:
+    batches = list(run(prompts))
+    order = np.argsort(np.concatenate([batch.positions for batch in batches]))
+    return [np.concatenate(parts)[order] for parts in zip(*(batch.values for batch in batches), strict=True)]
+
+
+@torch.inference_mode()
+def _plainly(encoder: TransformerEncoder, recipe: Recipe, prompt: Prompt) -> np.ndarray:
+    (tokens,) = encoder.tokenize([prompt])
+    states = encoder.reader.all_states(*encoder.pad([tokens]))[recipe.layer or 0][0].float().cpu().numpy()
+    if recipe.pooling == "mean":
+        return states[tokens.last_field if recipe.pool_over == "last-field" else 0 :].mean(axis=0)
+    return states[0 if recipe.pooling == "cls" else -1]

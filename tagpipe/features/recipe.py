@@ -1,0 +1,109 @@
+"""A recipe is everything, besides the prompt itself, that decides a vector. It names a cache entry."""
+
+from typing import Literal
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.core.files import digest
+from tagpipe.core.model_spec import Dtype, ModelSpec, Pooling
+from tagpipe.core.records import Record
+from tagpipe.features.prompts import Template
+
+PLAIN_MODEL_LENGTH = 512
+REPOSITORY: Literal["repository"] = "repository"
+
+
+class ModelCard(Record):
+    """What a checkpoint says of itself. The cache keeps it, so that a hit needs neither weights nor network."""
+
+    layers: int
+    causal: bool
+    saved_dtype: str
+    positions: int | None = None  # the longest input it accepts
+    repository: bool = False  # whether it declares sentence-transformers modules; the rest are theirs
+    pooling: Pooling | None = None
+    max_length: int | None = None
+    prefix: str = ""
+
+
+class Recipe(Record):
+    model: str  # for people only: the revision identifies the weights, wherever they lie
+    revision: str  # a commit, a hash of a folder's files, or a hash of an opaque encoder's probe vectors
+    template: str
+    kind: Literal["checkpoint", "endpoint", "object", "generator"] = "checkpoint"
+    pool_over: Literal["all", "last-field"] = "all"
+    pooling: Pooling | Literal["repository"] | None = None
+    layer: int | None = None
+    max_length: int | None = None
+    dtype: Dtype | None = None
+    max_new_tokens: int | None = None
+
+    @property
+    def key(self) -> str:
+        # Defaults are left out, so that a field added later does not orphan existing caches.
+        return digest(self.model_dump(exclude={"model"}, exclude_defaults=True))[:20]
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """Each part in which a stored recipe differs from this one."""
+        return [
+            f"{name} is {value!r}, not {getattr(other, name)!r}"
+            for name, value in self
+            if name != "model" and value != getattr(other, name)
+        ]
+
+    def __str__(self) -> str:
+        parts = {"revision": self.revision[:12]} | self.model_dump(
+            include={"pooling", "layer", "max_length", "dtype", "max_new_tokens"}, exclude_none=True
+        )
+        return f"{self.model} ({', '.join(f'{key} {value}' for key, value in parts.items())}, prompt {self.template!r})"
+
+
+def choose_recipe(
+    spec: ModelSpec, template: Template, model: str, revision: str, card: ModelCard, dtype: Dtype
+) -> tuple[Recipe, dict[str, str]]:
+    """Fill in what the user left open. Returns the recipe, and the reason for each choice."""
+    why = dict.fromkeys(("pooling", "layer", "max_length", "dtype"), "as asked")
+
+    assert spec.layer != "auto", "experiments resolve `auto` before the feature stage runs"
+    layer = card.layers if spec.layer is None else spec.layer
+    if not -card.layers - 1 <= layer <= card.layers:
+        raise TagpipeError(
+            f"{model} has no layer {layer}. Use --layer from 0 (the token embeddings) to {card.layers} (the output)."
+        )
+    layer %= card.layers + 1
+    if spec.layer is None:
+        why["layer"] = "the model's output"
+
+    pooling: Pooling | Literal["repository"]
+    if spec.pooling:
+        pooling = spec.pooling
+    elif template.pooling:
+        pooling, why["pooling"] = template.pooling, "the prompt asks for it"
+    elif card.repository and layer == card.layers and template.pool_over == "all":
+        pooling, why["pooling"] = REPOSITORY, "the repository declares sentence-transformers modules"
+    elif card.pooling:
+        pooling, why["pooling"] = card.pooling, "the repository's pooling, without the modules that follow it"
+    else:
+        pooling, why["pooling"] = "mean", "the default for a plain language model"
+    if pooling == "cls" and card.causal:
+        raise TagpipeError(f"{model} is causal: its first token has seen no text. Use --pooling mean or last.")
+
+    max_length = spec.max_length or card.max_length or min(card.positions or PLAIN_MODEL_LENGTH, PLAIN_MODEL_LENGTH)
+    if card.positions and max_length > max(card.positions, card.max_length or 0):
+        raise TagpipeError(f"{model} reads at most {card.positions} tokens. Lower --max-length.")
+    if not spec.max_length:
+        why["max_length"] = "the repository's limit" if card.max_length else "the default, within the model's limit"
+    if not spec.dtype:
+        why["dtype"] = "chosen for the device"
+
+    prefix = "" if spec.prompt not in (None, "plain") else card.prefix.replace("{", "{{").replace("}", "}}")
+    recipe = Recipe(
+        model=model,
+        revision=revision,
+        template=prefix + template.template,
+        pool_over=template.pool_over,
+        pooling=pooling,
+        layer=layer,
+        max_length=max_length,
+        dtype=spec.dtype or dtype,
+    )
+    return recipe, why

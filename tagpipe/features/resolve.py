@@ -1,0 +1,86 @@
+"""From what the user asked for to a cache entry, without loading weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from tagpipe.core.errors import log
+from tagpipe.core.model_spec import Dtype, ModelSpec
+from tagpipe.features.cache import Entry, prompt_key, stored_entries
+from tagpipe.features.checkpoints import Checkpoint, Unreachable, full_name, locate, read_card
+from tagpipe.features.prompts import Prompt
+from tagpipe.features.recipe import ModelCard
+
+
+@dataclass(frozen=True)
+class Located:
+    """A model at one revision: reachable, or known only through what the cache stored of it."""
+
+    name: str
+    revision: str
+    card: ModelCard
+    dtype: Dtype  # the one to use if the user named none
+    source: Checkpoint | Unreachable
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        if isinstance(self.source, Unreachable):
+            raise Unreachable(
+                f"The cache lacks some of these texts, or this recipe, so the model is needed. {self.source}"
+            )
+        return self.source
+
+
+def locate_model(spec: ModelSpec, device: torch.device) -> Located:
+    name = full_name(spec.name)
+    stored = [entry for entry in stored_entries() if entry.card]
+    try:
+        checkpoint = locate(name, spec.revision, spec.trust_remote_code)
+    except Unreachable as error:
+        for entry in stored:
+            recipe = entry.recipe
+            if recipe.model == name and recipe.revision.startswith(spec.revision or ""):
+                assert entry.card and recipe.dtype
+                return Located(name, recipe.revision, entry.card, recipe.dtype, error)
+        raise
+    card = next((entry.card for entry in stored if entry.recipe.revision == checkpoint.revision), None)
+    card = card or read_card(checkpoint)
+    return Located(name, checkpoint.revision, card, dtype_for(device, card), checkpoint)
+
+
+def dtype_for(device: torch.device, card: ModelCard) -> Dtype:
+    """float32, but for a 16-bit checkpoint on a GPU that has bfloat16. float16 overflows in some models."""
+    halved = card.saved_dtype in ("bfloat16", "float16")
+    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if halved and fast else "float32"
+
+
+def adopt_stored(
+    located: Located, spec: ModelSpec, entries_of: Callable[[Located], list[Entry]], prompts: Sequence[Prompt]
+) -> Located:
+    """On a machine without the weights, take the revision and number type under which the cache has every prompt."""
+    reachable = isinstance(located.source, Checkpoint)
+    if reachable and located.checkpoint.has_weights:
+        return located
+    candidates = {(located.revision, located.dtype): located}
+    for entry in stored_entries():
+        recipe = entry.recipe
+        # A reachable Hub has told us the current revision, and vectors of an older one are not what was asked for.
+        fits = recipe.revision == located.revision or not (reachable or spec.revision)
+        if recipe.model == located.name and entry.card and recipe.dtype and fits:
+            other = replace(located, revision=recipe.revision, card=entry.card, dtype=recipe.dtype)
+            candidates.setdefault((recipe.revision, recipe.dtype), other)
+    keys = {prompt_key(prompt) for prompt in prompts}
+    for candidate in candidates.values():
+        entries = entries_of(candidate)
+        if all(len(entry.read(list(keys))) == len(keys) for entry in entries):
+            if candidate is not located or not reachable:
+                log.warning(
+                    "The weights of %s are not on this machine. Using its cached output, from revision %.12s in %s.",
+                    located.name,
+                    candidate.revision,
+                    entries[0].recipe.dtype,
+                )
+            return candidate
+    return located
