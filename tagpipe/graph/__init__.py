@@ -1,0 +1,1 @@
+"""Features and edges to embeddings. Pre-training is never given labels."""

@@ -1,0 +1,166 @@
+"""InfoNCE between two views, with IFL's and NaP's corrections."""
+
+from collections.abc import Hashable, Sequence
+from math import isfinite
+
+import torch
+from torch import Tensor
+
+from tagpipe.core.errors import TagpipeError, log
+from tagpipe.core.seeds import stream_seed
+from tagpipe.core.settings import IFL, NaP
+from tagpipe.graph.ifl import MinedPairs, mine
+from tagpipe.graph.nap import find_cutoff
+from tagpipe.graph.sparse import Sparse
+from tagpipe.graph.sums import log_sums
+from tagpipe.graph.tiles import TileStore
+
+
+def info_nce(u: Tensor, v: Tensor, temperature: float) -> Tensor:
+    """GRACE's exact InfoNCE loss in linear memory. `u` and `v` are [N, h]; their rows are scaled to length 1 here."""
+    return ContrastiveLoss(temperature)(u, v)
+
+
+class ContrastiveLoss:
+    """InfoNCE with optional corrections, for a training loop: call it once an epoch with the two views' outputs.
+
+    Args:
+        temperature: τ.
+        negatives: 0 for the exact loss, or the number of random rows that estimate each denominator.
+        ifl: add IFL's mined pairs as weighted positives.
+        nap: add NaP's cross-domain pairs to the numerator. It needs `domains`, one value for each node.
+        seed: fixes the sampled rows and the order among ties.
+    """
+
+    def __init__(
+        self,
+        temperature: float,
+        *,
+        negatives: int = 0,
+        ifl: IFL | None = None,
+        nap: NaP | None = None,
+        domains: Tensor | Sequence[Hashable] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not (isfinite(temperature) and temperature > 0):
+            raise TagpipeError(f"The temperature must be above 0, not {temperature}.")
+        if negatives < 0 or 0 < negatives < 4:
+            raise TagpipeError(f"negatives must be 0, for the exact loss, or at least 4, not {negatives}.")
+        self._temperature, self._negatives, self._ifl, self._nap, self._seed = temperature, negatives, ifl, nap, seed
+        self._domains = _domain_codes(domains) if nap else None
+        self._store = TileStore()
+        self._epoch = 0
+        self._mined: MinedPairs | None = None
+        self._weights: tuple[Sparse, Tensor] | None = None
+        self._nap_pairs = 0
+        self._warned: set[str] = set()
+
+    @property
+    def pairs_used(self) -> dict[str, int]:
+        """How many pairs each correction used in the last call."""
+        used = {"ifl": len(self._mined.weight) if self._mined else 0} if self._ifl else {}
+        return used | ({"nap": self._nap_pairs} if self._nap else {})
+
+    @property
+    def mined_pairs(self) -> Tensor:
+        """[2, pairs]: the nodes of IFL's current pairs, anchor first."""
+        if self._mined is None or self._weights is None:
+            return torch.empty(2, 0, dtype=torch.long)
+        return torch.stack([self._mined.anchor, self._mined.other]) % (self._weights[0].shape[0] // 2)
+
+    def __call__(self, u: Tensor, v: Tensor) -> Tensor:
+        self._check(u, v)
+        with torch.autocast(u.device.type, enabled=False):
+            loss = self._loss(unit_rows(torch.stack([u, v]).to(torch.promote_types(u.dtype, torch.float32))))
+        self._epoch += 1
+        return loss
+
+    def _check(self, u: Tensor, v: Tensor) -> None:
+        if u.ndim != 2 or u.shape != v.shape or len(u) < 2:
+            raise TagpipeError(
+                f"The views must both be [N, h] with at least 2 nodes, not {list(u.shape)} and {list(v.shape)}."
+            )
+        if self._domains is not None and len(self._domains) != len(u):
+            raise TagpipeError(f"There are {len(self._domains)} domains for {len(u)} nodes. Give one for each node.")
+        if self._weights is not None and self._weights[0].shape[0] != 2 * len(u):
+            raise TagpipeError("IFL's pairs were mined on another number of nodes. Pass the same nodes every epoch.")
+
+    def _loss(self, z: Tensor) -> Tensor:
+        size = z.shape[1]
+        candidates = min(self._negatives // 2, size) or size
+        uses_nap = self._nap is not None and self._epoch >= self._nap.warmup_epochs
+        due = self._ifl is not None and self._ifl.mines_at(self._epoch)
+        if (uses_nap or due) and not z.isfinite().all():
+            return z.sum() * torch.nan  # nothing can be ranked
+
+        # In a seeded order the sampled nodes are simply the first ones, and ties go by position.
+        order = self._order(size).to(z.device) if due or uses_nap or candidates < size else None
+        if due:
+            assert order is not None
+            self._mine(z.detach(), order)
+        shuffled = z if order is None else z.index_select(1, order)
+        cutoff = None
+        if uses_nap:
+            assert self._nap is not None and self._domains is not None
+            domains = self._domains.to(z.device)[order]
+            cutoff = find_cutoff(shuffled, domains, candidates, self._nap.ratio, self._generator())
+            self._nap_pairs = cutoff.pairs if cutoff else 0
+            if cutoff is None:
+                self._warn("NaP", f"chose no pairs at a ratio of {self._nap.ratio}. Raise nap_ratio.")
+        log_denominator, log_numerator = log_sums(shuffled, self._temperature, candidates, cutoff, self._store)
+        loss = (log_denominator - log_numerator).mean()
+        if self._ifl is None or self._weights is None:
+            return loss
+        # −Σ w(a,b) log P(a,b) = (Σ w(a,b)) · log D(a) − z_a · (W Z)_a / τ
+        weights, totals = self._weights
+        rows = z.flatten(0, 1)
+        pushed = ((totals if order is None else totals[:, order]) * log_denominator).sum()
+        pulled = (rows * (weights @ rows)).sum() / self._temperature
+        return loss + self._ifl.weight * (pushed - pulled) / len(rows)
+
+    def _generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(stream_seed(self._seed, "negatives", self._epoch))
+
+    def _order(self, size: int) -> Tensor:
+        return torch.randperm(size, generator=self._generator())
+
+    def _mine(self, z: Tensor, order: Tensor) -> None:
+        assert self._ifl is not None
+        pairs = self._mined = mine(z, self._temperature, self._ifl, order)
+        rows = 2 * z.shape[1]
+        totals = z.new_zeros(rows).index_add_(0, pairs.anchor, pairs.weight).view(2, -1)
+        self._weights = Sparse.from_entries(pairs.anchor, pairs.other, pairs.weight, (rows, rows)), totals
+        if len(pairs.weight) == 0:
+            self._warn(
+                "IFL",
+                f"mined no pairs after epoch {self._epoch}: the largest ŝ was {pairs.largest:.3f} and the threshold "
+                f"is {self._ifl.threshold}. Lower ifl_threshold, or set ifl_budget.",
+            )
+        elif pairs.capped:
+            self._warn(
+                "IFL's cap",
+                f"of {self._ifl.cap} pairs an anchor was reached, so only the best {len(pairs.weight):,} pairs are "
+                "used. Raise ifl_threshold or ifl_cap.",
+            )
+
+    def _warn(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            log.warning("%s %s", subject, message)
+
+
+def unit_rows(x: Tensor) -> Tensor:
+    """A zero row stays zero and gets a zero gradient, where `normalize` would give it a huge one."""
+    lengths = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    return x * ((lengths != 0) / lengths.masked_fill(lengths == 0, 1))
+
+
+def _domain_codes(domains: Tensor | Sequence[Hashable] | None) -> Tensor:
+    if domains is None:
+        raise TagpipeError("NaP needs a domain for each node. Give --domains a column, `degree` or `words`.")
+    codes: dict[Hashable, int] = {}
+    values = domains.tolist() if isinstance(domains, Tensor) else domains
+    coded = torch.tensor([codes.setdefault(value, len(codes)) for value in values])
+    if len(codes) < 2:
+        raise TagpipeError("NaP needs at least two domains, and every node is in the same one. Choose other --domains.")
+    return coded
