@@ -1,0 +1,50 @@
+"""Language-model features and corrected contrastive pre-training for graphs whose nodes carry text.
+
+The names in `__all__` are the public API; everything in the subpackages may change. They are imported on first
+use, so that `import tagpipe` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tagpipe.api import compare, encode, load, predict, pretrain, probe, train
+    from tagpipe.core.errors import TagpipeError
+    from tagpipe.core.results import Result
+    from tagpipe.core.settings import IFL, NaP
+    from tagpipe.graph.loss import ContrastiveLoss, info_nce
+
+__all__ = [
+    "IFL",
+    "ContrastiveLoss",
+    "NaP",
+    "Result",
+    "TagpipeError",
+    "compare",
+    "encode",
+    "info_nce",
+    "load",
+    "predict",
+    "pretrain",
+    "probe",
+    "train",
+]
+
+_MODULES = {
+    "TagpipeError": "core.errors",
+    "Result": "core.results",
+    "IFL": "core.settings",
+    "NaP": "core.settings",
+    "ContrastiveLoss": "graph.loss",
+    "info_nce": "graph.loss",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tagpipe' has no attribute {name!r}")
+    return getattr(import_module(f"tagpipe.{_MODULES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,55 @@
+"""The command line. It parses, shows progress and prints. Commands import their work, so `--help` is quick."""
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from tagpipe.cli import cache, demo, features, results, training
+from tagpipe.cli.output import messages_shown, say_error
+from tagpipe.core.errors import TagpipeError
+
+app = App(
+    name="tagpipe",
+    help="Language-model features and corrected contrastive pre-training for graphs whose nodes carry text.\n\n"
+    "Start with `tagpipe demo`. DATA is a catalogue name (scipy-docs, cora, citeseer, ...), a folder with nodes.csv "
+    "and edges.csv, a table of nodes, or a .pt file.",
+    version=lambda: version("tagpipe"),
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+_COMMANDS: list[Callable[..., int | None]] = [
+    demo.demo,
+    features.inspect,
+    features.encode_features,
+    training.train,
+    training.compare,
+    training.tune,
+    results.report,
+    results.predict,
+]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
+app.command(cache.app)
+app.register_install_completion_command(add_to_startup=False)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status: 2 for bad input, 1 for a failed check or cell, or a fault of the system."""
+    try:
+        with messages_shown():
+            return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except (TagpipeError, CycloptsError) as error:
+        say_error(str(error))
+        return 2
+    except OSError as error:
+        say_error(str(error))
+        return 1
+    except KeyboardInterrupt:
+        say_error("Interrupted. What was finished is kept; run the same command to go on.")
+        return 130
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,91 @@
+"""Results go to stdout; progress and warnings go to stderr."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.progress import Progress
+from rich.text import Text
+
+from tagpipe.core import progress
+from tagpipe.core.errors import log
+
+LINE_EVERY = 30.0  # seconds between lines of progress where there is no terminal
+_stderr = Console(stderr=True, highlight=False)
+
+
+def show(*parts: RenderableType) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 140)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str | Text) and not console.is_terminal)
+
+
+def show_json(value: Mapping[str, Any]) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def show_facts(facts: Iterable[tuple[str, object]]) -> None:
+    from tagpipe.report.terminal import table
+
+    show(table(["", ""], [(name, value) for name, value in facts if value not in (None, "")]))
+
+
+def say_error(message: str) -> None:
+    _stderr.print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message not in self._seen:  # each seed would repeat it
+            self._seen.add(message)
+            warns = record.levelno >= logging.WARNING
+            _stderr.print(
+                Text.assemble(("Warning: ", "yellow"), message) if warns else Text(message, "dim"), soft_wrap=True
+            )
+
+
+@contextmanager
+def _bar(description: str, total: int) -> Iterator[progress.Advance]:
+    from rich.markup import escape
+
+    with Progress(console=_stderr, transient=True, redirect_stdout=False) as bars:
+        task = bars.add_task(escape(description), total=total or None)
+        yield lambda steps: bars.advance(task, steps)
+
+
+@contextmanager
+def _lines(description: str, total: int) -> Iterator[progress.Advance]:
+    done, said = 0, time.monotonic()
+
+    def advance(steps: int) -> None:
+        nonlocal done, said
+        done += steps
+        if time.monotonic() - said >= LINE_EVERY:
+            said = time.monotonic()
+            log.info("%s: %s of %s", description, f"{done:,}", f"{total:,}")
+
+    yield advance
+
+
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    handler, level = _Handler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with progress.shown_by(_bar if _stderr.is_terminal else _lines):
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

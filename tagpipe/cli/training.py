@@ -1,0 +1,147 @@
+"""`train`, `compare` and `tune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TrainingFlags, given
+from tagpipe.cli.output import show, show_json
+from tagpipe.core.errors import log
+
+if TYPE_CHECKING:
+    from tagpipe.core.results import Result
+    from tagpipe.experiments.study import Study
+
+_METHODS = "grace or gca, each with +ifl, +nap or both; or a control: raw, sgc, ppr, untrained. By default, gca+ifl."
+Methods = Annotated[str | None, Parameter(name=["--methods", "--method"], help=f"Separated by commas: {_METHODS}")]
+
+
+def _study(flags: dict[str, Any], training: TrainingFlags | None, *groups: Any, **defaults: Any) -> "Study":
+    from tagpipe.core.files import read_document
+    from tagpipe.core.plan import Plan
+    from tagpipe.core.results import Result
+
+    training, record, stored = training or TrainingFlags(), None, {}
+    if training.config and (training.config.is_dir() or training.config.suffix == ".json"):
+        record = Result.load(training.config)
+        stored = dict(record.plan)
+    elif training.config:
+        stored = read_document(training.config)
+    for consent in ("trust_pickle", "trust_remote_code"):  # a file from someone else must not grant these
+        if stored.pop(consent, None) or stored.pop(consent.replace("_", "-"), None):
+            log.info("%s sets %s, which counts only as a flag.", training.config, consent)
+    plan = Plan.layered(defaults, stored, flags, training.layer(), *map(given, groups))
+
+    from tagpipe.experiments.study import Study  # after the plan, so that a typo does not wait for torch
+
+    return Study(plan, record=record)
+
+
+def show_result(result: "Result", json: bool) -> None:
+    from tagpipe.report.terminal import render
+
+    show_json(result.brief()) if json else show(*render(result))
+
+
+def train(
+    data: str | None = None,
+    /,
+    *,
+    model: Model = None,
+    method: Annotated[str | None, Parameter(help=_METHODS)] = None,
+    out: Path | None = None,
+    json: Json = False,
+    training: TrainingFlags | None = None,
+    options: ModelFlags | None = None,
+    reading: ReadingFlags | None = None,
+) -> None:
+    """Encode, pre-train and score one method on one graph.
+
+    Args:
+        out: A new folder for the result, the embeddings, the predictions and the trained pipeline.
+    """
+    flags = {"data": data and [data], "models": model and [model], "methods": method, "controls": False}
+    study = _study(flags, training, options, reading)
+    from tagpipe.experiments.train import train as run
+
+    result = run(study, out)
+    show_result(result, json)
+    if out:
+        log.info("Saved in %s. Use it on a graph with: tagpipe predict %s DATA --out labels.csv", out, out)
+
+
+def compare(
+    *data: str,
+    models: Annotated[str | None, Parameter(name=["--models", "--model"])] = None,
+    methods: Methods = None,
+    no_controls: bool = False,
+    out: Path | None = None,
+    json: Json = False,
+    training: TrainingFlags | None = None,
+    options: ModelFlags | None = None,
+    reading: ReadingFlags | None = None,
+) -> int:
+    """Run every method on every model and graph, and tell which differences are real.
+
+    Args:
+        models: Separated by commas, each as for `train`. One can enter twice, as in `minilm,minilm:layer=3`.
+        no_controls: Leave out raw, sgc, ppr and untrained.
+        out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
+    """
+    flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
+    study = _study(flags, training, options, reading, controls=True)
+    from tagpipe.experiments.grid import compare as run
+    from tagpipe.report.files import write_all
+
+    result = run(study, out)
+    show_result(result, json)
+    if out:
+        write_all(result, out)
+        log.info("The report is %s, beside CSV, Markdown and LaTeX.", out / "report.html")
+    return 1 if any(cell.error for cell in result.cells) else 0
+
+
+def tune(
+    data: str | None = None,
+    /,
+    *,
+    out: Path,
+    model: Model = None,
+    methods: Methods = None,
+    trials: int = 30,
+    json: Json = False,
+    training: TrainingFlags | None = None,
+    options: ModelFlags | None = None,
+    reading: ReadingFlags | None = None,
+) -> None:
+    """Search each method's settings on validation. What `--set` names stays fixed.
+
+    Args:
+        out: A folder for the trials and for settings.toml, which `--config` reads. Use it again to go on.
+        trials: For each method, 30 by default. A trial runs every seed, and here there are 3 by default.
+    """
+    flags = {"data": data and [data], "models": model and [model], "methods": methods, "controls": False}
+    study = _study(flags, training, options, reading, seeds=3)
+    from tagpipe.experiments.tune import SETTINGS_FILE
+    from tagpipe.experiments.tune import tune as run
+    from tagpipe.report.terminal import table
+
+    tuned = run(study, trials, out)
+    if json:
+        return show_json({"methods": [each._asdict() for each in tuned], "config": str(out / SETTINGS_FILE)})
+    rows = [
+        (
+            each.method,
+            "failed" if each.start_val_accuracy is None else f"{each.start_val_accuracy:.1%}",
+            f"{each.val_accuracy:.1%}",
+            ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in each.settings.items())
+            or "none",
+        )
+        for each in tuned
+    ]
+    return show(
+        table(["method", "preset", "best", "changes"], rows, right=["preset", "best"]),
+        f"Validation accuracy on the split {study.plan.split}. The best of {trials} trials is partly luck: score it "
+        f"with --config {out / SETTINGS_FILE} on other --seeds.",
+    )

@@ -1,0 +1,1 @@
+"""The linear probe, its metrics, and paired statistics."""

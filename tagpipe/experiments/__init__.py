@@ -1,0 +1,1 @@
+"""Train, compare, tune and predict: the only place where the stages meet."""

@@ -1,0 +1,80 @@
+"""Using a saved pipeline on a grown or a different graph."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.preprocessing import normalize
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.core.model_spec import model_label
+from tagpipe.core.spreadsheets import csv_text
+from tagpipe.core.types import TextGraph
+from tagpipe.experiments.featurise import Model, featurise
+from tagpipe.experiments.saved import Pipeline
+from tagpipe.features.opaque import Encoder
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.loop import embed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """One entry a node, in the node table's order. A run that had no labels gives only embeddings."""
+
+    ids: Sequence[str]
+    embeddings: np.ndarray
+    labels: list[str] | None
+    confidences: np.ndarray | None
+    encoded: int = 0  # texts that had to go through a language model
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, ids: Sequence[str], embeddings: np.ndarray, encoded: int = 0) -> Self:
+        if pipeline.probe is None:
+            return cls(ids, embeddings, None, None, encoded)
+        labels = [pipeline.classes[code] for code in pipeline.probe.predict(embeddings)]
+        return cls(ids, embeddings, labels, pipeline.probe.probabilities(embeddings).max(axis=1), encoded)
+
+    def similar(self, node: str, count: int = 10) -> list[tuple[str, float]]:
+        """The ids of the nodes most similar to this one, with their cosines."""
+        if node not in self.ids:
+            raise TagpipeError(f"There is no node {node!r}. Ids are strings, such as {self.ids[0]!r}.")
+        rows, own = normalize(self.embeddings), self.ids.index(node)
+        cosines = rows @ rows[own]
+        ranked = np.argsort(-cosines, kind="stable")
+        return [(self.ids[other], float(cosines[other])) for other in ranked[ranked != own][:count]]
+
+    def to_csv(self) -> str:
+        return csv_text(self._rows())
+
+    def _rows(self) -> Iterator[Sequence[Any]]:
+        if self.labels is None or self.confidences is None:
+            raise TagpipeError("That run had no labels, so it predicts none. Ask for embeddings, with --out FILE.npy.")
+        yield "id", "label", "confidence"
+        yield from zip(self.ids, self.labels, (f"{value:.4f}" for value in self.confidences), strict=True)
+
+
+def predict(
+    run: Path, graph: TextGraph, device: torch.device, encoder: Encoder | None = None, trust_remote_code: bool = False
+) -> Prediction:
+    pipeline = Pipeline.load(run)
+    if (pipeline.recipes[0].get("kind") == "object") != (encoder is not None):
+        raise TagpipeError(
+            "A run that was trained with a Python encoder needs it again, as `encoder`; no other takes one."
+        )
+    specs = [
+        spec.updated(trust_remote_code=trust_remote_code and recipe.get("kind") == "checkpoint")
+        for spec, recipe in zip(pipeline.specs, pipeline.recipes, strict=True)
+    ]
+    features = featurise(graph, Model(specs, model_label(specs), encoder), device, pipeline.tfidf)
+    for block, recipe in zip(features.blocks, pipeline.recipes, strict=True):
+        if block.recipe.get("revision") != recipe.get("revision"):
+            raise TagpipeError(
+                f"{recipe['model']} no longer gives the vectors that this run was trained on. Train again."
+            )
+    inputs = Inputs.on(device, pipeline.scaler(features.matrices), graph.edge_index)
+    embeddings = embed(pipeline.network().to(device), inputs, [pipeline.readout])[pipeline.readout]
+    encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
+    return Prediction.of(pipeline, graph.ids, embeddings, encoded)

@@ -1,0 +1,75 @@
+"""One method on one model's features of one graph, and the folder that `--out` makes of it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.core.files import new_folder, require_unused
+from tagpipe.core.results import RESULT_FILE, Result
+from tagpipe.core.settings import MethodName
+from tagpipe.core.types import UNLABELLED
+from tagpipe.evaluation.probe import fit_probes
+from tagpipe.experiments.fitting import Fit
+from tagpipe.experiments.grid import run_once, with_run
+from tagpipe.experiments.predict import Prediction
+from tagpipe.experiments.saved import Pipeline, pinned_specs
+from tagpipe.experiments.study import Prepared, Study
+from tagpipe.experiments.verdicts import conclude
+
+
+def train(study: Study, out: Path | None = None) -> Result:
+    """Every seed is scored. The first is the one that is saved: picking the best would pick the luckiest split."""
+    subject, method = study.subjects[0], study.methods[0]
+    if len(study.subjects) > 1 or len(subject.models) > 1 or len(study.methods) > 1:
+        raise TagpipeError("train takes one graph, one model and one method. Use compare for several.")
+    if out:
+        require_unused(out)
+    elif not subject.graph.classes:
+        raise TagpipeError(
+            f"{subject.graph.name} has no labels, so there is no score. Add --out DIR to get embeddings, or name the "
+            "labels with --label-column."
+        )
+    cell, first = study.empty_cell(subject, subject.models[0], method), None
+    for seed, prepared in study.prepare(subject, subject.models[0]):
+        run, fitted = run_once(study, prepared, method, seed, sampled=out is not None and first is None)
+        cell, first = with_run(cell, run, prepared), first or (prepared, fitted)
+        if not subject.graph.classes:
+            break  # further seeds would give nothing to compare
+    result = conclude(study.plan, [cell])
+    if out and first:
+        _save(out, result, _pipeline(study, method, *first), *first)
+    return result
+
+
+def _pipeline(study: Study, method: MethodName, prepared: Prepared, fitted: Fit) -> Pipeline:
+    graph, features, probe = prepared.subject.graph, prepared.features, fitted.probe
+    if probe is not None:
+        # For use, every known label counts. C shrinks as the labels grow, which keeps the penalty on each label,
+        # and with it the scale of the logits that was calibrated on validation.
+        known = np.flatnonzero(graph.y != UNLABELLED)
+        c = probe.c * fitted.run.split_sizes["train"] / len(known)
+        probe = replace(fit_probes(fitted.embeddings[known], graph.y[known], [c])[0], sharpness=probe.sharpness)
+    return Pipeline(
+        specs=pinned_specs(features),
+        recipes=[block.recipe for block in features.blocks],
+        tfidf=features.tfidf,
+        scaler=features.scaler,
+        method=method,
+        settings=study.settings(graph, method),
+        weights={key: value.numpy() for key, value in fitted.snapshot.weights.items()},
+        readout=fitted.run.readout,
+        probe=probe,
+        classes=list(graph.classes),
+    )
+
+
+def _save(out: Path, result: Result, pipeline: Pipeline, prepared: Prepared, fitted: Fit) -> None:
+    with new_folder(out) as folder:
+        result.save(folder / RESULT_FILE)
+        pipeline.save(folder)
+        np.save(folder / "embeddings.npy", fitted.embeddings)
+        if pipeline.probe is not None:
+            prediction = Prediction.of(pipeline, prepared.subject.graph.ids, fitted.embeddings)
+            (folder / "predictions.csv").write_text(prediction.to_csv(), encoding="utf-8", newline="")

@@ -1,0 +1,30 @@
+"""Reports as files."""
+
+from pathlib import Path
+
+from tagpipe.core.errors import unknown
+from tagpipe.core.files import write_atomically
+from tagpipe.core.results import Result
+from tagpipe.report import tables
+
+SUFFIXES = {"html": ".html", "markdown": ".md", "latex": ".tex", "csv": ".csv"}
+
+
+def formatted(result: Result, name: str) -> str:
+    if name == "html":
+        from tagpipe.report.html import html  # matplotlib is slow to import
+
+        return html(result)
+    return {"markdown": tables.markdown, "latex": tables.latex, "csv": tables.csv}[name](result)
+
+
+def format_of(path: Path) -> str:
+    names = {suffix: name for name, suffix in SUFFIXES.items()}
+    if path.suffix not in names:
+        raise unknown("report suffix", path.suffix, names)
+    return names[path.suffix]
+
+
+def write_all(result: Result, folder: Path) -> None:
+    for name, suffix in SUFFIXES.items():
+        write_atomically(folder / f"report{suffix}", formatted(result, name))

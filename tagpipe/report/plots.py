@@ -1,0 +1,118 @@
+"""The report's figures, as SVG."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from textwrap import fill
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.manifold import TSNE
+
+from tagpipe.core.results import Cell, Difference, Samples
+from tagpipe.report import wording
+
+VERDICT_COLOURS = {"better": "#17794a", "worse": "#b3362b"}
+GREY = "#6b7280"
+MOST_CLASSES = 10  # in the map's legend
+_STYLE = {
+    "font.size": 9,
+    "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
+    "svg.hashsalt": "tagpipe",
+    "text.parse_math": False,  # a label may hold dollar signs
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield
+
+
+def _figure(height: float) -> Figure:
+    return Figure(figsize=(9, height), layout="constrained")
+
+
+def _svg(figure: Figure) -> bytes:
+    out = io.BytesIO()
+    figure.savefig(out, format="svg", metadata={"Date": None})
+    return out.getvalue()
+
+
+def differences(rows: Sequence[Difference]) -> bytes:
+    labels = [fill(wording.contrast(row), 80) for row in rows]
+    figure = _figure(0.7 + 0.24 * len(rows) * (1.5 if any("\n" in label for label in labels) else 1))
+    axes = figure.subplots()
+    axes.axvline(0, color="black", linewidth=0.8)
+    for height, row in enumerate(rows):
+        colour = VERDICT_COLOURS.get(row.verdict, GREY)
+        axes.plot(100 * row.mean, height, "o", color=colour, markersize=5)
+        if row.low is not None and row.high is not None:
+            axes.plot([100 * row.low, 100 * row.high], [height, height], color=colour, linewidth=2)
+    axes.set_yticks(range(len(rows)), labels)
+    axes.set(xlabel="points of test accuracy", ylim=(len(rows) - 0.4, -0.6))
+    return _svg(figure)
+
+
+def cost(cells: Sequence[Cell]) -> bytes:
+    """A colour for each model, and a mark for each method."""
+    figure = _figure(3.4)
+    axes = figure.subplots()
+    models, methods = (list(dict.fromkeys(getattr(cell, key) for cell in cells)) for key in ("model", "method"))
+    marks = dict(zip(methods, "osD^v<>PX*hp" * len(methods), strict=False))
+    for cell in cells:
+        if summary := cell.summary():
+            place = (max(cell.encoding_seconds, 0.01), 100 * summary.mean)
+            axes.plot(*place, marks[cell.method], color=f"C{models.index(cell.model)}", fillstyle="none")
+    keys = [axes.plot([], [], linewidth=6, color=f"C{index}")[0] for index in range(len(models))]
+    keys += [axes.plot([], [], marks[method], color=GREY, fillstyle="none")[0] for method in methods]
+    figure.legend(keys, [fill(name, 44) for name in models + methods], loc="outside right upper")
+    axes.set(xscale="log", xlabel="seconds to encode the graph", ylabel="test accuracy (%)")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    return _svg(figure)
+
+
+def curves(cells: Sequence[Cell]) -> bytes:
+    """Means over the seeds."""
+    figure = _figure(3)
+    losses, scores = figure.subplots(1, 2, sharex=True)
+    for cell in cells:
+        mean = np.mean([run.losses for run in cell.runs], axis=0)
+        (line,) = losses.plot(np.arange(1, len(mean) + 1), mean, label=cell.method)
+        if cell.summary("val_accuracy"):
+            accuracy = np.mean([[point.val_accuracy or 0 for point in run.checkpoints] for run in cell.runs], axis=0)
+            scores.plot(
+                [point.epoch for point in cell.runs[0].checkpoints], 100 * accuracy, "o-", color=line.get_color()
+            )
+    losses.set(xlabel="epoch", ylabel="loss")
+    losses.xaxis.set_major_locator(MaxNLocator(integer=True))
+    scores.set(xlabel="epoch", ylabel="validation accuracy (%)")
+    figure.legend(loc="outside right upper")
+    return _svg(figure)
+
+
+def embedding_map(samples: Samples) -> bytes:
+    points, labels = np.array(samples.points), np.array(samples.point_labels, object)
+    places = np.pad(points, ((0, 0), (0, 1)))[:, :2]
+    if len(np.unique(points, axis=0)) > 10 and points.shape[1] > 2:
+        places = TSNE(perplexity=min(30, len(points) / 4), max_iter=500, random_state=0).fit_transform(points)
+    figure = _figure(4.6)
+    axes = figure.subplots()
+    names, counts = np.unique(labels[labels != ""], return_counts=True)
+    shown = names[np.argsort(-counts, kind="stable")[:MOST_CLASSES]].tolist()
+    groups = [(fill(name, 40), labels == name, f"C{index}") for index, name in enumerate(shown)]
+    if (rest := ~np.isin(labels, shown)).any():
+        groups.insert(0, ("other or unlabelled", rest, "#c4c8cf"))
+    keys = [
+        axes.scatter(places[members, 0], places[members, 1], s=12, color=colour, linewidths=0)
+        for _, members, colour in groups
+    ]
+    figure.legend(keys, [name for name, _, _ in groups], loc="outside right upper", markerscale=2)
+    axes.set_axis_off()
+    return _svg(figure)

@@ -1,0 +1,92 @@
+"""A result's numbers and verdicts in plain words, the same in every format."""
+
+from collections import Counter
+
+from tagpipe.core.results import Cell, Difference, Result, Summary
+from tagpipe.core.settings import CONTROLS
+
+
+def percent(summary: Summary | None) -> str:
+    if summary is None:
+        return "–"
+    return f"{100 * summary.mean:.1f}" + ("" if summary.std is None else f" ± {100 * summary.std:.1f}")
+
+
+def score(cell: Cell) -> str:
+    return "failed" if cell.error else percent(cell.summary())
+
+
+def points(difference: Difference) -> str:
+    bounds = (
+        ""
+        if difference.low is None or difference.high is None
+        else f" [{100 * difference.low:+.1f}, {100 * difference.high:+.1f}]"
+    )
+    return f"{100 * difference.mean:+.1f}{bounds}"
+
+
+def contrast(difference: Difference) -> str:
+    (model, method), (other_model, other_method) = difference.first, difference.second
+    if model == other_model:
+        return f"{method} − {other_method}, on {model}"
+    return f"{method} on {model} − {other_method} on {other_model}"
+
+
+def pairs_used(cell: Cell) -> str:
+    names = cell.runs[0].pairs if cell.runs else {}
+    return ", ".join(f"{name} {round(sum(run.pairs[name] for run in cell.runs) / len(cell.runs)):,}" for name in names)
+
+
+def loss_kind(cell: Cell) -> str:
+    if cell.method in CONTROLS:
+        return "control"
+    return f"{cell.settings['negatives']} sampled" if cell.settings.get("negatives") else "exact"
+
+
+def conditions(cells: list[Cell]) -> str:
+    """What stands beside every score: the split and the number of seeds."""
+    seeds = max(len(cell.runs) for cell in cells)
+    return f"split {cells[0].split}, {seeds} seed{'s' * (seeds != 1)}"
+
+
+def by_data(result: Result) -> dict[str, list[Cell]]:
+    groups: dict[str, list[Cell]] = {}
+    for cell in result.cells:
+        groups.setdefault(cell.data, []).append(cell)
+    return groups
+
+
+def verdicts(result: Result, data: str) -> list[str]:
+    cells = {(cell.model, cell.method): cell for cell in result.cells if cell.data == data}
+    differences = [each for each in result.differences if each.data == data]
+    sentences = []
+    for choice in (each for each in result.recommended if each.data == data):
+        name = (choice.model, choice.method)
+        validation = percent(cells[name].summary("val_accuracy"))
+        sentences.append(
+            f"Best on validation: {choice.method} on {choice.model}, with {validation}%. "
+            f"Its test accuracy is {score(cells[name])}%."
+        )
+        ties = [
+            other
+            for each in differences
+            if each.verdict == "no detectable difference" and name in (each.first, each.second)
+            for other in {each.first, each.second} - {name}
+        ]
+        if ties:
+            named = ", ".join(method if model == choice.model else f"{method} on {model}" for model, method in ties)
+            sentences.append(f"There is no detectable difference between it and: {named}.")
+    for kind, subject in (("correction", "A correction against its base method"), ("control", "Training against ppr")):
+        counts = Counter(each.verdict for each in differences if each.kind == kind)
+        if counts:
+            tally = ", ".join(f"{verdict} in {count} of {counts.total()}" for verdict, count in counts.most_common())
+            sentences.append(f"{subject}: {tally}.")
+    sentences += [f"{cell.method} on {cell.model} failed: {cell.error}" for cell in cells.values() if cell.error]
+    return sentences
+
+
+def interval_note(result: Result) -> str:
+    return (
+        f"Differences are paired, in points of test accuracy. The {len(result.differences)} interval(s) hold together "
+        f"at {result.level:.0%}, and allow for seeds that share their nodes."
+    )
