@@ -14,7 +14,7 @@ import torch
 from tagpipe.core.devices import choose_device
 from tagpipe.core.errors import TagpipeError
 from tagpipe.core.model_spec import ModelOptions
-from tagpipe.core.plan import DEFAULT_METHOD, DEFAULT_SPLIT, Plan
+from tagpipe.core.plan import COMPARE_DEFAULTS, DEFAULT_METHOD, DEFAULT_SPLIT, Plan
 from tagpipe.core.reading import Reading
 from tagpipe.core.results import Result, Run
 from tagpipe.core.types import TextGraph
@@ -121,7 +121,7 @@ def compare(
     """
     listed = models.split(",") if isinstance(models, str) else models
     study = _study(
-        data if isinstance(data, list) else [data], listed, {"controls": True, **options, "methods": methods}
+        data if isinstance(data, list) else [data], listed, {**COMPARE_DEFAULTS, **options, "methods": methods}
     )
     return grid.compare(study, Path(out) if out else None)
 

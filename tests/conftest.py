@@ -1,8 +1,16 @@
+import functools
+import json
 import os
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.helpers import tiny_checkpoint, topic_graph, write_tables
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -22,3 +30,84 @@ def real_data():
     if not os.environ.get("TAGPIPE_DATA"):
         pytest.skip("set TAGPIPE_DATA to a folder with the public data sets (docs/data.md)")
     return Path(os.environ["TAGPIPE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny checkpoint, by architecture. Tests must not change it."""
+    return functools.cache(lambda name="llama": tiny_checkpoint(tmp_path_factory.mktemp(name), name))
+
+
+@pytest.fixture(scope="session")
+def real():
+    """A real model's id, after making sure that it can be had."""
+
+    @functools.cache
+    def available(name):
+        from tagpipe.features.checkpoints import Unreachable, locate
+
+        try:
+            return locate(name).name
+        except Unreachable as error:
+            pytest.skip(f"needs a real model: {error}")
+
+    return available
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A small labelled graph, as nodes.csv and edges.csv."""
+    return write_tables(topic_graph(), tmp_path / "topics")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process."""
+    from tagpipe.cli import run
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        parsed = json.loads(out) if "--json" in arguments and out else None
+        return SimpleNamespace(status=status, out=out, err=err, json=parsed)
+
+    return call
+
+
+@pytest.fixture
+def serve():
+    """Start a loopback server. `answer(request, body)` returns a status and the bytes to send."""
+    servers = []
+
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, content = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(content)))
+                self.end_headers()
+                self.wfile.write(content)
+
+            do_POST = do_HEAD = do_GET
+
+            def log_message(self, *arguments):
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        servers.append(server)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback address of ours on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{holder.getsockname()[1]}"

@@ -1,5 +1,6 @@
 """The command line. It parses, shows progress and prints. Commands import their work, so `--help` is quick."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -52,4 +53,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's characters, or our ±
     sys.exit(run(sys.argv[1:]))

@@ -20,11 +20,11 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
-    from tagpipe.core.plan import Plan
+    from tagpipe.core.plan import COMPARE_DEFAULTS, Plan
     from tagpipe.experiments.grid import compare
     from tagpipe.experiments.study import Study
 
-    plan = Plan.layered({"data": "scipy-docs", "methods": "gca,gca+ifl", "controls": True, "device": device})
+    plan = Plan.layered(COMPARE_DEFAULTS, {"data": "scipy-docs", "methods": "gca,gca+ifl", "device": device})
     result = compare(Study(plan))
     show_result(result, json)
     if not json:

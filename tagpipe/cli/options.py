@@ -93,7 +93,7 @@ class TrainingFlags:
     preset: Literal["default", "paper"] | None = None
     "Our recipe, or the papers' architecture and settings."
     seeds: str | None = None
-    "A count (5, the default, is seeds 0 to 4) or a range (10-19)."
+    "A count (5 is seeds 0 to 4) or a range (10-19). By default 3, and 5 for `compare`."
     split: str | None = None
     "10/10/80 (the default) or other percentages, shots:K, or given."
     domains: str | None = None

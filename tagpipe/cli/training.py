@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from tagpipe.experiments.study import Study
 
 _METHODS = "grace or gca, each with +ifl, +nap or both; or a control: raw, sgc, ppr, untrained. By default, gca+ifl."
-Methods = Annotated[str | None, Parameter(name=["--methods", "--method"], help=f"Separated by commas: {_METHODS}")]
+_SEVERAL = f"Separated by commas: {_METHODS} NAME:epochs=50 gives one its own settings."
+Methods = Annotated[str | None, Parameter(name=["--methods", "--method"], help=_SEVERAL)]
 
 
 def _study(flags: dict[str, Any], training: TrainingFlags | None, *groups: Any, **defaults: Any) -> "Study":
@@ -89,8 +90,10 @@ def compare(
         no_controls: Leave out raw, sgc, ppr and untrained.
         out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
     """
+    from tagpipe.core.plan import COMPARE_DEFAULTS
+
     flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
-    study = _study(flags, training, options, reading, controls=True)
+    study = _study(flags, training, options, reading, **COMPARE_DEFAULTS)
     from tagpipe.experiments.grid import compare as run
     from tagpipe.report.files import write_all
 
@@ -119,10 +122,10 @@ def tune(
 
     Args:
         out: A folder for the trials and for settings.toml, which `--config` reads. Use it again to go on.
-        trials: For each method, 30 by default. A trial runs every seed, and here there are 3 by default.
+        trials: For each method, 30 by default. A trial runs every seed.
     """
     flags = {"data": data and [data], "models": model and [model], "methods": methods, "controls": False}
-    study = _study(flags, training, options, reading, seeds=3)
+    study = _study(flags, training, options, reading)
     from tagpipe.experiments.tune import SETTINGS_FILE
     from tagpipe.experiments.tune import tune as run
     from tagpipe.report.terminal import table

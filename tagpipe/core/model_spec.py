@@ -60,9 +60,9 @@ class ModelSpec(ModelOptions):
 def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[ModelSpec]:
     """The parts of `A+B`. Each language model takes the `shared` options, under its own `:key=value` ones."""
     specs = []
-    whole = _split_options(text)[0]
+    whole = split_options(text)[0]
     for part in [text] if whole and Path(whole).is_dir() else text.split("+"):
-        name, own = _split_options(part)
+        name, own = split_options(part)
         if not name:
             raise TagpipeError(f"The model {text!r} has an empty name. Write it as NAME, NAME:layer=8 or A+B.")
         if name.lower() in (TFIDF, GIVEN):
@@ -74,7 +74,8 @@ def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[Mode
     return specs
 
 
-def _split_options(part: str) -> tuple[str, dict[str, str]]:
+def split_options(part: str) -> tuple[str, dict[str, str]]:
+    """`NAME:key=value:key=value` as the name and its options."""
     # A bare colon stays in the name: Ollama has `nomic-embed-text:latest`, and Windows has `C:\models`.
     name, *rest = re.split(r":([a-z_-]+)=", part.strip())
     return name, {key.replace("-", "_"): value for key, value in zip(rest[::2], rest[1::2], strict=True)}

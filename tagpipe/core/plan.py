@@ -13,6 +13,7 @@ from tagpipe.core.settings import MethodName
 
 DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
+COMPARE_DEFAULTS = {"controls": True, "seeds": 5}
 Preset = Literal["default", "paper"]
 
 
@@ -24,7 +25,7 @@ class Plan(Reading, ModelOptions):
     preset: Preset = "default"
     settings: dict[str, Any] = {}
     method_settings: dict[str, dict[str, Any]] = {}  # for one method each; `settings` wins over these
-    seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
+    seeds: tuple[int, ...] = (0, 1, 2)
     split: str = DEFAULT_SPLIT
     domains: str | None = None
     device: str = "auto"

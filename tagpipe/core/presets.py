@@ -42,13 +42,16 @@ _PAPER = {"backbone": "gcn", "negatives": 0, "weight_decay": 1e-5, "checkpoints"
 
 
 def resolve_settings(preset: str, method: MethodName, data: str, nodes: int, *changes: Mapping[str, Any]) -> Settings:
-    """A preset's values for a graph, under each of `changes` in turn. Only `paper` looks at the graph's name."""
+    """A preset's values for a graph, under each of `changes` in turn and then the method's own.
+
+    Only `paper` looks at the graph's name.
+    """
     if preset == "paper" or method.base == "untrained":  # that control is GRACE's encoder under any preset
         row = _PAPER_ROWS.get(data.removeprefix("planetoid-") if preset == "paper" else "", _PAPER_ROWS["cora"])
         values = _PAPER | dict(zip(_PAPER_KEYS, row, strict=True))
     else:
         values = DEFAULT | {"ifl_budget": max(1, min(MOST_BUDGET, nodes // NODES_PER_PAIR))}
-    for change in changes:
+    for change in (*changes, dict(method.changes)):
         spelled = {key.replace("-", "_"): None if value == "none" else value for key, value in change.items()}
         values |= ({"ifl_threshold": None} if "ifl_budget" in spelled else {}) | spelled  # a budget means: by budget
     return Settings.parse(values)

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from tagpipe.core.errors import TagpipeError, unknown
+from tagpipe.core.model_spec import split_options
 from tagpipe.core.records import Record
 
 Centrality = Literal["degree", "pagerank", "eigenvector"]
@@ -55,11 +56,15 @@ PerView = Annotated[tuple[Rate, Rate], BeforeValidator(_per_view)]
 
 
 class MethodName(NamedTuple):
+    """`gca+ifl`, or with settings of its own, `gca+ifl:epochs=50`."""
+
     base: str
     corrections: tuple[str, ...] = ()
+    changes: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def parse(cls, name: str) -> Self:
+        name, own = split_options(name)
         base, *added = (part.strip() for part in name.lower().split("+"))
         if base not in CONTRASTIVE + CONTROLS:
             raise unknown("method", base, CONTRASTIVE + CONTROLS)
@@ -68,10 +73,14 @@ class MethodName(NamedTuple):
                 raise unknown("correction", correction, CORRECTIONS)
         if added and base not in CONTRASTIVE:
             raise TagpipeError(f"{base} is not trained, so it takes no correction. Use grace or gca with +{added[0]}.")
-        return cls(base, tuple(correction for correction in CORRECTIONS if correction in added))
+        return cls(base, tuple(correction for correction in CORRECTIONS if correction in added), tuple(own.items()))
+
+    @property
+    def uncorrected(self) -> "MethodName":
+        return MethodName(self.base, (), tuple(pair for pair in self.changes if not pair[0].startswith(CORRECTIONS)))
 
     def __str__(self) -> str:
-        return "+".join([self.base, *self.corrections])
+        return "+".join([self.base, *self.corrections]) + "".join(f":{key}={value}" for key, value in self.changes)
 
 
 class Settings(Record):

@@ -1,5 +1,6 @@
 """The one place where nodes and edges, however they were read, become a `TextGraph`."""
 
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -32,31 +33,37 @@ def build_graph(
     edges = np.stack(np.divmod(np.unique(low[proper] * size + high[proper]), size))
     if edges.size == 0:
         log.warning("%s has no edges, so the graph methods have nothing but each node's own features.", name)
+    if texts and x is None and not any(text.strip() for text in texts):
+        log.warning("Every text of %s is empty. --text-column names another column.", name)
     dropped = {
         "self_loops": int((~proper).sum()),
         "duplicates": int(proper.sum()) - edges.shape[1],
         "unknown_ids": unknown_edges,
     }
     classes = sorted(set(labels or ()) - {""})
-    _warn_of_near_twins(classes)
+    _warn_of_odd_labels(classes)
     code = {label: index for index, label in enumerate(classes)} | {"": UNLABELLED}
     y = np.array([code[label] for label in labels or [""] * size], np.int64)
     return TextGraph(
-        name, ids, edges, y, classes, texts and [_encodable(text) for text in texts], x, columns or {}, dropped
+        name, ids, edges, y, classes, texts and [_plain(text) for text in texts], x, columns or {}, dropped
     )
 
 
-def _encodable(text: str) -> str:
-    """Line ends as `\\n`, whichever system saved the file, and no half of a surrogate pair, which JSON allows."""
+def _plain(text: str) -> str:
+    """Plain line ends and spaces, whatever saved the file, and no half of a surrogate pair, which JSON allows."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return text if text.isascii() else text.replace("\xa0", " ").encode(errors="replace").decode()
 
 
-def _warn_of_near_twins(classes: Sequence[str]) -> None:
-    spellings = Counter(label.casefold() for label in classes)
-    if twins := [label for label in classes if spellings[label.casefold()] > 1]:
-        log.warning("These labels differ only in case, and are separate classes: %s.", ", ".join(twins[:6]))
+def _warn_of_odd_labels(classes: Sequence[str]) -> None:
+    """Labels are opaque, so nothing is merged or dropped; but some spellings are more likely slips."""
+    plain = {label: " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()) for label in classes}
+    spellings = Counter(plain.values())
+    if twins := [label for label in classes if spellings[plain[label]] > 1]:
+        log.warning("These labels are spelled almost alike, and are separate classes: %s.", ", ".join(twins[:6]))
+    if absent := [label for label in classes if plain[label] in ("na", "n/a", "nan", "null", "none", "?", "-", "-1")]:
+        log.warning("%r is a class like any other. For a node with no label, leave the cell empty.", absent[0])
 
 
 def resolve_edges(

@@ -123,8 +123,8 @@ def _fitted(
     width, short = len(header), []
     for number, row in rows:
         if len(row) != width:
-            if _is_comment(row) and not as_name(row[0])[1:2].isalnum():
-                continue
+            if row == ["```"] or (_is_comment(row) and not as_name(row[0])[1:2].isalnum()):
+                continue  # a comment, or the end of a table that was pasted from Markdown
             if _filled(row[width:]):
                 raise TagpipeError(
                     f"{name}, {unit} {number} has {len(row)} cells, but the first row has {width}. Put quotation "

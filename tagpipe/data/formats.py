@@ -58,6 +58,8 @@ def _require_small(path: Path, unpacked: int) -> None:
 def _from_json(file: TextFile) -> Table:
     """JSON Lines, or one array of objects. Objects may differ in their keys, so a first pass collects them."""
     header = list(dict.fromkeys(key for _, record in _json_records(file) for key in record))
+    if not header and not _is_array(file):
+        raise TagpipeError(f"{file.path} is empty. It needs one JSON object on each line; write [] for no edges.")
     rows = ((number, [record.get(key) for key in header]) for number, record in _json_records(file))
     return Table(str(file.path), header or ["source", "target"], rows, "item" if _is_array(file) else "line")
 

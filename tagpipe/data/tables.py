@@ -44,6 +44,8 @@ def read_tables(name: str, nodes: Any, edges: Any, reading: Reading) -> TextGrap
         )
 
     numbers, cells = _read_columns(table, raw=neighbours_at)
+    if not numbers:
+        raise TagpipeError(f"{table.name} has no nodes. Add a row for each node below the header.")
     if id_at is None:
         log.warning("%s has no id column, so its rows are numbered from 0. --id-column names one.", table.name)
     ids = [str(row) for row in range(len(numbers))] if id_at is None else [cell.strip() for cell in cells[id_at]]

@@ -90,7 +90,7 @@ def _tune_method(
 ) -> Tuned:
     subject = seeds[0][1].subject
     start = study.settings(subject.graph, method)
-    fixed = {key.replace("-", "_") for key in study.plan.settings}
+    fixed = {key.replace("-", "_") for key in [*study.plan.settings, *dict(method.changes)]}
     space = {key: values for key, values in search_space(method, start).items() if key not in fixed}
     # Trials are only comparable under the same conditions, so other conditions are another search.
     cell = study.empty_cell(subject, subject.models[0], method)

@@ -36,7 +36,7 @@ def _worth_asking(cells: Sequence[Cell], leader: Cell | None) -> Iterator[tuple[
     by_name = {(cell.model, cell.method): cell for cell in cells}
     for cell in cells:
         method = MethodName.parse(cell.method)
-        if method.corrections and (base := by_name.get((cell.model, method.base))):
+        if method.corrections and (base := by_name.get((cell.model, str(method.uncorrected)))):
             yield "correction", cell, base
         if method.base not in CONTROLS and (control := by_name.get((cell.model, "ppr"))):
             yield "control", cell, control

@@ -24,6 +24,10 @@ class ModelCard(Record):
     max_length: int | None = None
     prefix: str = ""
 
+    @property
+    def prefix_template(self) -> str:
+        return self.prefix.replace("{", "{{").replace("}", "}}")
+
 
 class Recipe(Record):
     model: str  # for people only: the revision identifies the weights, wherever they lie
@@ -95,7 +99,7 @@ def choose_recipe(
     if not spec.dtype:
         why["dtype"] = "chosen for the device"
 
-    prefix = "" if spec.prompt not in (None, "plain") else card.prefix.replace("{", "{{").replace("}", "}}")
+    prefix = "" if spec.prompt not in (None, "plain") else card.prefix_template
     recipe = Recipe(
         model=model,
         revision=revision,

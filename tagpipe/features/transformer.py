@@ -36,7 +36,7 @@ class TransformerEncoder:
         assert first.dtype and first.max_length
         self.recipes, self.card, self._max_length = recipes, card, first.max_length
         self._device = device
-        self._prefix = card.prefix if first.template.startswith(card.prefix) else ""
+        self._prefix = card.prefix if first.template.startswith(card.prefix_template) else ""
         self.repository: Any = None
         self.stepwise = True  # whether we tokenise, batch and pool; if not, sentence-transformers does
         if any(recipe.pooling == REPOSITORY for recipe in recipes):

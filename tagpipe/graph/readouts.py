@@ -55,7 +55,7 @@ def read_out(name: str, learned: Tensor, inputs: Inputs) -> Tensor:
         hop = inputs.adjacency.whole @ x
         return torch.cat([x, unit_rows(hop), 0.5 * unit_rows(inputs.adjacency.whole @ hop)], dim=1)
     if name == "joined":
-        return torch.cat([0.5 * _centred(learned), unit_rows(inputs.smoothed), 0.5 * x], dim=1)
+        return torch.cat([0.3 * _centred(learned), unit_rows(inputs.smoothed), 0.5 * x], dim=1)
     learned = _centred(learned)
     return _centred(ppr(_similarity_graph(learned), learned))
 

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from tagpipe.core.results import Result
+from tagpipe.core.settings import MethodName
 from tagpipe.core.spreadsheets import csv_text
 from tagpipe.report import wording
 
@@ -58,7 +59,7 @@ def paper_layout(result: Result) -> Layout:
         for method, row in keys.items():
             if any(key in deltas for key in row):
                 entries = [Entry(wording.points(deltas[key]) if key in deltas else "–") for key in row]
-                rows.append(Row(model, f"Δ {method} − {method.split('+')[0]}", entries, is_delta=True))
+                rows.append(Row(model, f"Δ {method} − {MethodName.parse(method).uncorrected}", entries, is_delta=True))
     caption = "Test accuracy in percent, mean ± standard deviation over seeds. Bold is best on validation."
     columns = [f"{data} ({wording.conditions(own)})" for data, own in groups.items()]
     return Layout(columns, rows, f"{caption} {wording.interval_note(result)}" if deltas else caption)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tagpipe.core.results import Cell, Difference, Result, Summary
-from tagpipe.core.settings import CONTROLS
+from tagpipe.core.settings import CONTROLS, MethodName
 
 
 def percent(summary: Summary | None) -> str:
@@ -38,7 +38,7 @@ def pairs_used(cell: Cell) -> str:
 
 
 def loss_kind(cell: Cell) -> str:
-    if cell.method in CONTROLS:
+    if MethodName.parse(cell.method).base in CONTROLS:
         return "control"
     return f"{cell.settings['negatives']} sampled" if cell.settings.get("negatives") else "exact"
 

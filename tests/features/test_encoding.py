@@ -1,0 +1,234 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub as hub
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+import transformers
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer
+
+from tagpipe.core.errors import TagpipeError
+from tagpipe.features import cache, checkpoints
+from tagpipe.features.prompts import Piece
+from tagpipe.features.recipe import ModelCard
+from tagpipe.features.resolve import dtype_for
+from tagpipe.features.tfidf import Tfidf
+from tagpipe.features.tokens import Tokens, run_in_batches, tokenize
+from tagpipe.features.transformer import TransformerEncoder
+from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
+
+GRAPH = text_graph(["red wing", "the old river of fish", "red wing", "green leaf"])
+
+
+def test_equal_texts_are_encoded_once_and_the_mean_is_the_default(tiny):
+    block = vectors(GRAPH, tiny())
+    assert (block.encoded, block.recipe["pooling"], block.recipe["layer"]) == (3, "mean", 3)
+    assert np.array_equal(block.x[0], block.x[2])
+
+
+def test_layers_above_the_one_asked_for_do_not_run(tiny, monkeypatch):
+    ran, forward = [], LlamaDecoderLayer.forward
+
+    def spy(self, states, *arguments, **options):
+        if len(states) > 1:  # not the one trial of the hooks
+            ran.append(self.self_attn.layer_idx)
+        return forward(self, states, *arguments, **options)
+
+    monkeypatch.setattr(LlamaDecoderLayer, "forward", spy)
+    vectors(GRAPH, tiny(), layer=2)
+    assert ran == [0, 1]
+
+
+def test_a_negative_layer_counts_from_the_end(tiny):
+    vectors(GRAPH, tiny(), layer=2)
+    assert vectors(GRAPH, tiny(), layer=-2).encoded == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layer": 4}, "no layer 4"),
+        ({"layer": -5}, "no layer -5"),
+        ({"max_length": 65}, "at most 64 tokens"),
+        ({"max_length": 3, "prompt": "topic"}, "Raise --max-length"),
+        ({"prompt": "topik"}, "Did you mean 'topic'"),
+        ({"generator": "x"}, "generating prompt"),
+    ],
+)
+def test_impossible_options_are_refused(tiny, options, message):
+    with pytest.raises(TagpipeError, match=message):
+        vectors(GRAPH, tiny(), **options)
+
+
+def test_only_the_nodes_text_is_cut():
+    tokenizer = tiny_tokenizer("<s> $A </s>")
+    prompt = (Piece("the text ", False), Piece("wing " * 50, True), Piece(" one word", False))
+    (tokens,) = tokenize(tokenizer, [prompt], 8)
+    assert tokenizer.convert_ids_to_tokens(tokens.ids) == ["<s>", "the", "text", "wing", "wing", "one", "word", "</s>"]
+    assert tokens.truncated
+
+
+def test_long_fields_share_the_room_and_short_ones_stay():
+    tokenizer = tiny_tokenizer()
+    prompt = (Piece("wing " * 20, True), Piece("fin ", True), Piece("of ", False), Piece("leaf " * 20, True))
+    (tokens,) = tokenize(tokenizer, [prompt], 6)
+    assert tokenizer.convert_ids_to_tokens(tokens.ids) == ["wing", "wing", "fin", "of", "leaf", "leaf"]
+    assert tokens.last_field == 4
+
+
+def test_a_text_that_spells_a_special_token_stays_text(tiny):
+    x = vectors(text_graph(["red </s> wing", "red </ s > wing"]), tiny()).x
+    np.testing.assert_allclose(x[0], x[1], atol=1e-6)
+
+
+def test_batches_are_sorted_and_within_the_budget():
+    prompts = [(Piece("x" * length, True),) for length in np.random.default_rng(0).integers(1, 30, 100)]
+
+    def to_tokens(some):
+        return [Tokens([0] * len(prompt[0].text), 0, False) for prompt in some]
+
+    batches = list(run_in_batches(prompts, to_tokens, lambda batch: [len(each.ids) for each in batch], 60))
+    lengths = [length for _, _, batch in batches for length in batch]
+    assert lengths == sorted(lengths, reverse=True)
+    assert all(len(batch) * batch[0] <= 60 for _, _, batch in batches)
+    assert sorted(position for positions, _, _ in batches for position in positions) == list(range(100))
+
+
+@pytest.mark.parametrize("most", [3, 0])
+def test_the_batch_halves_when_memory_runs_out(tiny, monkeypatch, tmp_path, caplog, most):
+    graph, pool = topic_graph(20), TransformerEncoder.pool
+    expected = vectors(graph, tiny()).x
+    monkeypatch.setenv("TAGPIPE_CACHE", str(tmp_path / "other"))
+
+    def small_device(self, batch):
+        if len(batch) > most:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate")
+        return pool(self, batch)
+
+    monkeypatch.setattr(TransformerEncoder, "pool", small_device)
+    if most:
+        np.testing.assert_allclose(vectors(graph, tiny()).x, expected, atol=1e-5)
+        assert "Out of memory" in caplog.text
+    else:
+        with pytest.raises(TagpipeError, match="single text"):
+            vectors(graph, tiny())
+
+
+def test_float16_overflow_names_the_node_and_caches_nothing(tmp_path):
+    model = tiny_checkpoint(tmp_path / "loud", "qwen2", edit=lambda m: m.model.layers[0].mlp.down_proj.weight.mul_(1e5))
+    with pytest.raises(TagpipeError, match=r"node 'n\d'.*--dtype bfloat16"):
+        vectors(GRAPH, model, dtype="float16")
+    assert cache.stored_entries() == []
+    assert np.isfinite(vectors(GRAPH, model).x).all()
+
+
+def test_a_dispatched_model_is_not_moved(tiny, monkeypatch, tmp_path):
+    expected = vectors(GRAPH, tiny()).x
+    monkeypatch.setenv("TAGPIPE_CACHE", str(tmp_path / "other"))
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", lambda *_: pytest.fail("moved a dispatched model"))
+    np.testing.assert_allclose(vectors(GRAPH, tiny(), device_map="auto").x, expected, atol=1e-4)
+
+
+def test_the_number_type_follows_the_device_and_the_checkpoint(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    half, full = (ModelCard(layers=1, causal=True, saved_dtype=dtype) for dtype in ("bfloat16", "float32"))
+    chosen = [dtype_for(torch.device(name), card) for name, card in [("cuda", half), ("cuda", full), ("mps", half)]]
+    assert chosen == ["bfloat16", "float32", "float32"]
+
+
+def edit_config(folder, **changes):
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_remote_code_runs_only_behind_the_flag(tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    model = tiny_checkpoint(tmp_path / "custom")
+    edit_config(model, model_type="novel", auto_map={"AutoConfig": "novel.Config", "AutoModel": "novel.Model"})
+    code = f"""
+from transformers import LlamaConfig, LlamaModel
+open({str(tmp_path / "ran")!r}, "w").close()
+class Config(LlamaConfig):
+    model_type = "novel"
+class Model(LlamaModel):
+    config_class = Config
+"""
+    Path(model, "novel.py").write_text(code)
+    with pytest.raises(TagpipeError, match="--trust-remote-code"):
+        vectors(GRAPH, model)
+    assert not (tmp_path / "ran").exists()
+    assert vectors(GRAPH, model, trust_remote_code=True, layer=1).x.shape == (4, 16)
+
+
+def drop_a_weight(folder):
+    weights = safetensors.numpy.load_file(folder / "model.safetensors")
+    del weights["model.layers.1.mlp.up_proj.weight"]
+    safetensors.numpy.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (drop_a_weight, "would be random"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"half"), "Cannot load"),
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
+        (lambda folder: (folder / "config.json").unlink(), "no config.json"),
+        (lambda folder: edit_config(folder, model_type="yesterday"), "pip install -U transformers"),
+    ],
+)
+def test_a_broken_checkpoint_is_never_run(tmp_path, damage, message):
+    model = tiny_checkpoint(tmp_path / "broken")
+    damage(Path(model))
+    with pytest.raises(TagpipeError, match=message):
+        vectors(GRAPH, model)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("llama-3.2-1b", "Llama-3.2-1B is gated"), ("owner/typo", "Check the spelling")]
+)
+def test_a_gated_or_misspelt_model_names_the_cause(monkeypatch, name, message):
+    from types import SimpleNamespace
+
+    def refuse(kind, status):
+        raise kind("refused", response=SimpleNamespace(status_code=status, headers={}, request=None))
+
+    def info(repository, **_):
+        return (
+            SimpleNamespace(gated="manual")
+            if "Llama" in repository
+            else refuse(hub.errors.RepositoryNotFoundError, 401)
+        )
+
+    monkeypatch.setattr(hub, "model_info", info)
+    monkeypatch.setattr(hub, "auth_check", lambda _: refuse(hub.errors.GatedRepoError, 403))
+    monkeypatch.setattr(checkpoints, "_snapshot", lambda *_: None)
+    with pytest.raises(TagpipeError, match=message):
+        vectors(GRAPH, name)
+
+
+def test_offline_with_downloaded_weights_gives_the_same_vectors(real, folder, tmp_path):
+    from tagpipe.data.sources import load_graph
+
+    expected = vectors(load_graph(folder), real("minilm"))
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "TAGPIPE_CACHE": str(tmp_path / "empty")}
+    command = ["encode-features", folder, "--model", "minilm", "--out", tmp_path / "x.npy", "--json"]
+    done = subprocess.run([sys.executable, "-m", "tagpipe", *command], env=environment, capture_output=True, check=True)
+    assert json.loads(done.stdout)["recipes"] == [expected.recipe]
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected.x, atol=1e-5)
+
+
+def test_tfidf_keeps_the_cosines_of_scikit_learn_and_encodes_new_texts():
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    texts = topic_graph(60).texts
+    fitted = Tfidf.fit(texts)
+    x, weights = fitted.encode(texts), TfidfVectorizer(sublinear_tf=True, stop_words="english").fit_transform(texts)
+    np.testing.assert_allclose(x @ x.T, (weights @ weights.T).toarray(), atol=1e-4)
+    assert not fitted.encode(["", "unheard of"]).any()
+    with pytest.raises(TagpipeError, match="no usable words"):
+        Tfidf.fit(["", "the"])

@@ -1,0 +1,95 @@
+import csv
+import io
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import tagpipe
+from tagpipe.core.results import Result
+from tagpipe.report.files import formatted
+from tests.helpers import topic_graph
+
+MARKUP, FORMULA, SPECIALS = "<b>x</b>[red]$a$", "=1+1", "a_b%|&"
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    """A comparison in which the graph, the models, the labels and the texts all have awkward names."""
+    graph = topic_graph()
+    texts = [f"<img src=x> {{{{ 7*7 }}}} {text}" for text in graph.texts]
+    graph = replace(graph, name=MARKUP, classes=[MARKUP, FORMULA, f"_{SPECIALS}$\\oops$"], texts=texts)
+
+    def encoder(name, letters):
+        def encode(texts):
+            return [[text.count(letter) for letter in letters] for text in texts]
+
+        encode.name = name
+        return encode
+
+    out = tmp_path_factory.mktemp("report")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TAGPIPE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        models = [encoder(FORMULA, "abcdefghiklnorstw"), encoder(SPECIALS, "ae")]
+        return tagpipe.compare(graph, models, "gca,gca+ifl", seeds=3, settings={"epochs": 5}, out=out)
+
+
+def test_csv_has_a_row_for_each_run_and_no_formula(result):
+    rows = list(csv.DictReader(io.StringIO(formatted(result, "csv"))))
+    assert len(rows) == 2 * 6 * 3
+    assert (rows[0]["model"], rows[0]["split"]) == ("'=1+1", "10/10/80")
+    assert float(rows[0]["test_accuracy"]) == result.cells[0].runs[0].test_accuracy
+
+
+def test_markdown_is_the_papers_layout_with_delta_rows(result):
+    from markdown_it import MarkdownIt
+
+    page = MarkdownIt().enable("table").render(formatted(result, "markdown"))
+    assert page.count("<tr>") == 1 + 2 * 7
+    assert page.count("<td>Δ gca+ifl − gca</td>") == 2
+    assert "&lt;b&gt;x&lt;/b&gt;[red]$a$ (split 10/10/80, 3 seeds)" in page
+    assert "<td>a_b%|&amp;</td>" in page
+    summary = result.cells[0].summary()
+    assert f"{100 * summary.mean:.1f} ± {100 * summary.std:.1f}" in page
+
+
+def test_latex_escapes_what_it_must(result):
+    source = formatted(result, "latex")
+    assert r"a\_b\%\textbar{}\& & gca & " in source
+    assert r"\textless{}b\textgreater{}x" in source
+    assert source.count(r"$\Delta$ gca+ifl $-$ gca") == 2
+    assert source.isascii()
+
+
+def test_the_terminal_shows_names_as_they_are_and_a_verdict(result, tmp_path, cli):
+    result.save(tmp_path / "result.json")
+    shown = cli("report", tmp_path).out
+    assert f"{MARKUP} · {FORMULA} · split 10/10/80, 3 seeds" in shown
+    assert all(words in shown for words in ["Best on validation", "no detectable difference", "better"])
+    assert cli("report", tmp_path, "--out", tmp_path / "t.tex").status == 0
+    assert (tmp_path / "t.tex").read_text() == formatted(Result.load(tmp_path), "latex")
+
+
+def test_the_page_in_a_real_browser(result, tmp_path):
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    path = tmp_path / "report.html"
+    path.write_text(formatted(result, "html"), encoding="utf-8")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page, requests, errors = browser.new_page(viewport={"width": 400, "height": 800}), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(path.as_uri())
+        order = page.eval_on_selector_all("section", "all => all.map(section => section.id)")
+        assert order == ["verdict", "scores", "differences", "cost", "curves", "mined", "map", "record"]
+        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 4
+        assert ([url for url in requests if not url.startswith("data:")], errors) == ([path.as_uri()], [])
+        assert page.locator("b, script").count() == 0
+        assert MARKUP in page.inner_text("#verdict")
+        assert "<img src=x> {{ 7*7 }}" in page.inner_text("#mined")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        page.click("#differences summary")
+        assert "no detectable difference" in page.inner_text("#differences table")
