@@ -19,6 +19,7 @@ app = App(
     version=lambda: version("tagpipe"),
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., int | None]] = [
     demo.demo,

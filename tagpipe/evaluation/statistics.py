@@ -38,19 +38,22 @@ def interval(gaps: np.ndarray, train_share: float, comparisons: int = 1) -> Inte
     """`gaps` is [seeds, nodes]: 1 where only the first is right, −1 where only the second, NaN where not tested.
 
     Seeds reuse the same nodes, so more seeds cannot average away the luck of which nodes the graph has. The
-    variance therefore has a part for the seeds, with Nadeau and Bengio's term for their overlapping training
-    sets, and a part for the nodes.
+    variance therefore has a part for the seeds and a part for the nodes. A node counts when it is tested, and
+    when it is trained on, which is Nadeau and Bengio's overlap term. The two are correlated, so their standard
+    deviations are added.
     """
     by_seed = np.nanmean(gaps, axis=1)
     mean, seeds = float(by_seed.mean()), len(by_seed)
     by_node = np.nanmean(gaps[:, ~np.isnan(gaps).all(axis=0)], axis=0)
     if seeds < 2 or len(by_node) < 2:
         return Interval(mean, None, None)
-    from_seeds = by_seed.var(ddof=1) * (1 / seeds + train_share / (1 - train_share))
-    from_nodes = by_node.var(ddof=1) / len(by_node)
-    variance = from_seeds + from_nodes
+    as_tested = by_node.std(ddof=1) / np.sqrt(len(by_node))
+    as_trained = by_seed.std(ddof=1) * np.sqrt(train_share / (1 - train_share))
+    variance = by_seed.var(ddof=1) / seeds + (as_tested + as_trained) ** 2
     if variance == 0:
         return Interval(mean, mean, mean)
-    freedom = variance**2 / (from_seeds**2 / (seeds - 1) + from_nodes**2 / (len(by_node) - 1))  # Welch–Satterthwaite
+    # Welch–Satterthwaite, with the variance parted by what each share is estimated from.
+    from_nodes = as_tested * (as_tested + as_trained)
+    freedom = variance**2 / ((variance - from_nodes) ** 2 / (seeds - 1) + from_nodes**2 / (len(by_node) - 1))
     half = float(stats.t.isf((1 - LEVEL) / 2 / comparisons, freedom) * np.sqrt(variance))
     return Interval(mean, max(mean - half, -1.0), min(mean + half, 1.0))

@@ -40,7 +40,9 @@ class TileStore:
         self._spare: Tensor | None = None
 
     def take(self, entries: int, like: Tensor) -> "Arena":
-        size = min(entries, KEEP_BYTES // like.element_size())
+        # Where not all fit, keeping more saves little time, and the graph is large enough to need the memory.
+        budget = KEEP_BYTES // like.element_size()
+        size = entries if entries <= budget else budget // 4
         buffer, self._spare = self._spare, None
         if buffer is None or (len(buffer), buffer.dtype, buffer.device) != (size, like.dtype, like.device):
             del buffer

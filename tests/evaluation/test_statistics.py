@@ -32,6 +32,7 @@ def differs(gaps, train_share=0.1, comparisons=1):
     return low > 0 or high < 0
 
 
+@pytest.mark.filterwarnings("ignore:Precision loss")  # in the plain t-test
 @pytest.mark.parametrize(("seeds", "train"), [(3, 30), (10, 30), (20, 100)])
 def test_equal_methods_are_called_different_no_more_often_than_the_level(seeds, train):
     random = np.random.default_rng(seeds)

@@ -21,7 +21,7 @@ NAP = NaP(warmup_epochs=0, ratio=0.2)
 def small_tiles(monkeypatch):
     """Many ragged tiles, of which only some are kept for the backward pass."""
     monkeypatch.setitem(tiles.TILE_NODES, "cpu", 7)
-    monkeypatch.setattr(tiles, "KEEP_BYTES", 3000)
+    monkeypatch.setattr(tiles, "KEEP_BYTES", 12_000)
 
 
 def views(size=30, width=4, seed=0, dtype=torch.float64):

@@ -29,7 +29,7 @@ def inputs(x=X, device="cpu"):
 def run(name, preset="paper", seed=0, given=None, **changes):
     method = MethodName.parse(name)
     settings = resolve_settings(
-        preset, method, "", 90, {"epochs": 12, "hidden": 8, "checkpoints": 3, "ifl_threshold": 0.5}, changes
+        preset, method, "", 90, {"epochs": 12, "hidden": 8, "checkpoints": 3, "ifl_threshold": 1e-4}, changes
     )
     return list(pretrain(given or inputs(), method, settings, seed)), settings
 
