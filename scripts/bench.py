@@ -117,7 +117,10 @@ def memory() -> None:
 
 def encoding() -> None:
     from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+    from transformers.utils.logging import disable_progress_bar
 
+    disable_progress_bar()
     texts, outputs = tagpipe.load("cora").texts, {}
 
     def ours(model: str, sample: list[str], **options: int) -> None:
@@ -127,14 +130,20 @@ def encoding() -> None:
             outputs["ours", bool(options)] = tagpipe.encode(data, model, device="cpu", **options).x.numpy()
 
     def theirs(model: str, sample: list[str]) -> None:
-        library = SentenceTransformer(model, device="cpu", model_kwargs={"dtype": torch.float32})
-        library.max_seq_length = min(library.max_seq_length, 512)
+        if model == MINILM:
+            library = SentenceTransformer(model, device="cpu")
+        else:  # left alone, it would wrap each text in a chat template and pool the last token: other vectors
+            plain = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}
+            options = {"modality_config": plain, "module_output_name": "token_embeddings", "max_seq_length": 512}
+            network = Transformer(model, model_kwargs={"dtype": torch.float32}, **options)
+            library = SentenceTransformer(modules=[network, Pooling(network.get_embedding_dimension())], device="cpu")
         outputs["theirs"] = library.encode(sample)
 
     # Both sides load the model each time.
     for model, count, layer in ((MINILM, 256, None), (SMOLLM2, 64, 8)):
         sample = list(texts[:count])
         theirs(model, sample[:2])
+        ours(model, sample[:2])
         jobs = {"theirs": partial(theirs, model, sample), "ours": partial(ours, model, sample)}
         jobs |= {"layer": partial(ours, model, sample, layer=layer)} if layer else {}
         took = medians({name: partial(timed, job) for name, job in jobs.items()}, 1 if layer else ROUNDS)

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import tiny_checkpoint, topic_graph, write_tables
 
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # or `datasets` reports even a local load to the Hub
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -84,7 +84,7 @@ def fit(inputs: Inputs, y: np.ndarray, split: Split | None, method: MethodName, 
         facts = {"probe_c": probe.c, "split_sizes": sizes, "split_fingerprint": split.fingerprint}
     if best.readout in ("features", "hops") and settings.readout == "auto":
         log.warning(
-            "Smoothing does not help on this graph, so the probe reads `%s` and not the trained embedding.",
+            "Smoothing does not help in at least one seed, so there the probe reads `%s`, with no training.",
             best.readout,
         )
     run = Run(

@@ -40,7 +40,8 @@ def locate_model(spec: ModelSpec, device: torch.device) -> Located:
     except Unreachable as error:
         for entry in stored:
             recipe = entry.recipe
-            if recipe.model == name and recipe.revision.startswith(spec.revision or ""):
+            named = recipe.model == name and recipe.revision.startswith(spec.revision or "")
+            if named or recipe.revision == spec.revision:
                 assert entry.card and recipe.dtype
                 return Located(name, recipe.revision, entry.card, recipe.dtype, error)
         raise

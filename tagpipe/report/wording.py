@@ -5,6 +5,8 @@ from collections import Counter
 from tagpipe.core.results import Cell, Difference, Result, Summary
 from tagpipe.core.settings import CONTROLS, MethodName
 
+ENOUGH_SEEDS = 5
+
 
 def percent(summary: Summary | None) -> str:
     if summary is None:
@@ -81,6 +83,11 @@ def verdicts(result: Result, data: str) -> list[str]:
         if counts:
             tally = ", ".join(f"{verdict} in {count} of {counts.total()}" for verdict, count in counts.most_common())
             sentences.append(f"{subject}: {tally}.")
+    seeds = max(len(cell.runs) for cell in cells.values())
+    if differences and seeds < ENOUGH_SEEDS:
+        sentences.append(
+            f"With under {ENOUGH_SEEDS} seeds even a large gap can go undetected. Add some with --seeds 10."
+        )
     sentences += [f"{cell.method} on {cell.model} failed: {cell.error}" for cell in cells.values() if cell.error]
     return sentences
 

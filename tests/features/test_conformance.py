@@ -106,6 +106,16 @@ def test_a_repository_with_no_transformer_runs_through_its_library(tmp_path):
     np.testing.assert_allclose(vectors(text_graph(TEXTS), str(tmp_path / "static")).x, expected, atol=1e-6)
 
 
+def test_a_repository_that_wraps_texts_in_a_chat_template_still_equals_its_library(tmp_path):
+    model, tokenizer = tiny_checkpoint(tmp_path / "chat"), tiny_tokenizer(pad="<pad>")
+    tokenizer.chat_template = "{% for message in messages %}<s> order {{ message.content }} price{% endfor %}"
+    tokenizer.save_pretrained(model)
+    SentenceTransformer(model).save(str(tmp_path / "st"))
+    texts, library = TEXTS[2:], SentenceTransformer(str(tmp_path / "st"))
+    assert library.preprocess(["a"])["input_ids"].shape == (1, 4)
+    np.testing.assert_allclose(vectors(text_graph(texts), str(tmp_path / "st")).x, library.encode(texts), atol=1e-4)
+
+
 def test_a_bfloat16_checkpoint_runs_in_float32_on_a_cpu(tmp_path):
     model = tiny_checkpoint(tmp_path / "half", edit=lambda network: network.bfloat16())
     block = vectors(text_graph(TEXTS), model)

@@ -1,0 +1,47 @@
+"""What users stored with a release must open in every later one. Never rewrite a sample in stored/: add another."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tagpipe
+from tagpipe.report.files import SUFFIXES, formatted
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Version 1 of every format. The tiny model that made it, in ./gone/tiny/model, no longer exists."""
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "1", tmp_path / "stored")
+    monkeypatch.setenv("TAGPIPE_CACHE", str(folder / "cache"))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def test_cached_vectors_and_generated_texts_are_still_hits(stored):
+    x = tagpipe.encode("graph", "gone/tiny/model", layer=2, prompt="generating.toml").x.numpy()
+    assert np.array_equal(x, np.load("x.npy"))
+    assert np.array_equal(tagpipe.load("graph", features="x.npy").x, x)
+
+
+@pytest.mark.parametrize("run", ["default", "paper"])
+def test_a_saved_pipeline_still_predicts_the_same(stored, run):
+    prediction = tagpipe.predict(run, "graph")
+    np.testing.assert_allclose(prediction.embeddings, np.load(f"{run}/embeddings.npy"), atol=1e-5)
+    with (stored / run / "predictions.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert prediction.labels == [row["label"] for row in rows]
+    np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
+
+
+def test_a_result_still_opens_and_its_runs_are_not_repeated(stored):
+    result = tagpipe.Result.load("compared")
+    assert all("gca+ifl" in formatted(result, name) for name in SUFFIXES)
+    assert result.cells[0].data_fingerprint == tagpipe.load("graph").fingerprint
+    options = {key: result.plan[key] for key in ("split", "seeds", "controls")}
+    again = tagpipe.compare(
+        "graph", "tfidf", "gca+ifl,ppr", out="compared", settings=result.cells[0].settings, **options
+    )
+    assert [cell.runs for cell in again.cells] == [cell.runs for cell in result.cells]
