@@ -64,10 +64,9 @@ def predict(
         raise TagpipeError(
             "A run that was trained with a Python encoder needs it again, as `encoder`; no other takes one."
         )
-    specs = [
-        spec.updated(trust_remote_code=trust_remote_code and recipe.get("kind") == "checkpoint")
-        for spec, recipe in zip(pipeline.specs, pipeline.recipes, strict=True)
-    ]
+    if any(spec.trust_remote_code for spec in pipeline.specs) and not trust_remote_code:  # a file cannot consent
+        raise TagpipeError(f"{run} was trained with a model's own code. If you trust it, add --trust-remote-code.")
+    specs = pipeline.specs
     features = featurise(graph, Model(specs, model_label(specs), encoder), device, pipeline.tfidf)
     for block, recipe in zip(features.blocks, pipeline.recipes, strict=True):
         if block.recipe.get("revision") != recipe.get("revision"):

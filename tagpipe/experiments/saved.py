@@ -122,7 +122,7 @@ def pinned_specs(features: Features) -> list[ModelSpec]:
                 pooling=None if recipe["pooling"] == REPOSITORY else recipe["pooling"],
                 **{key: recipe[key] for key in ("revision", "layer", "max_length", "dtype")},
             )
-        specs.append(spec.updated(trust_remote_code=False))  # consent is not something to store in a file
+        specs.append(spec)
     return specs
 
 

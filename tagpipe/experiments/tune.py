@@ -79,7 +79,12 @@ def tune(study: Study, trials: int, out: Path) -> list[Tuned]:
     tuned = [_tune_method(study, method, seeds, trials, storage) for method in study.methods]
 
     plan = study.plan
-    tables = {each.method: plan.method_settings.get(each.method, {}) | plan.settings | each.settings for each in tuned}
+    tables = {}
+    for method, each in zip(study.methods, tuned, strict=True):
+        # What the user fixed goes in too, as the checked values and not as the strings that were typed.
+        asked = {key.replace("-", "_") for key in plan.method_settings.get(each.method, {}) | plan.settings}
+        fixed = study.settings(subject.graph, method).model_dump(mode="json", include=asked)
+        tables[each.method] = {key: "none" if value is None else value for key, value in fixed.items()} | each.settings
     heading = f"# The best of {trials} trials for each method, by validation accuracy. Use it with --config.\n"
     write_atomically(out / SETTINGS_FILE, heading + tomlkit.dumps({"preset": plan.preset, "method_settings": tables}))
     return tuned

@@ -133,9 +133,13 @@ def load_config(checkpoint: Checkpoint, subfolder: str = "") -> Any:
     raw = checkpoint.json(str(Path(subfolder, "config.json")))
     if raw is None:
         raise TagpipeError(f"{checkpoint.name} has no config.json. Serve it and use --endpoint, or pick another model.")
+    known = raw.get("model_type") in CONFIG_MAPPING
     if "auto_map" in raw and not checkpoint.trust_remote_code:
-        raise TagpipeError(f"{checkpoint.name} brings its own code. Read it; if you trust it, add --trust-remote-code.")
-    if "auto_map" not in raw and raw.get("model_type") not in CONFIG_MAPPING:
+        if not known:
+            raise TagpipeError(f"{checkpoint.name} brings its own code. If you trust it, add --trust-remote-code.")
+        message = "%s brings its own code, but transformers' %s runs it. If the two differ, add --trust-remote-code."
+        log.warning(message, checkpoint.name, raw["model_type"])
+    if "auto_map" not in raw and not known:
         raise TagpipeError(
             f"The installed transformers does not know the architecture {raw.get('model_type')!r} of "
             f"{checkpoint.name}. Run `pip install -U transformers`, or serve the model and use --endpoint."

@@ -160,6 +160,7 @@ def generation_job(
             max_length=asked.max_length,
             max_new_tokens=asked.max_new_tokens,
             dtype=model.dtype,
+            remote_code=spec.trust_remote_code or None,
         )
         return [Entry(recipe, model.card)]
 

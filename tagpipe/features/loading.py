@@ -1,6 +1,6 @@
 """Loading weights, in a number type and on a device that were chosen on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -48,7 +48,9 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 def text_model_class(config: Any) -> Any:
     """The class without a head, and without the decoder where transformers has one."""
-    halved = config.is_encoder_decoder and type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+    # By its family and not by `is_encoder_decoder`, which a checkpoint of T5's encoder alone turns off.
+    families = (transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_TEXT_ENCODING_MAPPING)
+    halved = all(type(config) in family for family in families)
     return transformers.AutoModelForTextEncoding if halved else transformers.AutoModel
 
 
@@ -74,11 +76,7 @@ def load_model(
         )
         if device_map is None:
             model.to(device)
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise TagpipeError(
-            f"{checkpoint.name} lacks {len(missing)} of its architecture's weights, such as {missing[0]}, which "
-            "would be random. Check that the download is whole and that config.json belongs to these weights."
-        )
+    _refuse_missing(checkpoint, report["missing_keys"])
     return (model.get_encoder() if not generates and hasattr(model, "decoder") else model).eval()
 
 
@@ -87,6 +85,20 @@ def load_repository(checkpoint: Checkpoint, dtype: str, device: torch.device, de
 
     options = {"dtype": getattr(torch, dtype)} | ({"device_map": device_map} if device_map else {})
     with _loading(checkpoint):
-        return SentenceTransformer(
-            checkpoint.name, device=None if device_map else str(device), model_kwargs=options, **checkpoint.loading
-        ).eval()
+        repository = SentenceTransformer(
+            checkpoint.name, device=None if device_map else "cpu", model_kwargs=options, **checkpoint.loading
+        )
+        if network := getattr(repository[0], "auto_model", None):
+            # The library keeps no load report, but transformers marks each weight that came from the files.
+            loaded = {name: hasattr(weight, "_is_hf_initialized") for name, weight in network.named_parameters()}
+            if any(loaded.values()) and not device_map:
+                _refuse_missing(checkpoint, [name for name in loaded if not loaded[name]])
+        return (repository if device_map else repository.to(device)).eval()
+
+
+def _refuse_missing(checkpoint: Checkpoint, names: Iterable[str]) -> None:
+    if missing := sorted(name for name in names if "pooler" not in name):
+        raise TagpipeError(
+            f"{checkpoint.name} lacks {len(missing)} of its architecture's weights, such as {missing[0]}, which "
+            "would be random. Check that the download is whole and that config.json belongs to these weights."
+        )

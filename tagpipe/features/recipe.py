@@ -40,6 +40,7 @@ class Recipe(Record):
     max_length: int | None = None
     dtype: Dtype | None = None
     max_new_tokens: int | None = None
+    remote_code: Literal[True] | None = None  # a model's own code may compute other vectors than transformers' does
 
     @property
     def key(self) -> str:
@@ -109,5 +110,6 @@ def choose_recipe(
         layer=layer,
         max_length=max_length,
         dtype=spec.dtype or dtype,
+        remote_code=spec.trust_remote_code or None,
     )
     return recipe, why

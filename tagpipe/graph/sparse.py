@@ -68,7 +68,9 @@ class Sparse:
     def multiply(self, dense: Tensor) -> Tensor:
         if dense.device.type == "mps":  # it has no CSR kernels
             return self.multiply_by_scatter(dense)
-        out = dense.new_empty(self.shape[0], dense.shape[1])
+        if dense.device.type != "cpu":
+            return self._csr @ dense
+        out = dense.new_empty(self.shape[0], dense.shape[1])  # `@` would fill it with zeros first
         return torch.addmm(out, self._csr, dense.contiguous(), beta=0, out=out)
 
     def multiply_by_scatter(self, dense: Tensor, chunk: int = 1 << 16) -> Tensor:

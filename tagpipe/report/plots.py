@@ -84,13 +84,13 @@ def curves(cells: Sequence[Cell]) -> bytes:
     losses, scores = figure.subplots(1, 2, sharex=True)
     for cell in cells:
         mean = np.mean([run.losses for run in cell.runs], axis=0)
-        (line,) = losses.plot(np.arange(1, len(mean) + 1), mean, label=cell.method)
+        (line,) = losses.plot(np.arange(1, len(mean) + 1), mean - mean[0], label=cell.method)
         if cell.summary("val_accuracy"):
             accuracy = np.mean([[point.val_accuracy or 0 for point in run.checkpoints] for run in cell.runs], axis=0)
             scores.plot(
                 [point.epoch for point in cell.runs[0].checkpoints], 100 * accuracy, "o-", color=line.get_color()
             )
-    losses.set(xlabel="epoch", ylabel="loss")
+    losses.set(xlabel="epoch", ylabel="loss, less the first epoch's")
     losses.xaxis.set_major_locator(MaxNLocator(integer=True))
     scores.set(xlabel="epoch", ylabel="validation accuracy (%)")
     figure.legend(loc="outside right upper")

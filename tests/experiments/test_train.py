@@ -169,6 +169,13 @@ def test_predictions_keep_ids_and_never_hold_a_formula(tmp_path):
     assert {row["label"] for row in rows} == {"'=1+1", "07", "a,b"}
 
 
+def test_a_saved_run_cannot_consent_to_remote_code(tiny, tmp_path):
+    runs(model=tiny(), method="raw", trust_remote_code=True, seeds=1, out=tmp_path / "run")
+    with pytest.raises(TagpipeError, match="--trust-remote-code"):
+        tagpipe.predict(tmp_path / "run", GRAPH)
+    assert tagpipe.predict(tmp_path / "run", GRAPH, trust_remote_code=True).encoded == 0
+
+
 def test_predict_refuses_another_encoder_and_damaged_weights(tmp_path):
     def counts(shift):
         return lambda texts: [[text.count(letter) + shift for letter in "aeiow"] for text in texts]

@@ -77,7 +77,7 @@ def test_a_real_repository_equals_its_library(name, real):
 
 @pytest.mark.parametrize(
     ("architecture", "mode", "include_prompt"),
-    [("bert", "cls", True), ("bert", "mean", False), ("qwen3", "lasttoken", True)],
+    [("bert", "cls", True), ("bert", "mean", False), ("qwen3", "lasttoken", True), ("t5", "mean", True)],
 )
 def test_a_repository_keeps_its_pooling_dense_layer_prompt_and_limit(
     tiny, tmp_path, caplog, architecture, mode, include_prompt

@@ -165,6 +165,22 @@ class Model(LlamaModel):
     assert vectors(GRAPH, model, trust_remote_code=True, layer=1).x.shape == (4, 16)
 
 
+def test_a_known_architecture_runs_without_its_own_code_and_is_cached_apart(tmp_path, caplog):
+    model = tiny_checkpoint(tmp_path / "both")
+    edit_config(model, auto_map={"AutoModelForCausalLM": "absent.Model"})
+    assert [vectors(GRAPH, model, trust_remote_code=trust).encoded for trust in (False, True)] == [3, 3]
+    assert "transformers' llama runs it" in caplog.text
+
+
+def test_a_repository_with_missing_weights_is_refused(tiny, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(tiny("bert")).save(str(tmp_path / "st"))
+    edit_config(tmp_path / "st", num_hidden_layers=4)
+    with pytest.raises(TagpipeError, match="would be random"):
+        vectors(GRAPH, str(tmp_path / "st"))
+
+
 def drop_a_weight(folder):
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
     del weights["model.layers.1.mlp.up_proj.weight"]
