@@ -45,8 +45,10 @@ def locate_model(spec: ModelSpec, device: torch.device) -> Located:
                 assert entry.card and recipe.dtype
                 return Located(name, recipe.revision, entry.card, recipe.dtype, error)
         raise
-    card = next((entry.card for entry in stored if entry.recipe.revision == checkpoint.revision), None)
-    card = card or read_card(checkpoint)
+    cards = (entry.card for entry in stored if entry.card and entry.recipe.revision == checkpoint.revision)
+    # A card that was read offline, from a partial download, may have missed the repository's modules.
+    complete = (card for card in cards if card.repository or "modules.json" not in checkpoint.files)
+    card = next(complete, None) or read_card(checkpoint)
     return Located(name, checkpoint.revision, card, dtype_for(device, card), checkpoint)
 
 

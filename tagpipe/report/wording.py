@@ -22,9 +22,9 @@ def points(difference: Difference) -> str:
     bounds = (
         ""
         if difference.low is None or difference.high is None
-        else f" [{100 * difference.low:+.1f}, {100 * difference.high:+.1f}]"
+        else f" [{100 * difference.low:+z.1f}, {100 * difference.high:+z.1f}]"
     )
-    return f"{100 * difference.mean:+.1f}{bounds}"
+    return f"{100 * difference.mean:+z.1f}{bounds}"
 
 
 def contrast(difference: Difference) -> str:

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -13,7 +14,7 @@ import transformers
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 from tagpipe.core.errors import TagpipeError
-from tagpipe.features import cache, checkpoints
+from tagpipe.features import cache, checkpoints, resolve
 from tagpipe.features.prompts import Piece
 from tagpipe.features.recipe import ModelCard
 from tagpipe.features.resolve import dtype_for
@@ -236,6 +237,14 @@ def test_offline_with_downloaded_weights_gives_the_same_vectors(real, folder, tm
     done = subprocess.run([sys.executable, "-m", "tagpipe", *command], env=environment, capture_output=True, check=True)
     assert json.loads(done.stdout)["recipes"] == [expected.recipe]
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected.x, atol=1e-5)
+
+
+def test_a_card_from_a_partial_download_does_not_outlive_it(real, monkeypatch):
+    whole = checkpoints.locate(real("minilm"))
+    with monkeypatch.context() as patch:
+        patch.setattr(resolve, "locate", lambda *_: replace(whole, files=whole.files - {"modules.json"}))
+        assert vectors(GRAPH, "minilm").recipe["pooling"] == "mean"
+    assert vectors(GRAPH, "minilm").recipe["pooling"] == "repository"
 
 
 def test_tfidf_keeps_the_cosines_of_scikit_learn_and_encodes_new_texts():
