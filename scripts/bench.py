@@ -140,7 +140,7 @@ def encoding() -> None:
         outputs["theirs"] = library.encode(sample)
 
     # Both sides load the model each time.
-    for model, count, layer in ((MINILM, 256, None), (SMOLLM2, 64, 8)):
+    for model, count, layer in ((MINILM, 256, None), (SMOLLM2, 160, 8)):
         sample = list(texts[:count])
         theirs(model, sample[:2])
         ours(model, sample[:2])

@@ -7,10 +7,10 @@ from tagpipe.core.errors import log
 
 NEXT = """
 What to try next:
-  tagpipe train scipy-docs --split shots:1                      one label a class, where training pays most
+  tagpipe train scipy-docs --split shots:1                            one label a class, where the recipe gains most
   tagpipe compare scipy-docs --models tfidf,minilm --out runs/first   models side by side, with an HTML report
-  tagpipe encode-features cora --model qwen2.5-0.5b --dry-run   what another model would cost
-  tagpipe train FOLDER --out runs/mine                          your own nodes.csv and edges.csv
+  tagpipe encode-features cora --model qwen2.5-0.5b --dry-run         what another model would cost
+  tagpipe train FOLDER --out runs/mine                                your own nodes.csv and edges.csv
 In a checkout, `source .venv/bin/activate` puts tagpipe on your PATH."""
 
 
