@@ -9,16 +9,16 @@ from scipy.stats import t
 import tagpipe
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE, STORED = ROOT / "docs" / "reproduction.md", ROOT / "results" / "reproduction"
+PAGE, STORED = ROOT / "docs" / "reproduction.md", ROOT / "docs" / "results" / "reproduction"
 EXPERIMENTS = {path.stem: path for path in sorted((ROOT / "scripts" / "experiments").glob("*/*.toml"))}
 GAP = 2  # points below a published score, beyond which it is marked
 
 OPENING = f"""# The two papers, reproduced
 
-`scripts/reproduce NAME` runs an experiment, stores its result in `results/reproduction/` and writes this page. Each
+`scripts/reproduce NAME` runs an experiment, keeps its result in `docs/results/reproduction/` and writes this page. Each
 is a plain [settings file](settings.md#in-a-file) in `scripts/experiments/`, so it also runs on your own graph:
 `tagpipe compare my-graph --config scripts/experiments/compare/ifl-planetoid.toml --out runs/mine`. For the figures,
-use `tagpipe report results/reproduction/ifl-figures.json --out figures.html`.
+use `tagpipe report docs/results/reproduction/ifl-figures.json --out figures.html`.
 
 Scores are test accuracy in percent, with a 95% t-interval over seeds, each pre-trained anew. Bold is more than {GAP}
 points below the published score. Δ is paired by seed, and [its interval](comparing.md#is-the-difference-real) also

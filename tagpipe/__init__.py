@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tagpipe.api import compare, encode, load, predict, pretrain, probe, train
-    from tagpipe.core.errors import TagpipeError
-    from tagpipe.core.results import Result
-    from tagpipe.core.settings import IFL, NaP
-    from tagpipe.graph.loss import ContrastiveLoss, info_nce
+    from tagpipe.benchmark.results import Result
+    from tagpipe.config.settings import IFL, NaP
+    from tagpipe.graph.losses.contrastive import ContrastiveLoss, info_nce
+    from tagpipe.runtime.errors import TagpipeError
 
 __all__ = [
     "IFL",
@@ -31,12 +31,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "TagpipeError": "core.errors",
-    "Result": "core.results",
-    "IFL": "core.settings",
-    "NaP": "core.settings",
-    "ContrastiveLoss": "graph.loss",
-    "info_nce": "graph.loss",
+    "TagpipeError": "runtime.errors",
+    "Result": "benchmark.results",
+    "IFL": "config.settings",
+    "NaP": "config.settings",
+    "ContrastiveLoss": "graph.losses.contrastive",
+    "info_nce": "graph.losses.contrastive",
 }
 
 

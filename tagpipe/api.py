@@ -11,26 +11,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from tagpipe.core.devices import choose_device, deterministic
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.model_spec import ModelOptions
-from tagpipe.core.plan import COMPARE_DEFAULTS, DEFAULT_METHOD, DEFAULT_SPLIT, Plan, Splitting
-from tagpipe.core.reading import Reading
-from tagpipe.core.results import Result, Run
-from tagpipe.core.types import TextGraph
-from tagpipe.data.feature_files import compact
+from tagpipe.benchmark import compare as grid
+from tagpipe.benchmark import train as training
+from tagpipe.benchmark.metrics import score_on_test
+from tagpipe.benchmark.results import Result, Run
+from tagpipe.benchmark.study import Study
+from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.plan import COMPARE_DEFAULTS, DEFAULT_METHOD, DEFAULT_SPLIT, Plan, Splitting
+from tagpipe.config.reading import Reading
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers.feature_files import compact
 from tagpipe.data.shift import Shift
 from tagpipe.data.sources import load_graph
 from tagpipe.data.splits import make_split
-from tagpipe.evaluation.metrics import score_on_test
-from tagpipe.evaluation.probe import choose_probe, finished, thinned
-from tagpipe.experiments import grid
-from tagpipe.experiments import predict as predicting
-from tagpipe.experiments import train as training
-from tagpipe.experiments.encoding import fixed_layers
-from tagpipe.experiments.featurise import Model, featurise
-from tagpipe.experiments.study import Study
-from tagpipe.features.opaque import Encoder
+from tagpipe.features.encoders.callable import Encoder
+from tagpipe.heads.probe import choose_probe, finished, subsample_split
+from tagpipe.pipeline import predict as predicting
+from tagpipe.pipeline.export import fixed_layers
+from tagpipe.pipeline.features import Model, featurise
+from tagpipe.runtime.devices import choose_device, deterministic
+from tagpipe.runtime.errors import TagpipeError
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -89,7 +89,7 @@ def probe(data: Any, embeddings: Any, *, split: str = DEFAULT_SPLIT, seed: int =
         raise TagpipeError(f"There are {rows.shape[0]} embeddings for {len(graph)} nodes. Give one row a node.")
     asked = Splitting.parse({"split": split, **domains}, "option")
     nodes = (Shift.of(graph, asked).split if asked.is_shifted else make_split)(graph, split, seed)
-    chosen = finished(choose_probe(rows, graph.y, thinned(nodes, graph.y))[0], rows, graph.y, nodes)
+    chosen = finished(choose_probe(rows, graph.y, subsample_split(nodes, graph.y))[0], rows, graph.y, nodes)
     run = Run(seed=seed, train_seconds=0, epoch=0, readout="given", probe_c=chosen.c)
     return run.updated(
         val_accuracy=chosen.accuracy(rows, graph.y, nodes.val), **score_on_test(chosen, rows, graph.y, nodes)

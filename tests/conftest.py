@@ -45,7 +45,7 @@ def real():
 
     @functools.cache
     def available(name):
-        from tagpipe.features.checkpoints import Unreachable, locate
+        from tagpipe.features.encoders.repository import Unreachable, locate
 
         try:
             return locate(name).name

@@ -125,6 +125,6 @@ def vectors(graph, model, **options):
     """The first block of a model's features, on the CPU."""
     import torch
 
-    from tagpipe.experiments.featurise import Model, featurise
+    from tagpipe.pipeline.features import Model, featurise
 
     return featurise(graph, Model.of(model, graph, options), torch.device("cpu")).blocks[0]

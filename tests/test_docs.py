@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import tagpipe
-from tagpipe.core.plan import Plan
-from tagpipe.core.presets import resolve_settings
-from tagpipe.core.results import Cell, Difference, Result, Run
-from tagpipe.core.settings import MethodName, Settings
+from tagpipe.benchmark.results import Cell, Difference, Result, Run
+from tagpipe.config.plan import Plan
+from tagpipe.config.presets import resolve_settings
+from tagpipe.config.settings import MethodName, Settings
 from tagpipe.features.prompts import Template
-from tagpipe.graph.loop import METHODS
+from tagpipe.graph.trainer import METHODS
 from tests.helpers import topic_graph
 
 ROOT = Path(__file__).parents[1]

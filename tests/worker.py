@@ -15,7 +15,9 @@ import torch
 from accelerate import PartialState
 
 from tagpipe.cli import run
-from tagpipe.graph import checkpoints, loop, tiles
+from tagpipe.graph import checkpoint as checkpoints
+from tagpipe.graph import trainer as loop
+from tagpipe.graph.losses import tiles
 
 
 def main(folder, dies, commands):

@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from tagpipe.cli import cache, demo, features, results, training
+from tagpipe.cli import cache, demo, encode, stored, training
 from tagpipe.cli.output import messages_shown, say_error
-from tagpipe.core.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError
 
 app = App(
     name="tagpipe",
@@ -23,14 +23,14 @@ app = App(
 )
 _COMMANDS: list[Callable[..., int | None]] = [
     demo.demo,
-    features.inspect,
-    features.encode_features,
+    encode.inspect,
+    encode.encode_features,
     training.train,
     training.compare,
     training.tune,
     training.diagnose,
-    results.report,
-    results.predict,
+    stored.report,
+    stored.predict,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

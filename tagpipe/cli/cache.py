@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from tagpipe.cli.options import Json
 from tagpipe.cli.output import show, show_json
-from tagpipe.core.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError
 
 app = App(name="cache", help="List, verify or remove cached features.", sort_key=99)
 
@@ -15,9 +15,9 @@ app = App(name="cache", help="List, verify or remove cached features.", sort_key
 @app.command(name="list")
 def list_entries(*, json: Json = False) -> None:
     """List the entries: one for each model and recipe."""
-    from tagpipe.core.files import cache_folder
     from tagpipe.features.cache import stored_entries
     from tagpipe.report.terminal import table
+    from tagpipe.runtime.files import cache_folder
 
     entries = [(entry.recipe, *entry.size()) for entry in stored_entries()]
     if json:

@@ -3,7 +3,7 @@
 from tagpipe.cli.options import Device, Json
 from tagpipe.cli.output import show
 from tagpipe.cli.training import show_result
-from tagpipe.core.errors import log
+from tagpipe.runtime.errors import log
 
 NEXT = """
 What to try next:
@@ -20,9 +20,9 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
-    from tagpipe.core.plan import COMPARE_DEFAULTS, Plan
-    from tagpipe.experiments.grid import compare
-    from tagpipe.experiments.study import Study
+    from tagpipe.benchmark.compare import compare
+    from tagpipe.benchmark.study import Study
+    from tagpipe.config.plan import COMPARE_DEFAULTS, Plan
 
     plan = Plan.layered(COMPARE_DEFAULTS, {"data": "scipy-docs", "methods": "gca,gca+ifl", "device": device})
     result = compare(Study(plan))

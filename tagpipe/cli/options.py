@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from tagpipe.core.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError
 
 if TYPE_CHECKING:
-    from tagpipe.core.types import TextGraph
+    from tagpipe.data.graph import TextGraph
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:N or mps. By default, the best one present.")]
@@ -56,7 +56,7 @@ class ReadingFlags:
 
 
 def read_graph(data: str, flags: ReadingFlags | None) -> "TextGraph":
-    from tagpipe.core.reading import Reading
+    from tagpipe.config.reading import Reading
     from tagpipe.data.sources import load_graph
 
     return load_graph(data, Reading.parse(given(flags), "option"))

@@ -11,9 +11,9 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from tagpipe.core import progress
-from tagpipe.core.errors import log
-from tagpipe.core.processes import launched
+from tagpipe.runtime import progress
+from tagpipe.runtime.errors import log
+from tagpipe.runtime.processes import launched
 
 LINE_EVERY = 30.0  # seconds between lines of progress where there is no terminal
 _stderr = Console(stderr=True, highlight=False)
@@ -23,12 +23,12 @@ def show(*parts: RenderableType) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = max(console.width, 140)
-    for part in parts if launched().leads else ():
+    for part in parts if launched().is_main_process else ():
         console.print(part, soft_wrap=isinstance(part, str | Text) and not console.is_terminal)
 
 
 def show_json(value: Mapping[str, Any]) -> None:
-    if launched().leads:
+    if launched().is_main_process:
         print(json.dumps(value, allow_nan=False))
 
 
@@ -84,9 +84,9 @@ def _lines(description: str, total: int) -> Iterator[progress.Advance]:
 def messages_shown() -> Iterator[None]:
     handler, level = _Handler(), log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO if launched().leads else logging.WARNING)
+    log.setLevel(logging.INFO if launched().is_main_process else logging.WARNING)
     try:
-        with progress.shown_by(_bar if _stderr.is_terminal and launched().leads else _lines):
+        with progress.shown_by(_bar if _stderr.is_terminal and launched().is_main_process else _lines):
             yield
     finally:
         log.removeHandler(handler)

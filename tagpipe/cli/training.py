@@ -9,12 +9,12 @@ from cyclopts import Parameter
 
 from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TrainingFlags, given
 from tagpipe.cli.output import show, show_json
-from tagpipe.core import processes
-from tagpipe.core.errors import log
+from tagpipe.runtime import processes
+from tagpipe.runtime.errors import log
 
 if TYPE_CHECKING:
-    from tagpipe.core.results import Result
-    from tagpipe.experiments.study import Study
+    from tagpipe.benchmark.results import Result
+    from tagpipe.benchmark.study import Study
 
 _METHODS = (
     "grace or gca, each with +ifl, +nap or both; dgi, mvgrl, bgrl, gbt, costa; the supervised gcn or gat; or a "
@@ -32,9 +32,9 @@ def study_of(
     with_domains: str | None = None,
     **defaults: Any,
 ) -> Iterator["Study"]:
-    from tagpipe.core.files import read_document
-    from tagpipe.core.plan import Plan
-    from tagpipe.core.results import Result
+    from tagpipe.benchmark.results import Result
+    from tagpipe.config.plan import Plan
+    from tagpipe.runtime.files import read_document
 
     training, record, stored = training or TrainingFlags(), None, {}
     if training.config and (training.config.is_dir() or training.config.suffix == ".json"):
@@ -50,8 +50,8 @@ def study_of(
     if with_domains and (plan.domains or plan.is_shifted):  # the default methods, where there are domains
         plan = Plan.layered(defaults, {"methods": with_domains}, *layers)
 
-    from tagpipe.core.devices import deterministic  # after the plan, so that a typo does not wait for torch
-    from tagpipe.experiments.study import Study
+    from tagpipe.benchmark.study import Study
+    from tagpipe.runtime.devices import deterministic  # after the plan, so that a typo does not wait for torch
 
     with processes.joined(plan.device), deterministic(plan.deterministic):
         yield Study(plan, record=record)
@@ -82,7 +82,7 @@ def train(
     """
     flags = {"data": data and [data], "models": model and [model], "methods": method, "controls": False}
     with study_of(flags, training, options, reading) as study:
-        from tagpipe.experiments.train import train as run
+        from tagpipe.benchmark.train import train as run
 
         result = run(study, out)
     show_result(result, json)
@@ -112,11 +112,11 @@ def compare(
         no_controls: Leave out raw, sgc, ppr and untrained.
         out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
     """
-    from tagpipe.core.plan import COMPARE_DEFAULTS
+    from tagpipe.config.plan import COMPARE_DEFAULTS
 
     flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
     with study_of(flags, training, options, reading, **COMPARE_DEFAULTS) as study:
-        from tagpipe.experiments.grid import compare as run
+        from tagpipe.benchmark.compare import compare as run
 
         result = run(study, out)
     return show_with_reports(result, out, json)
@@ -126,7 +126,7 @@ def show_with_reports(result: "Result", out: Path | None, json: bool) -> int:
     from tagpipe.report.files import write_all
 
     show_result(result, json)
-    if out and processes.launched().leads:
+    if out and processes.launched().is_main_process:
         write_all(result, out)
         log.info("The report is %s, beside CSV, Markdown and LaTeX.", out / "report.html")
     return 1 if any(cell.error for cell in result.cells) else 0
@@ -153,8 +153,8 @@ def tune(
     """
     flags = {"data": data and [data], "models": model and [model], "methods": methods, "controls": False}
     with study_of(flags | {"trials": trials}, training, options, reading) as study:
-        from tagpipe.experiments.tune import SETTINGS_FILE
-        from tagpipe.experiments.tune import tune as run
+        from tagpipe.benchmark.tune import SETTINGS_FILE
+        from tagpipe.benchmark.tune import tune as run
         from tagpipe.report.terminal import table
 
         tuned = run(study, out)
@@ -201,7 +201,7 @@ def diagnose(
     flags = {"data": data and [data], "models": model and [model], "methods": methods, "only": only, "controls": False}
     defaults: dict[str, Any] = {"seeds": 1, "settings": {"readout": "learned"}}
     with study_of(flags, training, options, reading, with_domains="gca+ifl,gca+nap", **defaults) as study:
-        from tagpipe.experiments.diagnose import diagnose as run
+        from tagpipe.benchmark.diagnose import diagnose as run
 
         result = run(study, out)
     return show_with_reports(result, out, json)

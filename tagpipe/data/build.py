@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tagpipe.core.errors import TagpipeError, log
-from tagpipe.core.types import UNLABELLED, Matrix, TextGraph
+from tagpipe.data.graph import TextGraph
+from tagpipe.runtime.arrays import UNLABELLED, Matrix
+from tagpipe.runtime.errors import TagpipeError, log
 
 
 def build_graph(

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagpipe.core.errors import TagpipeError, unknown
-from tagpipe.core.types import TextGraph
-from tagpipe.data.table import header_key
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers.rows import header_key
+from tagpipe.runtime.errors import TagpipeError, unknown
 
 GROUPS = 5
 

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from tagpipe.core.errors import TagpipeError, log, unknown
-from tagpipe.core.plan import Splitting
-from tagpipe.core.results import Roles
-from tagpipe.core.seeds import stream_seed
-from tagpipe.core.types import UNLABELLED, Split, TextGraph
+from tagpipe.config.plan import Roles, Splitting
 from tagpipe.data.domains import Values, as_number, quantile_groups, values_of
+from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.splits import part_of_each
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError, log, unknown
+from tagpipe.runtime.seeds import stream_seed
 
 OWN_COLUMN = "domain"  # of a graph that comes with its shift
 SOURCE, VAL, TEST, UNUSED = range(4)

@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tagpipe.core.errors import TagpipeError, log, recorded_warnings
-from tagpipe.core.reading import Reading
-from tagpipe.core.types import TextGraph
-from tagpipe.data.arxiv import find_arxiv, read_arxiv
-from tagpipe.data.catalogue import CATALOGUE
-from tagpipe.data.facebook import read_facebook, school_files
-from tagpipe.data.feature_files import with_features
-from tagpipe.data.formats import HUB_PREFIX, SUFFIXES
-from tagpipe.data.tables import read_tables
-from tagpipe.data.tape import is_tape, read_tape
+from tagpipe.config.reading import Reading
+from tagpipe.data.datasets.arxiv import find_arxiv, read_arxiv
+from tagpipe.data.datasets.catalogue import CATALOGUE
+from tagpipe.data.datasets.facebook import read_facebook, school_files
+from tagpipe.data.datasets.tape import is_tape, read_tape
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers.feature_files import with_features
+from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES
+from tagpipe.data.readers.tables import read_tables
+from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 
 def load_graph(source: Any, reading: Reading | None = None, edges: Any = None) -> TextGraph:
@@ -39,8 +39,8 @@ def _read(source: Any, reading: Reading, edges: Any) -> TextGraph:
     if isinstance(source, str | Path):
         return _read_path(Path(source).expanduser(), reading, edges)
     if _is_pyg(source):
-        from tagpipe.data.pickles import fields_of
-        from tagpipe.data.pyg import from_fields
+        from tagpipe.data.readers.pickles import fields_of
+        from tagpipe.data.readers.pyg import from_fields
 
         _require_no_edges("A PyG Data", edges)
         return from_fields("graph", fields_of(source, "The Data"), reading)
@@ -65,7 +65,7 @@ def _read_path(path: Path, reading: Reading, edges: Any) -> TextGraph:
     if path.is_dir() and (path / "processed_data.pt").is_file():
         path /= "processed_data.pt"
     if path.is_file() and path.suffix.lower() in (".pt", ".pth"):
-        from tagpipe.data.pyg import read_pt
+        from tagpipe.data.readers.pyg import read_pt
 
         _require_no_edges(path, edges)
         return read_pt(path, reading)

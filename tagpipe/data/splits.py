@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 
-from tagpipe.core.errors import TagpipeError, log
-from tagpipe.core.seeds import stream_seed
-from tagpipe.core.types import UNLABELLED, Split, TextGraph
+from tagpipe.data.graph import Split, TextGraph
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.seeds import stream_seed
 
 _PARTS = {part: part for part in ("train", "val", "test", "id_val", "id_test", "")} | {
     "training": "train",

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tagpipe.core.types import UNLABELLED, TextGraph
+from tagpipe.data.graph import TextGraph
+from tagpipe.runtime.arrays import UNLABELLED
 
 
 def summarise(graph: TextGraph) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tagpipe.core import progress, scratch
-from tagpipe.core.errors import TagpipeError, log
-from tagpipe.core.processes import team
 from tagpipe.features import cache
-from tagpipe.features.cache import Entry, Row
+from tagpipe.features.cache import CachedRow, CacheEntry
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe
+from tagpipe.runtime import progress, scratch
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.processes import process_group
 
 
 class Batch(NamedTuple):
@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     truncated: Sequence[bool]
 
 
-Run = Callable[[Sequence[Prompt]], Iterator[Batch]]
+BatchEncoder = Callable[[Sequence[Prompt]], Iterator[Batch]]
 
 
 class BadPrompt(TagpipeError):
@@ -33,16 +33,16 @@ class BadPrompt(TagpipeError):
         self.position = position
 
 
-class Table:
+class EncodedRows:
     """One entry's rows for a list of prompts. Vectors go straight into one matrix, which is mapped if it is large."""
 
-    def __init__(self, entry: Entry, places: Mapping[str, int], size: int) -> None:
+    def __init__(self, entry: CacheEntry, places: Mapping[str, int], size: int) -> None:
         """`places` has one position for each distinct prompt."""
         self.entry, self._places = entry, places
         self.values: Any = np.empty(size, object) if entry.recipe.kind == "generator" else None
         self.known, self.truncated, self.seconds = np.zeros(size, bool), np.zeros(size, bool), np.zeros(size)
 
-    def add(self, rows: Iterable[tuple[str, Row]]) -> None:
+    def add(self, rows: Iterable[tuple[str, CachedRow]]) -> None:
         for key, row in rows:
             if (place := self._places.get(key)) is None:
                 continue
@@ -59,15 +59,15 @@ class Table:
 
 
 def fill(
-    entries: Sequence[Entry], prompts: Sequence[Prompt], node_ids: Sequence[str], start: Callable[[], Run]
-) -> tuple[list[Table], int]:
+    entries: Sequence[CacheEntry], prompts: Sequence[Prompt], node_ids: Sequence[str], start: Callable[[], BatchEncoder]
+) -> tuple[list[EncodedRows], int]:
     """Each entry's rows for the prompts, and the number of distinct prompts that had to be run.
 
     `start` loads the encoder. It is not called on a full hit.
     """
     keys = [cache.prompt_key(prompt) for prompt in prompts]
     places = {key: position for position, key in enumerate(keys)}
-    tables = [Table(entry, places, len(keys)) for entry in entries]
+    tables = [EncodedRows(entry, places, len(keys)) for entry in entries]
 
     def still_missing() -> list[int]:
         for table in tables:
@@ -75,7 +75,7 @@ def fill(
         known = np.logical_and.reduce([table.known for table in tables])
         return [position for position in places.values() if not known[position]]
 
-    members = team()
+    members = process_group()
     missing = list(dict.fromkeys(position for each in members.gather(still_missing()) for position in each))
     if missing:
         if not tables[0].known.any() and (reason := explain_miss(entries[0].recipe)):
@@ -102,7 +102,9 @@ def fill(
     return tables, len(missing)
 
 
-def _run(tables: Sequence[Table], places: Sequence[int], keys: Sequence[str], run: Run, prompts: list[Prompt]) -> None:
+def _run(
+    tables: Sequence[EncodedRows], places: Sequence[int], keys: Sequence[str], run: BatchEncoder, prompts: list[Prompt]
+) -> None:
     recipes = [table.entry.recipe for table in tables]
     verb = "Generating with" if recipes[0].kind == "generator" else "Encoding with"
     deepest = max(recipe.layer or 1 for recipe in recipes)
@@ -117,7 +119,7 @@ def _run(tables: Sequence[Table], places: Sequence[int], keys: Sequence[str], ru
             for recipe, writer, table, values in zip(recipes, writers, tables, batch.values, strict=True):
                 cost = seconds * (recipe.layer or 1) / deepest
                 rows = {
-                    keys[places[position]]: Row(value, cut, cost)
+                    keys[places[position]]: CachedRow(value, cut, cost)
                     for position, value, cut in zip(batch.positions, values, batch.truncated, strict=True)
                     if not table.known[places[position]]
                 }
@@ -137,7 +139,7 @@ def _require_finite(values: Any, positions: Sequence[int], recipe: Recipe) -> No
         )
 
 
-def _restore_description(entry: Entry) -> None:
+def _restore_description(entry: CacheEntry) -> None:
     try:
         entry.describe()
     except TagpipeError as error:  # a read-only cache still serves its hits

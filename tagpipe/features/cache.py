@@ -16,18 +16,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from tagpipe.core.errors import TagpipeError, log
-from tagpipe.core.files import PARTIAL, cache_folder, check_format, digest, read_document, write_atomically
-from tagpipe.core.model_spec import ALIASES
+from tagpipe.config.model_spec import ALIASES
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard, Recipe
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.files import PARTIAL, cache_folder, check_format, digest, read_document, write_atomically
 
 FORMAT = 1
 FLUSH_SECONDS = 5.0  # the most work that a kill can cost
 FLUSH_ROWS = 8192
 
 
-class Row(NamedTuple):
+class CachedRow(NamedTuple):
     value: Any  # a float32 vector, or a generated text
     truncated: bool
     seconds: float  # this text's share of the time its batch took
@@ -38,7 +38,7 @@ def prompt_key(prompt: Prompt) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     recipe: Recipe
     card: ModelCard | None = None
     probe: list[list[float]] | None = None  # an opaque encoder's vectors of the probe texts
@@ -55,7 +55,7 @@ class Entry:
     def shards(self) -> list[Path]:
         return sorted(self.folder.glob("*.jsonl" if self._holds_text else "*.safetensors"))
 
-    def rows(self) -> Iterator[tuple[str, Row]]:
+    def rows(self) -> Iterator[tuple[str, CachedRow]]:
         """Every sound row. A damaged shard is reported and removed, so that its texts are encoded again."""
         for shard in self.shards():
             data = sound_bytes(shard)
@@ -66,7 +66,7 @@ class Entry:
             else:
                 yield from self._unpack(data)
 
-    def read(self, keys: Sequence[str]) -> dict[str, Row]:
+    def read(self, keys: Sequence[str]) -> dict[str, CachedRow]:
         wanted = set(keys)
         return {key: row for key, row in self.rows() if key in wanted}
 
@@ -76,7 +76,7 @@ class Entry:
         keys = {key for data in shards for key, _ in self._unpack(data)}
         return len(keys), sum(shard.stat().st_size for shard in self.shards())
 
-    def _unpack(self, data: bytes) -> Iterator[tuple[str, Row]]:
+    def _unpack(self, data: bytes) -> Iterator[tuple[str, CachedRow]]:
         return _unpack_texts(data) if self._holds_text else _unpack_vectors(data)
 
     def describe(self) -> None:
@@ -90,7 +90,7 @@ class Entry:
             }
             write_atomically(path, json.dumps({"format": FORMAT, **body, "checksum": digest(body)}, indent=1))
 
-    def write(self, rows: dict[str, Row]) -> None:
+    def write(self, rows: dict[str, CachedRow]) -> None:
         self.describe()
         data, suffix = (_pack_texts(rows), "jsonl") if self._holds_text else (_pack_vectors(rows), "safetensors")
         write_atomically(self.folder / f"{digest(data)}.{suffix}", data)
@@ -104,7 +104,7 @@ def sound_bytes(shard: Path) -> bytes | None:
     return data if digest(data) == shard.stem else None
 
 
-def _pack_vectors(rows: dict[str, Row]) -> bytes:
+def _pack_vectors(rows: dict[str, CachedRow]) -> bytes:
     vectors, truncated, seconds = zip(*rows.values(), strict=True)
     return safetensors.numpy.save(
         {
@@ -116,28 +116,28 @@ def _pack_vectors(rows: dict[str, Row]) -> bytes:
     )
 
 
-def _unpack_vectors(data: bytes) -> Iterator[tuple[str, Row]]:
+def _unpack_vectors(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     shard = safetensors.numpy.load(data)
     for key, vector, cut, seconds in zip(
         shard["keys"], shard["vectors"], shard["truncated"].tolist(), shard["seconds"].tolist(), strict=True
     ):
-        yield key.tobytes().hex(), Row(vector, cut, seconds)
+        yield key.tobytes().hex(), CachedRow(vector, cut, seconds)
 
 
-def _pack_texts(rows: dict[str, Row]) -> bytes:
+def _pack_texts(rows: dict[str, CachedRow]) -> bytes:
     lines = (
         {"text": row.value, "key": key, "truncated": row.truncated, "seconds": row.seconds} for key, row in rows.items()
     )
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
 
 
-def _unpack_texts(data: bytes) -> Iterator[tuple[str, Row]]:
+def _unpack_texts(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     for line in map(json.loads, data.splitlines()):
-        yield line["key"], Row(line["text"], line["truncated"], line["seconds"])
+        yield line["key"], CachedRow(line["text"], line["truncated"], line["seconds"])
 
 
 @contextmanager
-def writing(entry: Entry) -> Iterator["Writer"]:
+def writing(entry: CacheEntry) -> Iterator["Writer"]:
     """A writer that also saves what it holds when the block is interrupted."""
     writer = Writer(entry)
     try:
@@ -147,12 +147,12 @@ def writing(entry: Entry) -> Iterator["Writer"]:
 
 
 class Writer:
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: CacheEntry) -> None:
         self._entry = entry
-        self._pending: dict[str, Row] = {}
+        self._pending: dict[str, CachedRow] = {}
         self._flushed = time.monotonic()
 
-    def add(self, rows: dict[str, Row]) -> None:
+    def add(self, rows: dict[str, CachedRow]) -> None:
         self._pending |= rows
         if len(self._pending) >= FLUSH_ROWS or time.monotonic() - self._flushed >= FLUSH_SECONDS:
             self.flush()
@@ -163,7 +163,7 @@ class Writer:
             self._entry.write(pending)
 
 
-def _read_entry(path: Path) -> Entry | None:
+def _read_entry(path: Path) -> CacheEntry | None:
     """None if the description is missing or damaged."""
     try:
         document = read_document(path)
@@ -174,7 +174,7 @@ def _read_entry(path: Path) -> Entry | None:
         return None
     check_format(document, FORMAT, path)
     card = body["card"] and ModelCard.parse(body["card"])
-    return Entry(Recipe.parse(body["recipe"]), card, body["probe"], root=path.parents[2])
+    return CacheEntry(Recipe.parse(body["recipe"]), card, body["probe"], root=path.parents[2])
 
 
 def entry_folders() -> list[Path]:
@@ -183,7 +183,7 @@ def entry_folders() -> list[Path]:
     return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
-def stored_entries() -> list[Entry]:
+def stored_entries() -> list[CacheEntry]:
     return [entry for folder in entry_folders() if (entry := _read_entry(folder / "recipe.json"))]
 
 

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.model_spec import ModelSpec
-from tagpipe.core.types import TextGraph
-from tagpipe.features.batches import Run, explain_miss
+from tagpipe.config.model_spec import ModelSpec
+from tagpipe.features.batches import BatchEncoder, explain_miss
 from tagpipe.features.cache import prompt_key
-from tagpipe.features.checkpoints import Checkpoint, load_config, transformer_subfolder
-from tagpipe.features.encode import Job, encoding_job, generation_job
-from tagpipe.features.loading import load_tokenizer, text_model_class
+from tagpipe.features.corpus import Corpus
+from tagpipe.features.encoders.loading import load_tokenizer, text_model_class
+from tagpipe.features.encoders.repository import Repository, load_config, transformer_subfolder
+from tagpipe.features.encoders.tokens import tokenize
+from tagpipe.features.encoders.transformer import TOKEN_BUDGET, TransformerEncoder, relative_error, tolerance
+from tagpipe.features.jobs import Job, encoding_job, generation_job
 from tagpipe.features.prompts import Prompt, load_template, spelled
 from tagpipe.features.recipe import REPOSITORY, Recipe
-from tagpipe.features.tokens import tokenize
-from tagpipe.features.transformer import TOKEN_BUDGET, TransformerEncoder, relative_error, tolerance
+from tagpipe.runtime.errors import TagpipeError
 
 SAMPLE = 500  # texts that a dry run tokenises
 CHECKED_TEXTS = 6
@@ -26,7 +26,7 @@ OVERHEAD = 1.3  # a pass's time over that of its weight products alone, as measu
 SERVER_TOLERANCE = 5e-2
 
 
-def _job(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
+def _job(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
     """The encoding job with the generated texts that the cache has, and the number that it lacks."""
     template, nodes = load_template(specs[0].prompt), range(len(graph))
     if template.generate is None:
@@ -38,7 +38,7 @@ def _job(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> 
     return encoding_job(graph, specs, template, device, nodes, generated), len(set(keys) - set(written))
 
 
-def plan(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> dict[str, Any]:
+def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> dict[str, Any]:
     """What encoding would do and cost. No weights are downloaded or loaded, and nothing is written."""
     job, to_generate = _job(graph, specs, device)
     keys = [prompt_key(prompt) for prompt in job.prompts]
@@ -58,7 +58,7 @@ def plan(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> 
     }
     if job.located is None:
         return facts
-    if not isinstance(job.located.source, Checkpoint) and not facts["to_encode"]:
+    if not isinstance(job.located.source, Repository) and not facts["to_encode"]:
         return facts | {"access": "not reachable, and not needed: the cache has every text"}
     checkpoint = job.located.checkpoint
     facts["access"] = checkpoint.access + ("" if checkpoint.has_weights else "; the weights will be downloaded")
@@ -76,7 +76,7 @@ def plan(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> 
 
 
 def _estimates(
-    checkpoint: Checkpoint, recipe: Recipe, depth: int, tokens: float, device: torch.device
+    checkpoint: Repository, recipe: Recipe, depth: int, tokens: float, device: torch.device
 ) -> dict[str, Any]:
     config = load_config(checkpoint, transformer_subfolder(checkpoint) or "")
     with torch.device("meta"):
@@ -116,7 +116,7 @@ class Check(NamedTuple):
         return self.error <= self.tolerance
 
 
-def conformance(graph: TextGraph, specs: Sequence[ModelSpec], device: torch.device) -> list[Check]:
+def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> list[Check]:
     """Hold the fast path against the slow, obvious one, on texts from the shortest to the longest."""
     job, _ = _job(graph, specs, device)
     by_size = sorted(job.prompts, key=lambda prompt: len(spelled(prompt)))
@@ -156,7 +156,7 @@ def _ends_with_only_field(prompt: Prompt) -> bool:
     return prompt[-1].is_field and not any(piece.is_field for piece in prompt[:-1])
 
 
-def _vectors(run: Run, prompts: Sequence[Prompt]) -> list[np.ndarray]:
+def _vectors(run: BatchEncoder, prompts: Sequence[Prompt]) -> list[np.ndarray]:
     batches = list(run(prompts))
     order = np.argsort(np.concatenate([batch.positions for batch in batches]))
     return [np.concatenate(parts)[order] for parts in zip(*(batch.values for batch in batches), strict=True)]

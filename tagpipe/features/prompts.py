@@ -11,11 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import PositiveInt
 
-from tagpipe.core.errors import TagpipeError, unknown
-from tagpipe.core.files import checkout, read_document
-from tagpipe.core.model_spec import Pooling
-from tagpipe.core.records import Record
-from tagpipe.core.types import UNLABELLED, TextGraph
+from tagpipe.config.model_spec import Pooling
+from tagpipe.config.records import Record
+from tagpipe.features.corpus import Corpus
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError, unknown
+from tagpipe.runtime.files import checkout, read_document
 
 NEIGHBOURS_QUOTED = 5
 TITLE_WORDS = 20
@@ -89,7 +90,7 @@ def fields_of(template: str) -> set[str]:
     return {piece.text for piece in _parse(template) if piece.is_field}
 
 
-def render(template: str, graph: TextGraph, nodes: Sequence[int], generated: Sequence[str] = ()) -> list[Prompt]:
+def render(template: str, graph: Corpus, nodes: Sequence[int], generated: Sequence[str] = ()) -> list[Prompt]:
     """The prompts of `nodes`. `generated` has one text for each of them, if the template asks for it."""
     pieces = _parse(template)
     answers = dict(zip(nodes, generated, strict=False))
@@ -102,7 +103,7 @@ def render(template: str, graph: TextGraph, nodes: Sequence[int], generated: Seq
     ]
 
 
-def _field_reader(name: str, graph: TextGraph) -> Callable[[int], str]:
+def _field_reader(name: str, graph: Corpus) -> Callable[[int], str]:
     if name in graph.columns:
         _refuse_copy_of_labels(name, graph)
         return graph.columns[name].__getitem__
@@ -121,7 +122,7 @@ def _field_reader(name: str, graph: TextGraph) -> Callable[[int], str]:
     return _neighbour_titles(graph)
 
 
-def require_texts(graph: TextGraph) -> Sequence[str]:
+def require_texts(graph: Corpus) -> Sequence[str]:
     if graph.texts is None:
         remedy = "Use --model given for its own features" if graph.x is not None else "Name them with --text-column"
         raise TagpipeError(f"{graph.name} has no texts to encode. {remedy}.")
@@ -133,7 +134,7 @@ def _opening(text: str) -> str:
     return " ".join(sentence.split()[:TITLE_WORDS])
 
 
-def _neighbour_titles(graph: TextGraph) -> Callable[[int], str]:
+def _neighbour_titles(graph: Corpus) -> Callable[[int], str]:
     title = _field_reader("title", graph)
     source, target = graph.edge_index
     adjacency = sp.csr_array((np.ones(len(source), bool), (source, target)), shape=(len(graph), len(graph)))
@@ -146,7 +147,7 @@ def _neighbour_titles(graph: TextGraph) -> Callable[[int], str]:
     return titles
 
 
-def _refuse_copy_of_labels(name: str, graph: TextGraph) -> None:
+def _refuse_copy_of_labels(name: str, graph: Corpus) -> None:
     """A column such as `label_name` holds the labels under another spelling."""
     labelled = np.flatnonzero(graph.y != UNLABELLED).tolist()
     pairs = {(graph.columns[name][node], graph.y[node]) for node in labelled}

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.files import digest
-from tagpipe.core.model_spec import Dtype, ModelSpec, Pooling
-from tagpipe.core.records import Record
+from tagpipe.config.model_spec import Dtype, ModelSpec, Pooling
+from tagpipe.config.records import Record
 from tagpipe.features.prompts import Template
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.files import digest
 
 PLAIN_MODEL_LENGTH = 512
 REPOSITORY: Literal["repository"] = "repository"

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from tagpipe.core.errors import log
-from tagpipe.core.model_spec import Dtype, ModelSpec
-from tagpipe.features.cache import Entry, prompt_key, stored_entries
-from tagpipe.features.checkpoints import Checkpoint, Unreachable, full_name, locate, read_card
+from tagpipe.config.model_spec import Dtype, ModelSpec
+from tagpipe.features.cache import CacheEntry, prompt_key, stored_entries
+from tagpipe.features.encoders.repository import Repository, Unreachable, full_name, locate, read_card
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard
+from tagpipe.runtime.errors import log
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Located:
     revision: str
     card: ModelCard
     dtype: Dtype  # the one to use if the user named none
-    source: Checkpoint | Unreachable
+    source: Repository | Unreachable
 
     @property
-    def checkpoint(self) -> Checkpoint:
+    def checkpoint(self) -> Repository:
         if isinstance(self.source, Unreachable):
             raise Unreachable(
                 f"The cache lacks some of these texts, or this recipe, so the model is needed. {self.source}"
@@ -60,10 +60,10 @@ def dtype_for(device: torch.device, card: ModelCard) -> Dtype:
 
 
 def adopt_stored(
-    located: Located, spec: ModelSpec, entries_of: Callable[[Located], list[Entry]], prompts: Sequence[Prompt]
+    located: Located, spec: ModelSpec, entries_of: Callable[[Located], list[CacheEntry]], prompts: Sequence[Prompt]
 ) -> Located:
     """On a machine without the weights, take the revision and number type under which the cache has every prompt."""
-    reachable = isinstance(located.source, Checkpoint)
+    reachable = isinstance(located.source, Repository)
     if reachable and located.checkpoint.has_weights:
         return located
     candidates = {(located.revision, located.dtype): located}

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tagpipe.core import scratch
-from tagpipe.core.errors import log
-from tagpipe.core.processes import team
-from tagpipe.core.seeds import Stream, stream_seed
 from tagpipe.graph.contrastive import Contrastive
-from tagpipe.graph.ifl import Bank
 from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.losses.ifl import Bank
+from tagpipe.graph.losses.nap import find_cutoff
+from tagpipe.graph.losses.sums import candidate_count, log_sums
+from tagpipe.graph.losses.tiles import TileStore, blocks
 from tagpipe.graph.method import Mining, Trained
-from tagpipe.graph.nap import find_cutoff
-from tagpipe.graph.rows import unit_rows
-from tagpipe.graph.sampling import NeighbourSampler
-from tagpipe.graph.sums import candidate_count, log_sums
-from tagpipe.graph.tiles import TileStore, blocks
-from tagpipe.graph.views import View
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.ops.sampling import NeighbourSampler
+from tagpipe.runtime import scratch
+from tagpipe.runtime.errors import log
+from tagpipe.runtime.processes import process_group
+from tagpipe.runtime.seeds import Stream, stream_seed
 
 # The anchors of a batch that draw one of IFL's pairs. Each costs a search, and one more node to encode.
 PAIRED_SHARE, FEWEST_PAIRED = 1 / 8, 128
@@ -91,7 +91,7 @@ class BatchedContrastive(Contrastive):
 
     def _encode_batch(self, anchors: Tensor, step: int) -> Tensor:
         """[2, anchors, h], with unit rows. Each process works out its share of them."""
-        device, members = next(self.parameters()).device, team()
+        device, members = next(self.parameters()).device, process_group()
         nodes, place = self._nodes[anchors].unique(return_inverse=True)
         share = torch.arange(len(nodes)).tensor_split(members.size)[members.rank]
         needed, hops = self._sampler.sample(nodes[share], stream_seed(self.seed, "views", step))
@@ -161,8 +161,8 @@ class _Joined(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> Tensor:
-        ctx.processes = team().size
-        return team().add_up(rows.clone())
+        ctx.processes = process_group().size
+        return process_group().all_reduce(rows.clone())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:

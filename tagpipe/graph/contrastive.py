@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tagpipe.core.settings import MethodName, Settings
-from tagpipe.graph.backbones import make_projector
+from tagpipe.config.settings import MethodName, Settings
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.loss import ContrastiveLoss
+from tagpipe.graph.losses.contrastive import ContrastiveLoss
+from tagpipe.graph.losses.removal import loss_with_removal
 from tagpipe.graph.method import Mining, Trained
-from tagpipe.graph.removal import loss_with_removal
+from tagpipe.graph.nn.backbones import make_projector
 
 MOST_REPORTED = 1 << 20  # mined pairs
 

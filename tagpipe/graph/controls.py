@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from tagpipe.core.settings import MethodName, Settings
-from tagpipe.graph.backbones import GCN
+from tagpipe.config.settings import MethodName, Settings
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
-from tagpipe.graph.views import View
+from tagpipe.graph.nn.backbones import GCN
+from tagpipe.graph.nn.views import View
 
 
 class Raw(Method):

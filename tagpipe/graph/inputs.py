@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.core import scratch
-from tagpipe.core.types import Matrix
-from tagpipe.graph.adjacency import PPR_STEPS, Adjacency, by_columns, ppr
-from tagpipe.graph.sparse import Sparse
+from tagpipe.graph.ops.adjacency import PPR_STEPS, Adjacency, by_columns, ppr
+from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.runtime import scratch
+from tagpipe.runtime.arrays import Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tagpipe.core.seeds import stream_seed
-from tagpipe.core.settings import MethodName, Settings
-from tagpipe.graph.backbones import make_backbone
+from tagpipe.config.settings import MethodName, Settings
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.views import View, ViewSampler
+from tagpipe.graph.nn.backbones import make_backbone
+from tagpipe.graph.nn.views import View, ViewSampler
+from tagpipe.runtime.seeds import stream_seed
 
 
 class Mining(NamedTuple):

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.core import scratch
-from tagpipe.core.settings import Settings
-from tagpipe.core.types import Embeddings
-from tagpipe.graph.adjacency import PPR_STEPS, ppr
+from tagpipe.config.settings import Settings
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.rows import unit_rows
-from tagpipe.graph.search import Search, is_too_many
-from tagpipe.graph.sparse import Pattern, Sparse
+from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.ops.search import Search, is_too_many
+from tagpipe.graph.ops.sparse import Pattern, Sparse
+from tagpipe.runtime import scratch
+from tagpipe.runtime.arrays import Embeddings
 
 FEW_LABELS = 2  # for each class, on average
 MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from tagpipe.core.errors import unknown
-from tagpipe.core.files import write_atomically
-from tagpipe.core.results import Result
-from tagpipe.core.spreadsheets import csv_text
-from tagpipe.report import tables
+from tagpipe.benchmark.results import Result
+from tagpipe.report import paper_table
+from tagpipe.runtime.errors import unknown
+from tagpipe.runtime.files import write_atomically
+from tagpipe.runtime.spreadsheets import csv_text
 
 SUFFIXES = {"html": ".html", "markdown": ".md", "latex": ".tex", "csv": ".csv"}
 
@@ -16,7 +16,7 @@ def formatted(result: Result, name: str) -> str:
         from tagpipe.report.html import html  # matplotlib is slow to import
 
         return html(result)
-    return {"markdown": tables.markdown, "latex": tables.latex, "csv": tables.csv}[name](result)
+    return {"markdown": paper_table.markdown, "latex": paper_table.latex, "csv": paper_table.csv}[name](result)
 
 
 def format_of(path: Path) -> str:
@@ -29,7 +29,7 @@ def format_of(path: Path) -> str:
 def write_all(result: Result, folder: Path) -> None:
     for name, suffix in SUFFIXES.items():
         write_atomically(folder / f"report{suffix}", formatted(result, name))
-    from tagpipe.report.diagnostics import drawn
+    from tagpipe.report.diagnostic_plots import drawn
 
     for each, figure in zip(result.diagnostics, drawn(result), strict=True):
         write_atomically(folder / f"{each.name}.csv", csv_text([each.columns, *each.rows]))

@@ -5,10 +5,10 @@ from typing import Any
 
 import jinja2
 
-from tagpipe.core.results import Cell, Result
+from tagpipe.benchmark.results import Cell, Result
 from tagpipe.report import plots, wording
-from tagpipe.report.diagnostics import drawn
-from tagpipe.report.tables import paper_layout
+from tagpipe.report.diagnostic_plots import drawn
+from tagpipe.report.paper_table import paper_layout
 
 
 def html(result: Result) -> str:

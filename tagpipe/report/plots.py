@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.manifold import TSNE
 
-from tagpipe.core.results import Cell, Difference, Samples
+from tagpipe.benchmark.results import Cell, Difference, Samples
 from tagpipe.report import wording
 
 VERDICT_COLOURS = {"better": "#17794a", "worse": "#b3362b"}

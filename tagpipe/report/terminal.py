@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tagpipe.core.results import Cell, Result
+from tagpipe.benchmark.results import Cell, Result
 from tagpipe.report import wording
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
-from tagpipe.core.results import Cell, Difference, Result, Summary
-from tagpipe.core.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
+from tagpipe.benchmark.results import Cell, Difference, Result, Summary
+from tagpipe.config.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
 
 ENOUGH_SEEDS = 5
 

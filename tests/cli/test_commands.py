@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tagpipe
-from tagpipe.features import transformer
+from tagpipe.features.encoders import transformer
 from tests.helpers import vectors
 
 

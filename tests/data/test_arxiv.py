@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError
 
 TABLES = {
     "raw/num-node-list": "3\n",

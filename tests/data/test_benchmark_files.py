@@ -11,10 +11,10 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.datasets import CitationFull, WikiCS
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.types import dense
-from tagpipe.data import full_cora, wikics
-from tagpipe.data.download import Remote
+from tagpipe.data.datasets import full_cora, wikics
+from tagpipe.data.datasets.download import Remote
+from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.errors import TagpipeError
 
 WIKICS = {
     "features": [[0.5, -1], [1, 2], [3, 4], [5, 6]],

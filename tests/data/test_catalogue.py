@@ -4,11 +4,11 @@ from contextlib import contextmanager
 import pytest
 
 import tagpipe
-from tagpipe.core import progress
-from tagpipe.core.errors import TagpipeError
-from tagpipe.data import catalogue
-from tagpipe.data.download import Remote
+from tagpipe.data.datasets import catalogue
+from tagpipe.data.datasets.download import Remote
 from tagpipe.data.summary import summarise
+from tagpipe.runtime import progress
+from tagpipe.runtime.errors import TagpipeError
 
 FILES = {"citeseer_texts.txt": b"a\nFirst\nAI\nb\nSecond\nDB", "citeseer.cites": b"a\tb\na\ta\nb\tgone\n"}
 

@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from scipy.io import savemat
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.types import dense
-from tagpipe.data.facebook import SOURCES
+from tagpipe.data.datasets.facebook import SOURCES
+from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, write_tables
 
 A = sp.csc_array([[0.0, 1, 0], [1, 0, 0], [0, 0, 0]])

@@ -8,7 +8,7 @@ import torch
 from torch_geometric.data import Data, InMemoryDataset
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, write_tables
 
 TEXTS = ["one", "two", "three", "four"]

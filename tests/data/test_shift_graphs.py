@@ -7,8 +7,8 @@ import pytest
 import scipy.sparse as sp
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
-from tagpipe.data import twitch
+from tagpipe.data.datasets import twitch
+from tagpipe.runtime.errors import TagpipeError
 
 FILES = {
     "edges/{}_edges.csv": "from,to\r\n0,2\r\n2,1\r\n",

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagpipe.core.errors import TagpipeError
 from tagpipe.data.domains import domains_of, quantile_groups
 from tagpipe.data.splits import make_split
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph
 
 GRAPH = text_graph(["t"] * 120, labels=["a", "b"] * 50 + [""] * 20)

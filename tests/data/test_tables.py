@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tagpipe
-from tagpipe.core.errors import TagpipeError
-from tagpipe.data import limits
+from tagpipe.data.readers import limits
 from tagpipe.data.summary import summarise
+from tagpipe.runtime.errors import TagpipeError
 
 NODES = 'id,text,label\n7,"Café, ""first""",ml\n07,Beta graphs,db\nNA,Naïve Bayes,ml\n1e3,Delta,\nlast,,db\n'
 EDGES = "source,target\n7,07\n07,NA\nNA,1e3\n"

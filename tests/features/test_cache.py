@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagpipe.core.errors import TagpipeError
 from tagpipe.data.sources import load_graph
 from tagpipe.features import cache as store
-from tagpipe.features import transformer
+from tagpipe.features.encoders import transformer
 from tagpipe.features.recipe import Recipe
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors, write_tables
 
 GRAPH = topic_graph(12)
@@ -25,15 +25,16 @@ GRAPH = topic_graph(12)
 WORKER = """
 import resource, sys, time
 from tagpipe.cli import run
-from tagpipe.features import cache, transformer
+from tagpipe.features import cache
+from tagpipe.features.encoders import transformer
 cache.FLUSH_ROWS, transformer.TOKEN_BUDGET["cpu"] = 8, 40
-write, (pause, shards) = cache.Entry.write, map(float, sys.argv[1:3])
+write, (pause, shards) = cache.CacheEntry.write, map(float, sys.argv[1:3])
 def slowly(entry, rows):
     if len(entry.shards()) >= shards:
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     write(entry, rows)
     time.sleep(pause)
-cache.Entry.write = slowly
+cache.CacheEntry.write = slowly
 sys.exit(run(sys.argv[3:]))
 """
 
@@ -191,8 +192,8 @@ def test_any_history_gives_each_text_its_own_vector(tmp_path, monkeypatch, histo
 @given(st.dictionaries(st.binary(min_size=16, max_size=16).map(bytes.hex), st.text(), min_size=1, max_size=4))
 def test_any_generated_text_comes_back_whole(tmp_path, texts):
     recipe = Recipe(kind="generator", model="m", revision=json.dumps(texts), template="{text}")
-    store.Entry(recipe).write({key: store.Row(text, False, 0.0) for key, text in texts.items()})
-    assert {key: row.value for key, row in store.Entry(recipe).rows()} == texts
+    store.CacheEntry(recipe).write({key: store.CachedRow(text, False, 0.0) for key, text in texts.items()})
+    assert {key: row.value for key, row in store.CacheEntry(recipe).rows()} == texts
 
 
 def test_the_command_lists_and_removes(tiny, cli):

@@ -9,10 +9,10 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModel, AutoTokenizer
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.model_spec import ModelSpec
+from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features import inspection
-from tagpipe.features.encode import encode_nodes
+from tagpipe.features.jobs import encode_nodes
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import ARCHITECTURES, WORDS, text_graph, tiny_checkpoint, tiny_tokenizer, vectors
 
 TEXTS = ["red wing", " ".join((WORDS * 2)[:40]), "the old river", "a", "green leaf of a small tree, 7 graph"]
@@ -125,7 +125,7 @@ def test_a_bfloat16_checkpoint_runs_in_float32_on_a_cpu(tmp_path):
 
 
 def test_the_check_catches_a_wrong_vector(tiny, monkeypatch):
-    from tagpipe.features.transformer import TransformerEncoder
+    from tagpipe.features.encoders.transformer import TransformerEncoder
 
     monkeypatch.setattr(TransformerEncoder, "_pool", lambda self, recipe, states, mask, batch: states.mean(1))
     checks = inspection.conformance(text_graph(TEXTS), [ModelSpec(name=tiny())], CPU)

@@ -13,14 +13,15 @@ import torch
 import transformers
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.features import cache, checkpoints, resolve
+from tagpipe.features import cache, resolve
+from tagpipe.features.encoders import repository as checkpoints
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.features.encoders.tokens import Tokens, run_in_batches, tokenize
+from tagpipe.features.encoders.transformer import TransformerEncoder
 from tagpipe.features.prompts import Piece
 from tagpipe.features.recipe import ModelCard
 from tagpipe.features.resolve import dtype_for
-from tagpipe.features.tfidf import Tfidf
-from tagpipe.features.tokens import Tokens, run_in_batches, tokenize
-from tagpipe.features.transformer import TransformerEncoder
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
 
 GRAPH = text_graph(["red wing", "the old river of fish", "red wing", "green leaf"])

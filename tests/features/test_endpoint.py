@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.features import endpoint
+from tagpipe.features.encoders import endpoint
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors
 
 GRAPH = topic_graph(50)

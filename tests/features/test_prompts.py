@@ -7,9 +7,9 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.features import generation
+from tagpipe.features.encoders import generation
 from tagpipe.features.prompts import load_template, render, spelled
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
 
 SHIPPED = sorted(path.stem for path in (Path(__file__).parents[2] / "prompts").glob("*.toml"))

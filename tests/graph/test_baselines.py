@@ -6,14 +6,14 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
-from tagpipe.core.presets import resolve_settings
-from tagpipe.core.settings import MethodName
-from tagpipe.graph import diffusion
-from tagpipe.graph.adjacency import Adjacency
-from tagpipe.graph.backbones import make_backbone
+from tagpipe.config.presets import resolve_settings
+from tagpipe.config.settings import MethodName
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.loop import METHODS
-from tagpipe.graph.views import View
+from tagpipe.graph.nn.backbones import make_backbone
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops import diffusion
+from tagpipe.graph.ops.adjacency import Adjacency
+from tagpipe.graph.trainer import METHODS
 from tests.helpers import topic_graph
 
 EDGES = torch.from_numpy(topic_graph(39).edge_index)  # node 39 is isolated

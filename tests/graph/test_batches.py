@@ -6,17 +6,17 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagpipe.core.presets import resolve_settings
-from tagpipe.core.settings import IFL, MethodName
+from tagpipe.config.presets import resolve_settings
+from tagpipe.config.settings import IFL, MethodName
 from tagpipe.graph import batched
-from tagpipe.graph.backbones import make_backbone
 from tagpipe.graph.contrastive import Contrastive
-from tagpipe.graph.ifl import Bank, mine
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.rows import unit_rows
-from tagpipe.graph.sampling import NeighbourSampler
-from tagpipe.graph.search import Search, top_k
-from tagpipe.graph.views import View
+from tagpipe.graph.losses.ifl import Bank, mine
+from tagpipe.graph.nn.backbones import make_backbone
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.ops.sampling import NeighbourSampler
+from tagpipe.graph.ops.search import Search, top_k
 from tests.helpers import topic_graph
 
 X = np.random.default_rng(0).normal(size=(61, 6)).astype(np.float32)

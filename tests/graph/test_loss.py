@@ -5,14 +5,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.settings import IFL, NaP
-from tagpipe.graph import nap, tiles
-from tagpipe.graph.ifl import mine
-from tagpipe.graph.loss import ContrastiveLoss, info_nce
-from tagpipe.graph.removal import Kept
-from tagpipe.graph.rows import unit_rows
-from tagpipe.graph.sums import log_sums
+from tagpipe.config.settings import IFL, NaP
+from tagpipe.graph.losses import nap, tiles
+from tagpipe.graph.losses.contrastive import ContrastiveLoss, info_nce
+from tagpipe.graph.losses.ifl import mine
+from tagpipe.graph.losses.removal import Kept
+from tagpipe.graph.losses.sums import log_sums
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.runtime.errors import TagpipeError
 from tests.graph import dense
 
 BY_BUDGET = IFL(warmup_epochs=0, budget=3, weight=0.7)

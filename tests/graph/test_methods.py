@@ -5,16 +5,16 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from tagpipe.core.devices import choose_device
-from tagpipe.core.errors import TagpipeError
-from tagpipe.core.presets import resolve_settings
-from tagpipe.core.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
-from tagpipe.core.settings import NAMES as BASES
-from tagpipe.features.tfidf import Tfidf
-from tagpipe.graph import checkpoints
+from tagpipe.config.presets import resolve_settings
+from tagpipe.config.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
+from tagpipe.config.settings import NAMES as BASES
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.features.scaling import Scaler
+from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.loop import METHODS, embed, pretrain, restored
-from tagpipe.graph.scaling import Scaler
+from tagpipe.graph.trainer import METHODS, embed, pretrain, restored
+from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import topic_graph
 
 GRAPH = topic_graph(90)

@@ -5,12 +5,12 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.nn import GCNConv
 
-from tagpipe.core.presets import resolve_settings
-from tagpipe.core.settings import MethodName
-from tagpipe.graph.adjacency import Adjacency
-from tagpipe.graph.backbones import GCN
+from tagpipe.config.presets import resolve_settings
+from tagpipe.config.settings import MethodName
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.views import ViewSampler, drop_rates, node_centrality
+from tagpipe.graph.nn.backbones import GCN
+from tagpipe.graph.nn.views import ViewSampler, drop_rates, node_centrality
+from tagpipe.graph.ops.adjacency import Adjacency
 
 KARATE = nx.Graph(list(nx.karate_club_graph().edges))
 CENTRALITIES = ["degree", "pagerank", "eigenvector"]

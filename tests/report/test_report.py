@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import tagpipe
-from tagpipe.core.results import Result
+from tagpipe.benchmark.results import Result
 from tagpipe.report.files import formatted
 from tests.helpers import topic_graph
 

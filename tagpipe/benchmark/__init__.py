@@ -1,0 +1,1 @@
+"""Hides some labels, fits a pipeline and scores its answers: train, compare, tune and diagnose."""

@@ -1,0 +1,140 @@
+"""What each diagnostic measures. They read any label, and are for the report alone: nothing is chosen on them."""
+
+from collections.abc import Iterator
+from math import exp
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.manifold import TSNE
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from tagpipe.benchmark.fitting import Fit
+from tagpipe.benchmark.results import Run
+from tagpipe.benchmark.subject import Prepared, Subject
+from tagpipe.config.settings import MethodName, Settings
+from tagpipe.data.domains import values_of
+from tagpipe.data.shift import OWN_COLUMN
+from tagpipe.graph.contrastive import Contrastive
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.method import Trained
+from tagpipe.graph.nn.views import ViewSampler
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.trainer import Snapshot, restored
+from tagpipe.runtime.arrays import UNLABELLED, Embeddings, dense
+
+Measurement = dict[str, Any]
+CLOSEST = 20  # other nodes beside the twin
+BIAS_NODES, MAP_NODES, TABLE_NODES, SIMILARITY_PAIRS = 300, 1000, 2000, 20_000
+REMOVALS: list[Measurement] = [{"removed_share": share} for share in (0.0, 0.25, 0.5, 0.75, 1.0)]
+THRESHOLDS = (0.8, 0.85, 0.9, 0.95, 0.99)
+
+
+def _sample(size: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(size)[:most])
+
+
+def mined_pairs(
+    snapshot: Snapshot, settings: Settings, anchors: np.ndarray, y: np.ndarray, gat: Embeddings
+) -> Measurement:
+    """Of the round that a snapshot falls in. `chance` is the same-class ratio of random pairs."""
+    ifl, pairs = settings.ifl, anchors[snapshot.mining.mined]
+    first, second = y[pairs[:, (y[pairs] != UNLABELLED).all(axis=0)]]
+    left, right = pairs[:, _sample(pairs.shape[1], SIMILARITY_PAIRS)]
+    shares = np.bincount(y[anchors][y[anchors] != UNLABELLED])
+    return {
+        "mined_at": snapshot.epoch - 1 - (snapshot.epoch - 1 - ifl.warmup_epochs) % ifl.interval,
+        "epoch": snapshot.epoch,
+        "pairs": snapshot.mining.pairs["ifl"],
+        "same_class_ratio": float((first == second).mean()) if len(first) else None,
+        "chance": float(np.square(shares / shares.sum()).sum()),
+        "supervised_similarity": _mean_cosine(gat[left], gat[right]) if len(left) else None,
+    }
+
+
+def _mean_cosine(left: np.ndarray, right: np.ndarray) -> float:
+    return float((normalize(left) * normalize(right)).sum(axis=1).mean())
+
+
+@torch.no_grad()
+def _two_views(name: MethodName, fitted: Fit, own: Settings, inputs: Inputs, rates: Settings) -> list[Tensor]:
+    """What a loss would compare: the anchors' unit rows in two views, through the projector if there is one."""
+    inputs, generator = inputs.visible or inputs, torch.Generator().manual_seed(fitted.run.seed)
+    method = restored(name, own, inputs.x.shape[1], fitted.snapshot.weights).to(inputs.device)
+    assert isinstance(method, Trained)
+    project = method.projector if isinstance(method, Contrastive) else torch.nn.Identity()
+    centrality = rates.centrality if name.base == "gca" else None
+    views = ViewSampler(inputs.adjacency, inputs.x, rates.edge_drop, rates.column_drop, centrality, generator).draw()
+    return [unit_rows(project(inputs.of_anchors(method.backbone(inputs.x, view)))).cpu() for view in views]
+
+
+def sampling_bias(prepared: Prepared, gat: Fit, own: Settings, rates: Settings) -> Iterator[Measurement]:
+    """Under the supervised GAT: a node's cosine to its twin, and to the closest other nodes of the other view."""
+    inputs = prepared.inputs(own)
+    u, v = _two_views(MethodName("gat"), gat, own, inputs, rates)
+    for node in _sample(len(u), BIAS_NODES):
+        cosines = v @ u[node]
+        twin, cosines[node] = float(cosines[node]), -torch.inf
+        closest = cosines.topk(min(CLOSEST, len(u) - 1)).values.tolist()
+        row = {"id": prepared.subject.graph.ids[inputs.anchor_nodes[node]], "twin": twin}
+        yield row | {f"other_{rank}": cosine for rank, cosine in enumerate(closest, 1)}
+
+
+def pair_table(prepared: Prepared, name: MethodName, settings: Settings, fitted: Fit) -> Iterator[Measurement]:
+    """The cross-domain pairs among a sample of nodes, and those that NaP would choose at the kept checkpoint."""
+    inputs, domains = prepared.inputs(settings), prepared.subject.domains
+    assert domains is not None
+    at = _sample(len(domains), TABLE_NODES)
+    u, v = (rows[at].numpy() for rows in _two_views(name, fitted, settings, inputs, settings))
+    crossing, nodes = domains[at, None] != domains[at], inputs.anchor_nodes[at]
+    ranked = np.argsort(-(u @ v.T)[crossing], kind="stable")
+    count = round(settings.nap_ratio * len(ranked))
+    x = dense(prepared.scaler([matrix[nodes] for matrix in prepared.features.matrices]))
+    cosines = {"input_cosine": normalize(x), "embedding_cosine": normalize(fitted.embeddings[nodes])}
+    cosines = {key: (rows @ rows.T)[crossing] for key, rows in cosines.items()}
+    for kind, part in {"all": ranked, "chosen": ranked[:count], "unchosen": ranked[count:]}.items():
+        yield {"kind": kind} | {key: float(each[part].mean()) if len(part) else None for key, each in cosines.items()}
+
+
+def by_epoch(run: Run) -> Iterator[Measurement]:
+    keys = {"epoch", "discrepancy", "val_accuracy", "in_domain_val_accuracy"}
+    return (point.model_dump(include=keys) for point in run.checkpoints)
+
+
+def embedding_map(subject: Subject, domains: str | None, fitted: Fit) -> Iterator[Measurement]:
+    graph, nodes = subject.graph, _sample(len(subject.graph), MAP_NODES)
+    rows = normalize(fitted.embeddings[nodes])
+    places = np.pad(rows, ((0, 0), (0, 1)))[:, :2]
+    if len(np.unique(rows, axis=0)) > 10 and rows.shape[1] > 2:
+        places = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(rows)
+    names = _domain_names(subject, domains)
+    for node, (x, y) in zip(nodes, places.tolist(), strict=True):
+        label = "" if graph.y[node] == UNLABELLED else graph.classes[graph.y[node]]
+        yield {"id": graph.ids[node], "x": x, "y": y, "label": label, "domain": names[node]}
+
+
+def _domain_names(subject: Subject, domains: str | None) -> np.ndarray:
+    names, shift = np.full(len(subject.graph), "", object), subject.shift
+    if subject.domains is None:
+        return names
+    values, anchors = values_of(subject.graph, domains or OWN_COLUMN), shift.source if shift else np.arange(len(names))
+    groups = [anchors[subject.domains == code] for code in range(subject.domains.max() + 1)]
+    for nodes in groups:
+        names[nodes] = values.span(nodes)
+    if shift:
+        names[shift.val], names[np.concatenate(list(shift.tests.values()))] = "(validation)", "(test)"
+    return names
+
+
+def schedules(settings: Settings) -> list[Measurement]:
+    """A grid of M and K, in proportion to the epochs."""
+    warmups = sorted({settings.epochs * quarters // 4 for quarters in (1, 2, 3)})
+    intervals = sorted({max(1, settings.epochs // parts) for parts in (20, 10, 4)})
+    return [{"ifl_warmup": warmup, "ifl_interval": interval} for warmup in warmups for interval in intervals]
+
+
+def thresholds(settings: Settings) -> list[Measurement]:
+    """The paper's values of t. Where τ puts them out of reach, the same shares of what orthogonal rows allow."""
+    reach = 1.0 if settings.temperature <= 0.5 else 1 - exp(-1 / settings.temperature)
+    return [{"ifl_threshold": round(reach * share, 3)} for share in THRESHOLDS]

@@ -1,0 +1,107 @@
+"""`inspect` and `encode-features`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, given, read_graph
+from tagpipe.cli.output import show, show_facts, show_json
+from tagpipe.runtime import processes
+
+MOST_CLASSES = 12
+
+
+def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = None) -> None:
+    """Tell what a graph really holds."""
+    from tagpipe.data.summary import summarise
+
+    graph = read_graph(data, reading)
+    facts = summarise(graph)
+    if json:
+        return show_json(facts)
+    sizes = sorted(facts["class_sizes"].items(), key=lambda pair: -pair[1])
+    facts |= {
+        "homophily": None
+        if facts["homophily"] is None
+        else f"{facts['homophily']:.2f} of edges join nodes of one class",
+        "columns": ", ".join(facts["columns"]),
+        "class_sizes": ", ".join(f"{name} {size}" for name, size in sizes[:MOST_CLASSES])
+        + ", …" * (len(sizes) > MOST_CLASSES),
+        "dropped_edges": ", ".join(
+            f"{n:,} {cause.replace('_', ' ')}" for cause, n in facts["dropped_edges"].items() if n
+        ),
+        "warnings": None,
+        "first_text": graph.texts and graph.texts[0][:200],
+    }
+    return show_facts((key.replace("_", " "), value) for key, value in facts.items())
+
+
+def encode_features(
+    data: str,
+    /,
+    *,
+    model: Model = None,
+    out: Path | None = None,
+    dry_run: bool = False,
+    check: bool = False,
+    split: str = "10/10/80",
+    device: Device = None,
+    json: Json = False,
+    options: ModelFlags | None = None,
+    reading: ReadingFlags | None = None,
+) -> int:
+    """Encode a graph's texts into the cache.
+
+    `--layer` and `--pooling` also take lists here, such as 4,8,12: all are cached from one pass.
+
+    Args:
+        out: Also write the pooled vectors to this .npy file, in the node table's order.
+        dry_run: Show what would be done and what it would cost, without loading weights.
+        check: Hold the fast path against the plain one on a few of the texts, with the real weights.
+        split: For `--layer auto`, which chooses on the validation labels of seed 0.
+    """
+    graph = read_graph(data, reading)
+    from tagpipe.pipeline import export
+    from tagpipe.runtime.devices import choose_device
+
+    wanted, variants = export.model_and_variants(model, graph, given(options))
+    if not (dry_run or check):
+        with processes.joined(device or "auto"):
+            facts = export.encode_features(graph, wanted, variants[0], choose_device(device or "auto"), split, out)
+        summary = f"{facts['nodes']:,} nodes × {facts['dim']:,} columns in {facts['seconds']:.1f} s: "
+        summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut." + (
+            f" Wrote {out}." if out else ""
+        )
+        show_json(facts) if json else show(summary)
+        return 0
+
+    from tagpipe.pipeline.preview import preview
+
+    facts = preview(graph, wanted, variants, choose_device(device or "auto"), dry_run=dry_run, check=check)
+    if json:
+        show_json(facts)
+    else:
+        for plan in facts["plans"]:
+            show_facts(_plan_lines(plan))
+        for each in facts["checks"]:
+            outcome = "passed" if each["passed"] else "FAILED"
+            show(f"{outcome}  {each['name']} (error {each['error']:.1e}, allowed {each['tolerance']:g})")
+    return 0 if all(each["passed"] for each in facts["checks"]) else 1
+
+
+def _plan_lines(plan: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    yield from ((key, plan[key]) for key in ("model", "access", "revision"))
+    for key, value in plan["recipe"].items():
+        shown = repr(value) if key == "template" else value
+        yield key.replace("_", " "), f"{shown} ({plan['why'][key]})" if key in plan["why"] else shown
+    yield "the model sees", plan["example"]
+    if "truncated_share" in plan:
+        yield "cut", f"{plan['truncated_share']:.0%} of the texts"
+    yield "cache", f"{plan['cached']:,} nodes are cached; {plan['to_encode']:,} distinct texts are to encode"
+    yield "", plan["miss"]
+    if plan["to_generate"]:
+        yield "to generate", f"{plan['to_generate']:,} texts, which the estimate leaves out"
+    if "estimated_seconds" in plan:
+        seconds = plan["estimated_seconds"]
+        yield "time", f"about {seconds:.0f} s" if seconds < 120 else f"about {seconds / 60:,.0f} min"
+        yield "memory", f"about {plan['estimated_bytes'] / 1e9:.1f} GB, for {plan['parameters'] / 1e6:,.0f}M parameters"

@@ -1,0 +1,1 @@
+"""Options, settings and the registry of components."""

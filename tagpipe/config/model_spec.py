@@ -1,0 +1,90 @@
+"""What a user asks of the feature stage: `minilm`, `smollm2:layer=8:prompt=topic`, `minilm+tfidf`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from tagpipe.config.records import Record
+from tagpipe.runtime.errors import TagpipeError
+
+Pooling = Literal["mean", "last", "cls"]
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+TFIDF, GIVEN = "tfidf", "given"
+DEFAULT_MODEL = "minilm+tfidf"
+ALIASES = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "e5-small": "intfloat/e5-small-v2",
+    "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "llama-3.2-1b": "meta-llama/Llama-3.2-1B",
+    "llama-3.2-3b": "meta-llama/Llama-3.2-3B",
+    "qwen2.5-0.5b": "Qwen/Qwen2.5-0.5B",
+    "qwen2.5-1.5b": "Qwen/Qwen2.5-1.5B",
+    "qwen3-embedding": "Qwen/Qwen3-Embedding-0.6B",
+    "qwen3-embedding-4b": "Qwen/Qwen3-Embedding-4B",
+    "qwen3-embedding-8b": "Qwen/Qwen3-Embedding-8B",
+}
+
+
+class ModelOptions(Record):
+    """How to run a language model. What is left unset follows the model and the device."""
+
+    prompt: str | None = None
+    pooling: Pooling | None = None
+    layer: int | Literal["auto"] | None = None
+    max_length: PositiveInt | None = None
+    revision: str | None = None
+    dtype: Dtype | None = None
+    device_map: str | None = None
+    trust_remote_code: bool = False
+    endpoint: str | None = None
+    generator: str | None = None
+
+
+class ModelSpec(ModelOptions):
+    name: str = Field(min_length=1)
+
+    @property
+    def is_language_model(self) -> bool:
+        return self.name not in (TFIDF, GIVEN)
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True, exclude={"name"})
+
+
+def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[ModelSpec]:
+    """The parts of `A+B`. Each language model takes the `shared` options, under its own `:key=value` ones."""
+    specs = []
+    whole = split_options(text)[0]
+    for part in [text] if whole and Path(whole).is_dir() else text.split("+"):
+        name, own = split_options(part)
+        if not name:
+            raise TagpipeError(f"The model {text!r} has an empty name. Write it as NAME, NAME:layer=8 or A+B.")
+        if name.lower() in (TFIDF, GIVEN):
+            if own:
+                raise TagpipeError(f"{name} takes no options, but {part!r} gives it some. Remove them.")
+            specs.append(ModelSpec(name=name.lower()))
+        else:
+            specs.append(ModelSpec.parse({**(shared or {}), **own, "name": name}, "model option"))
+    return specs
+
+
+def split_options(part: str) -> tuple[str, dict[str, str]]:
+    """`NAME:key=value:key=value` as the name and its options."""
+    # A bare colon stays in the name: Ollama has `nomic-embed-text:latest`, and Windows has `C:\models`.
+    name, *rest = re.split(r":([a-z_-]+)=", part.strip())
+    return name, {key.replace("-", "_"): value for key, value in zip(rest[::2], rest[1::2], strict=True)}
+
+
+def model_label(specs: list[ModelSpec]) -> str:
+    """The name that results show: the model as typed, with the options that change its vectors."""
+    shown = ("prompt", "pooling", "layer", "max_length", "revision", "dtype", "generator")
+    return "+".join(
+        spec.name + "".join(f":{key}={value}" for key, value in spec.options().items() if key in shown)
+        for spec in specs
+    )

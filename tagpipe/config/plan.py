@@ -1,0 +1,100 @@
+"""An experiment as the user asked for it. Its keys are the command line's flags, and a TOML file can hold them all."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import PositiveInt, field_validator, model_validator
+
+from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.reading import Names, Reading
+from tagpipe.config.records import Record
+from tagpipe.config.settings import MethodName
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.seeds import parse_seeds
+
+DEFAULT_METHOD = "gca+ifl"
+DEFAULT_SPLIT = "10/10/80"
+COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5}
+Preset = Literal["default", "paper"]
+
+
+class Splitting(Record):
+    split: str = DEFAULT_SPLIT
+    domains: str | None = None
+    source_domains: Names = ()
+    val_domains: Names = ()
+    test_domains: Names = ()
+
+    @property
+    def is_shifted(self) -> bool:
+        return self.split.partition(":")[0] == "domains"
+
+
+class Roles(Record):
+    """The domains of a split by domain."""
+
+    source: list[str]
+    val: list[str]
+    test: list[str]
+    hidden: bool = False  # whether training saw nothing of the others
+
+
+class Plan(Reading, ModelOptions, Splitting):
+    data: Names = ()
+    models: Names = ()  # none means the default for each graph
+    methods: Names = (DEFAULT_METHOD,)
+    controls: bool = False
+    preset: Preset = "default"
+    settings: dict[str, Any] = {}
+    method_settings: dict[str, dict[str, Any]] = {}  # for one method each; `settings` wins over these
+    seeds: tuple[int, ...] = (0, 1, 2)
+    hide_other_domains: bool = False
+    device: str = "auto"
+    deterministic: bool = False
+    trials: PositiveInt | None = None  # for `tune`
+    only: Names | None = None  # for `diagnose`
+
+    @model_validator(mode="after")
+    def _shift_needs_its_split(self) -> Self:
+        named = self.source_domains or self.val_domains or self.test_domains
+        if (named or self.hide_other_domains) and not self.is_shifted:
+            raise TagpipeError("Naming or hiding domains needs --split domains. Add it")
+        return self
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _listed_seeds(cls, seeds: Any) -> Any:
+        return parse_seeds(seeds) if isinstance(seeds, int | str | list | tuple | range) else seeds
+
+    @field_validator("methods")
+    @classmethod
+    def _spelled_one_way(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
+        if not methods:
+            raise TagpipeError("name at least one method")
+        return tuple(dict.fromkeys(str(MethodName.parse(method)) for method in methods))
+
+    @field_validator("method_settings")
+    @classmethod
+    def _keyed_one_way(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        return {str(MethodName.parse(method)): table for method, table in tables.items()}
+
+    @classmethod
+    def layered(cls, *layers: Mapping[str, Any]) -> Self:
+        """Later layers win. None means not given, and `model` and `method` stand for their plurals."""
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            for key, value in layer.items():
+                key = {"model": "models", "method": "methods"}.get(key, key.replace("-", "_"))
+                if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+                    merged[key] = {**merged[key], **value}
+                elif value is not None:
+                    merged[key] = value
+        return cls.parse(merged, "option")
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**self.model_dump(include=set(Reading.model_fields)))
+
+    @property
+    def model_options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ModelOptions.model_fields), exclude_defaults=True)

@@ -1,1 +1,0 @@
-"""Settings, shared types, errors and atomic files. Nothing here knows of a stage."""

@@ -1,0 +1,1 @@
+"""The catalogue of named graphs, and the layouts of well-known data sets."""

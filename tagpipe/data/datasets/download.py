@@ -1,0 +1,96 @@
+"""Catalogue files: found under TAGPIPE_DATA, or downloaded once into the cache and held to any checksum."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tagpipe.runtime import progress
+from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.runtime.files import cache_folder
+
+TIMEOUT = 20
+
+
+class Remote(NamedTuple):
+    url: str
+    sha256: str | None = None  # without one, the reader checks the content
+    alias: str = ""  # another path that the file may have under TAGPIPE_DATA
+
+    @property
+    def name(self) -> str:
+        return self.url.rsplit("/", 1)[-1]
+
+
+def local_folder(relative: str) -> Path | None:
+    root = os.environ.get("TAGPIPE_DATA")
+    return Path(root).expanduser() / relative if root else None
+
+
+def download_folder(relative: str) -> Path:
+    return cache_folder() / "data" / relative
+
+
+def fetch(folder: str, files: Sequence[Remote]) -> list[Path]:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    local, paths = local_folder(folder), []
+    for file in files:
+        if copies := [local / name for name in (file.name, file.alias) if local and (local / name).is_file()]:
+            if file.sha256 and pooch.file_hash(copies[0]) != file.sha256:
+                raise TagpipeError(f"{copies[0]} has the wrong checksum. Replace it with {file.url}.")
+            paths.append(copies[0])
+            continue
+        try:
+            with ExitStack() as stack:
+                downloader = pooch.HTTPDownloader(
+                    progressbar=_Bar(file.name, stack), timeout=TIMEOUT, chunk_size=1 << 16
+                )
+                found = pooch.retrieve(file.url, file.sha256, file.name, download_folder(folder), downloader=downloader)
+            paths.append(Path(found))
+        except (OSError, ValueError) as error:  # the ValueError is a wrong checksum
+            cause = "its checksum is wrong" if "SHA256" in str(error) else first_line(error)[:120]
+            wanted = "".join(f"\n  {each.url}" for each in files)
+            raise TagpipeError(
+                f"Cannot download {file.name} ({cause}). Fetch these files elsewhere and put them in "
+                f"{download_folder(folder)}, or in $TAGPIPE_DATA/{folder}:{wanted}"
+            ) from error
+    return paths
+
+
+@contextmanager
+def blamed(path: Path, remote: Remote) -> Iterator[Path]:
+    """Around the reading of a file that has no checksum: whatever goes wrong names the file and its address."""
+    try:
+        yield path
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged file can raise anything
+        cause = f"missing: {error}" if isinstance(error, KeyError) else first_line(error)[:120]
+        raise TagpipeError(
+            f"{path} is not the published file ({cause}). Delete it, or replace it with {remote.url}."
+        ) from error
+
+
+class _Bar:
+    """The part of tqdm's interface that pooch drives."""
+
+    def __init__(self, name: str, stack: ExitStack) -> None:
+        self._name, self._stack, self.total = name, stack, 0
+        self._advance: progress.Advance | None = None
+        self._finished = False
+
+    def update(self, size: int) -> None:
+        if self._advance is None:
+            self._advance = self._stack.enter_context(progress.task(f"Downloading {self._name}", self.total))
+        if not self._finished:
+            self._advance(size)
+
+    def reset(self) -> None:
+        self._finished = True  # pooch resets only to fill the bar again at the end
+
+    def close(self) -> None:
+        self._stack.close()

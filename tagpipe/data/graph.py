@@ -1,0 +1,113 @@
+"""A text-attributed graph, and a split of its labelled nodes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
+
+from tagpipe.runtime.arrays import Matrix, dense
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TextGraph:
+    """An undirected graph whose nodes may carry a text, a label, features and further columns."""
+
+    name: str
+    ids: Sequence[str]
+    edges: np.ndarray  # [2, E]: each edge once, the lower node first, sorted
+    y: np.ndarray  # [N]: an index into `classes`, or UNLABELLED
+    classes: Sequence[str] = ()
+    texts: Sequence[str] | None = None
+    x: Matrix | None = None  # the data set's own features, which the model name `given` selects
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # never the label
+    dropped: Mapping[str, int] = field(default_factory=dict)  # edge rows left out, by cause
+    warnings: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return f"TextGraph({self.name!r}, nodes={len(self)}, edges={self.edges.shape[1]}, classes={len(self.classes)})"
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def edge_index(self) -> np.ndarray:
+        """[2, 2E]: both directions of each edge, as PyG expects."""
+        return np.concatenate([self.edges, self.edges[::-1]], axis=1)
+
+    @property
+    def degree(self) -> np.ndarray:
+        return np.bincount(self.edges.ravel(), minlength=len(self))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the file it came from. Results record it."""
+        hasher = xxhash.xxh3_128()
+        named = [[name, *values] for name, values in sorted(self.columns.items())]
+        for strings in (self.ids, self.classes, self.texts or (), *named):
+            for string in strings:
+                hasher.update(string.encode(errors="replace") + b"\0")
+            hasher.update(b"\1")
+        arrays = [self.edges.astype("<i8"), self.y.astype("<i8")]
+        if isinstance(self.x, np.ndarray):
+            arrays.append(self.x)
+        elif self.x is not None:
+            arrays += [self.x.data, self.x.indices.astype("<i8"), self.x.indptr.astype("<i8")]
+        for array in arrays:
+            hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return hasher.hexdigest()
+
+    def only(self, nodes: np.ndarray) -> "TextGraph":
+        """These nodes, which are sorted, and the edges among them."""
+
+        def picked(values: Sequence[str]) -> list[str]:
+            return [values[node] for node in nodes]
+
+        return replace(
+            self,
+            ids=picked(self.ids),
+            edges=np.searchsorted(nodes, self.edges[:, np.isin(self.edges, nodes).all(axis=0)]),
+            y=self.y[nodes],
+            texts=self.texts and picked(self.texts),
+            x=None if self.x is None else self.x[nodes],
+            columns={name: picked(values) for name, values in self.columns.items()},
+        )
+
+    def to_data(self, x: Matrix | None = None) -> "Data":
+        """The graph as a PyG `Data`, with `x` as its features."""
+        import torch
+        from torch_geometric.data import Data
+
+        fields: dict[str, Any] = {"node_ids": list(self.ids), "num_nodes": len(self)}
+        if x is not None:
+            fields["x"] = torch.from_numpy(dense(x))
+        if self.texts is not None:
+            fields["raw_texts"] = list(self.texts)
+        if self.classes:
+            fields |= {"y": torch.from_numpy(self.y), "label_names": list(self.classes)}
+        return Data(edge_index=torch.from_numpy(self.edge_index), **fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Disjoint indices of labelled nodes."""
+
+    name: str
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    selects: bool = True  # whether a run may choose anything on `val`
+    # Under shift: source nodes that are held out, and `test` domain by domain.
+    in_domain_val: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    in_domain_test: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    test_domains: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        parts = (np.sort(part).astype("<i8").tobytes() for part in (self.train, self.val, self.test))
+        return xxhash.xxh3_64_hexdigest(b"|".join(parts))

@@ -1,0 +1,1 @@
+"""Tables, graph files, PyG objects and feature files."""

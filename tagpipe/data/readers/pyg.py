@@ -1,0 +1,153 @@
+"""A graph from the fields of a PyG `Data`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from tagpipe.config.reading import Reading
+from tagpipe.data.build import build_graph, index_ids
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers.feature_files import compact
+from tagpipe.data.readers.pickles import fields_of, load_pt
+from tagpipe.data.readers.rows import as_name, as_text
+from tagpipe.runtime.arrays import Matrix
+from tagpipe.runtime.errors import TagpipeError, log, unknown
+
+TEXT_FIELDS = ("raw_texts", "raw_text", "texts", "text")
+CLASS_FIELDS = ("label_names", "label_name")
+
+
+def read_pt(path: Path, reading: Reading) -> TextGraph:
+    fields = fields_of(load_pt(path, reading.trust_pickle), str(path))
+    beside = path.with_name("raw_texts.pt")  # Graph-COM's layout
+    if beside.is_file() and not fields.keys() & TEXT_FIELDS:
+        fields["raw_texts"] = load_pt(beside, reading.trust_pickle)
+    return from_fields(_name(path), fields, reading)
+
+
+def _name(path: Path) -> str:
+    folder = path.parent.resolve()
+    if folder.name == "processed" and folder.parent.parent.name.startswith("GOOD"):
+        return f"{folder.parent.parent.name}-{folder.parent.name}-{path.stem}"  # GOODCora-word-covariate
+    return folder.name if path.stem == "processed_data" else path.stem
+
+
+def from_fields(name: str, fields: Mapping[str, Any], reading: Reading) -> TextGraph:
+    def pick(named: str | None, usual: tuple[str, ...]) -> str | None:
+        if named and named not in fields:
+            raise TagpipeError(f"{name}: {unknown('field', named, fields)}")
+        return named or next((key for key in usual if key in fields), None)
+
+    text_keys = [key for named in reading.text_column or [None] if (key := pick(named, TEXT_FIELDS))]
+    label_key, id_key = pick(reading.label_column, ("y",)), pick(reading.id_column, ("node_ids",))
+    if label_key in text_keys:
+        raise TagpipeError("The labels cannot be a text column: labels never enter a prompt. Leave them out.")
+    x = _features(name, fields["x"]) if "x" in fields else None
+    per_node = {key: _flat(fields[key]) for key in (*text_keys, label_key, id_key) if key}
+    sizes = {key: len(values) for key, values in per_node.items()} | ({} if x is None else {"x": x.shape[0]})
+    if len(set(sizes.values())) != 1 or (x is None and not text_keys and not reading.features):
+        found = ", ".join(f"{key} has {count}" for key, count in sizes.items()) or "it has none"
+        raise TagpipeError(f"{name} needs raw_texts or x, and one entry a node in each field, but {found}.")
+    size = next(iter(sizes.values()))
+
+    ids = [as_name(node) for node in per_node[id_key]] if id_key else [str(node) for node in range(size)]
+    index_ids(ids, lambda index: f"{name}, node {index}")
+    edge_index = _array(fields["edge_index"])
+    if edge_index.ndim != 2 or len(edge_index) != 2 or (edge_index.size and edge_index.dtype.kind not in "iu"):
+        raise TagpipeError(f"{name}: edge_index should be integers of shape [2, edges], not {list(edge_index.shape)}.")
+    used = {*per_node, *CLASS_FIELDS, "x", "y", "edge_index"}
+    columns = {
+        key: [as_name(value) for value in _flat(values)]
+        for key, values in fields.items()
+        if (key not in used or (key in text_keys and key not in TEXT_FIELDS)) and not key.endswith(("_mask", "_masks"))
+        if _is_column(values, size)
+    }
+    if split_key := pick(reading.split_column, ()):
+        columns["split"] = columns[split_key]
+    texts = [
+        "\n".join(as_text(part).strip() for part in row) for row in zip(*map(per_node.get, text_keys), strict=True)
+    ]
+    return build_graph(
+        name,
+        ids,
+        edge_index,
+        labels=_labels(name, per_node[label_key], fields if label_key == "y" else {}) if label_key else None,
+        texts=texts if text_keys else None,
+        x=x,
+        columns=_split_column(name, fields, size) | _domain_column(name, fields, columns) | columns,
+    )
+
+
+def _array(values: Any) -> np.ndarray:
+    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
+
+
+def _flat(values: Any) -> list[Any]:
+    """One entry a node. OGB stores a column as [N, 1], and collating wraps a list in a list."""
+    if isinstance(values, list | tuple):
+        return list(values[0] if len(values) == 1 and isinstance(values[0], list) else values)
+    array = _array(values)
+    return (array[:, 0] if array.shape[1:] == (1,) else np.atleast_1d(array)).tolist()
+
+
+def _is_column(values: Any, size: int) -> bool:
+    if isinstance(values, list):
+        return len(values) == size and isinstance(values[0], str | int | float)
+    return isinstance(values, torch.Tensor | np.ndarray) and tuple(values.shape) in ((size,), (size, 1))
+
+
+def _features(name: str, x: Any) -> Matrix:
+    if isinstance(x, torch.Tensor):
+        x = x.detach().cpu().to_dense().float()
+    return compact(x if sp.issparse(x) else _array(x), f"{name}'s x")
+
+
+def _labels(name: str, values: list[Any], fields: Mapping[str, Any]) -> list[str]:
+    if any(isinstance(value, list) for value in values):
+        raise TagpipeError(f"{name} has several labels for each node. Give one class for each, as a vector y.")
+    # By PyG's convention a negative class is no label.
+    labels = ["" if isinstance(value, int | float) and value < 0 else as_name(value) for value in values]
+    given = next((fields[key] for key in CLASS_FIELDS if key in fields), None)
+    if given is None or any(isinstance(value, str) for value in values):
+        return labels
+    numbered = given.items() if isinstance(given, Mapping) else enumerate(_flat(given))
+    names = {as_name(number): as_name(label) for number, label in numbered} | {"": ""}
+    if not names.keys() >= set(labels) or len(set(names.values())) < len(names):
+        log.warning("%s: the label names do not match the classes in y, so the classes keep their numbers.", name)
+        return labels
+    return [names[label] for label in labels]
+
+
+def _split_column(name: str, fields: Mapping[str, Any], size: int) -> dict[str, list[str]]:
+    parts = np.full(size, "", object)
+    for part in ("train", "val", "test", "id_val", "id_test"):
+        stored = fields.get(f"{part}_mask", fields.get(f"{part}_masks"))
+        if stored is None:
+            continue
+        several = isinstance(stored, list) and np.ndim(stored[0]) > 0
+        mask = _array(stored[0] if several else stored)
+        if part == "train" and (mask.ndim == 2 or (several and len(stored) > 1)):
+            log.info("%s has several splits. --split given uses the first.", name)
+        mask = mask[:, 0] if mask.ndim == 2 else mask
+        if mask.shape != (size,) or (parts[mask.astype(bool)] != "").any():
+            log.warning("%s: the masks overlap or are not one entry a node, so its own split is left out.", name)
+            return {}
+        parts[mask.astype(bool)] = part
+    return {"split": parts.tolist()} if parts.any() else {}
+
+
+def _domain_column(name: str, fields: Mapping[str, Any], columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """GOOD numbers the domains in `domain_id`. Its `domain` is one word: the field with their names, if any."""
+    if not {"domain_id", "id_val_mask", "id_test_mask"} <= fields.keys():
+        return {}
+    if "domain_id" not in columns:
+        raise TagpipeError(f"{name}: domain_id should have one entry a node. Only GOOD's node-level files are read.")
+    numbers, key = columns["domain_id"], fields.get("domain")
+    names = columns.get(key, numbers) if isinstance(key, str) else numbers
+    if not len(set(zip(numbers, names, strict=True))) == len(set(numbers)) == len(set(names)):
+        names = numbers
+    return {"domain": ["" if number == "-1" else domain for number, domain in zip(numbers, names, strict=True)]}

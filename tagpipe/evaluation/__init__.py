@@ -1,1 +1,0 @@
-"""The linear probe, its metrics, and paired statistics."""

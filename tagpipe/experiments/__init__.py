@@ -1,1 +1,0 @@
-"""Train, compare, tune and predict: the only place where the stages meet."""

@@ -1,0 +1,1 @@
+"""Texts to rows: a transformer, TF-IDF, a server or a Python object."""

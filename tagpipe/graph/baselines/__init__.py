@@ -1,1 +1,0 @@
-"""The methods that the two papers compare with."""

@@ -1,0 +1,46 @@
+"""The state of a long training run, kept in the cache so that a killed run goes on to the same result."""
+
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tagpipe.runtime.errors import log
+from tagpipe.runtime.files import cache_folder, digest, write_atomically
+from tagpipe.runtime.processes import process_group
+
+EVERY_SECONDS = 60.0
+
+
+class CheckpointFile:
+    def __init__(self, key: str) -> None:
+        """`key` is a hash of everything that decides the run, the libraries' versions included."""
+        self._path: Path = cache_folder() / "checkpoints" / f"{key}.checkpoint"
+        self._saved_at, self._writes, self._exists = time.monotonic(), process_group().is_main_process, False
+
+    def load(self) -> dict[str, Any] | None:
+        """The leader reads it for all, so that every process goes on from one step."""
+        content = process_group().gather(self._path.read_bytes() if self._writes and self._path.is_file() else None)[0]
+        if content is None:
+            return None
+        if content[:32] != digest(content[32:]).encode():
+            log.warning("The checkpoint %s is damaged, so training starts again.", self._path)
+            return None
+        self._exists = True
+        return torch.load(io.BytesIO(content[32:]), map_location="cpu", weights_only=True)
+
+    def is_due(self, finished: bool) -> bool:
+        """A run long enough to be saved is also saved at its end: the command may have other seeds to go."""
+        return self._writes and (time.monotonic() - self._saved_at >= EVERY_SECONDS or (finished and self._exists))
+
+    def save(self, state: dict[str, Any]) -> None:
+        content = io.BytesIO()
+        torch.save(state, content)
+        write_atomically(self._path, digest(content.getvalue()).encode() + content.getvalue())
+        self._saved_at, self._exists = time.monotonic(), True
+
+    def remove(self) -> None:
+        if self._writes and self._exists:
+            self._path.unlink(missing_ok=True)

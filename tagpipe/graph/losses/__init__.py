@@ -1,0 +1,1 @@
+"""InfoNCE in linear memory, and the mining behind its corrections."""

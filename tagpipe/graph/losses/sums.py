@@ -1,0 +1,198 @@
+"""The two sums that every loss here needs, for each anchor a, in linear memory.
+
+    D(a) = s(a, twin) + scale · Σ s(a, b) over both views b of the candidate nodes other than a's own
+    M(a) = s(a, twin) + scale · Σ s(a, b) over those of them that NaP pairs with a
+
+The candidates are the first `candidates` nodes, and scale is N / candidates. With all N, D is exact. Where several
+processes train together, each takes its share of the tiles.
+"""
+
+from collections.abc import Callable
+from math import inf, log, prod, sqrt
+from typing import Any, Protocol, Self
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.utils.checkpoint import checkpoint
+
+from tagpipe.graph.losses.tiles import Scratch, TileStore, blocks, tile_nodes
+from tagpipe.runtime.processes import process_group
+
+# From here up, exp(±1/τ), its sums and their reciprocals all fit float32 with no shift.
+LOWEST_UNSHIFTED = 0.025
+Place = tuple[int, int]
+
+
+class Pairing(Protocol):
+    """Which pairs of nodes M sums over. NaP's cut-off is one."""
+
+    def mapped(self, increasing: Callable[[Tensor], Tensor]) -> Self: ...
+
+    def masks(self, tile: Tensor, rows: slice, columns: slice, out: Tensor) -> Tensor: ...
+
+
+def candidate_count(negatives: int, nodes: int) -> int:
+    """Sampled negatives are both views of half as many nodes. 0 is all."""
+    return min(negatives // 2, nodes) or nodes
+
+
+def log_sums(
+    z: Tensor, temperature: float, candidates: int, pairing: Pairing | None, store: TileStore, nodes: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """log D and log M, each [2, rows], for unit rows `z` of [2, rows, h]. `nodes` is N, if `z` is a batch."""
+    scale = (nodes or z.shape[1]) / candidates
+    twin = torch.mul(*z).sum(1) / temperature  # unpacked, since the gradient of each z[i] would be a whole z
+    if temperature < LOWEST_UNSHIFTED:
+        return _shifted(z, twin, temperature, candidates, scale, pairing)
+    others, chosen = _TiledSums.apply(z, temperature, candidates, pairing, store)
+    own = twin.exp()
+    return (own + scale * others).log(), (own + scale * chosen).log() if pairing else twin.expand(2, -1)
+
+
+def _same_node(tile: Tensor, rows: slice, columns: slice) -> Tensor:
+    """The entries of a [view, row, view, column] tile that pair a node with itself or its twin."""
+    return tile.diagonal(rows.start - columns.start, 1, 3)
+
+
+class _Walk:
+    """The tiles of s(a, b). When all nodes are candidates the matrix is symmetric, and its upper triangle serves."""
+
+    def __init__(self, z: Tensor, temperature: float, candidates: int, pairing: Pairing | None) -> None:
+        side = tile_nodes(z.device)
+        self.symmetric = candidates == z.shape[1]
+        self.columns = blocks(candidates, side)
+        self.rows = self.columns if self.symmetric else blocks(z.shape[1], max(side, side**2 // candidates))
+        # exp2 is about twice as fast as exp, and scaling the rows saves a pass over each tile.
+        self.root = sqrt(1 / (temperature * log(2)))
+        self.left = [(z[:, rows] * self.root).flatten(0, 1) for rows in self.rows]
+        self.right = self.left if self.symmetric else [(z[:, part] * self.root).flatten(0, 1) for part in self.columns]
+        self.pairing = pairing and pairing.mapped(lambda cosine: (cosine.cpu().double() / temperature).exp().to(z))
+        self.group = process_group()
+        tiles = [(i, j) for i in range(len(self.rows)) for j in range(i if self.symmetric else 0, len(self.columns))]
+        self.tiles = tiles[self.group.rank :: self.group.size]
+
+    def shape(self, i: int, j: int) -> tuple[int, int]:
+        return len(self.left[i]), len(self.right[j])
+
+    def tile(self, i: int, j: int, scratch: Scratch, kept: Tensor | None = None) -> Tensor:
+        height, width = self.shape(i, j)
+        # The product is made in memory that the cache holds, and only the exponential writes to a kept tile.
+        products = torch.mm(self.left[i], self.right[j].T, out=scratch(height, width))
+        tile = torch.exp2(products, out=products if kept is None else kept).view(2, height // 2, 2, width // 2)
+        _same_node(tile, self.rows[i], self.columns[j]).zero_()
+        return tile
+
+    def masks(self, tile: Tensor, i: int, j: int, scratch: Scratch) -> Tensor:
+        assert self.pairing is not None
+        return self.pairing.masks(tile, self.rows[i], self.columns[j], scratch(2, tile.shape[1], tile.shape[3]))
+
+    def sums(self, kept: dict[Place, Tensor]) -> Tensor:
+        """Both sums, over this process's tiles. Those that have room in `kept` are left there."""
+        others, chosen = both_sums = self.left[0].new_zeros(2, 2, self.rows[-1].stop)
+        space, mask_space, work = (Scratch(others) for _ in range(3))
+        for i, j in self.tiles:
+            rows, columns, mirrored = self.rows[i], self.columns[j], self.symmetric and i != j
+            tile = self.tile(i, j, space, kept.get((i, j)))
+            others[:, rows] += tile.sum((2, 3))
+            if mirrored:
+                others[:, columns] += tile.sum((0, 1))
+            if self.pairing is None:
+                continue
+            masks = self.masks(tile, i, j, mask_space)
+            both = work(*masks.shape[1:])
+            for view in (0, 1):
+                chosen[view, rows] += torch.add(tile[view, :, 0], tile[view, :, 1], out=both).mul_(masks[view]).sum(1)
+                if mirrored:  # u_j is paired with i where v_i is paired with j, and the other way round
+                    torch.add(tile[0, :, view], tile[1, :, view], out=both)
+                    chosen[view, columns] += both.mul_(masks[1 - view]).sum(0)
+        return both_sums
+
+    def gradients(self, kept: dict[Place, Tensor], by_others: Tensor, by_chosen: Tensor) -> dict[Place, Tensor]:
+        """The gradient, by the first and last node of each block."""
+        parts: dict[Place, Tensor] = {}
+
+        def accumulate(nodes: slice, coefficients: Tensor, rows: Tensor) -> None:
+            if (nodes.start, nodes.stop) in parts:
+                parts[nodes.start, nodes.stop].addmm_(coefficients, rows)
+            else:
+                parts[nodes.start, nodes.stop] = coefficients @ rows
+
+        space, mask_space, work = (Scratch(by_others) for _ in range(3))
+        for i, j in self.tiles:
+            rows, columns, (height, width) = self.rows[i], self.columns[j], self.shape(i, j)
+            tile = kept[i, j].view(2, height // 2, 2, width // 2) if (i, j) in kept else self.tile(i, j, space)
+            # The weight of s(a, b) in the loss: through a's sums and, in a symmetric walk, through b's as well.
+            weights, out = by_others[:, rows, None, None], work(*tile.shape)
+            if self.symmetric:
+                weights = torch.add(weights, by_others[:, columns], out=out)
+            if self.pairing is not None:
+                masks = self.masks(tile, i, j, mask_space)
+                weights = torch.addcmul(
+                    weights.expand_as(out), masks[:, :, None], by_chosen[:, rows, None, None], out=out
+                )
+                for view in (0, 1) if self.symmetric else ():
+                    weights[:, :, view].addcmul_(masks[1 - view], by_chosen[view, columns])
+            coefficients = torch.mul(weights, tile, out=out).view(height, width)
+            accumulate(rows, coefficients, self.right[j])
+            if not self.symmetric or i != j:
+                accumulate(columns, coefficients.T, self.left[i])
+        return parts
+
+
+class _TiledSums(torch.autograd.Function):
+    """Σ s(a, b) over other nodes, and over NaP's pairs. Ordinary autograd would keep every tile."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, z: Tensor, temperature: float, candidates: int, pairing: Pairing | None, store: TileStore
+    ) -> tuple[Tensor, Tensor]:
+        walk = _Walk(z, temperature, candidates, pairing)
+        arena = store.take(sum(prod(walk.shape(*at)) for at in walk.tiles) if ctx.needs_input_grad[0] else 0, z)
+        kept = {at: room for at in walk.tiles if (room := arena.tile(*walk.shape(*at))) is not None}
+        others, chosen = walk.group.all_reduce(walk.sums(kept))
+        ctx.walk, ctx.kept, ctx.arena, ctx.store, ctx.temperature = walk, kept, arena, store, temperature
+        return others, chosen
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_others: Tensor, by_chosen: Tensor) -> tuple[Tensor, None, None, None, None]:
+        walk: _Walk = ctx.walk
+        scale = 1 / (walk.root * ctx.temperature)
+        gradient = by_others.new_zeros(*by_others.shape, walk.left[0].shape[1])
+        for (start, stop), part in walk.gradients(ctx.kept, by_others.contiguous(), by_chosen.contiguous()).items():
+            gradient[:, start:stop].add_(part.unflatten(0, (2, -1)), alpha=scale)
+        if ctx.arena is not None:  # a second backward pass over a retained graph recomputes its tiles
+            ctx.store.give_back(ctx.arena)
+            ctx.arena, ctx.kept = None, {}
+        return walk.group.all_reduce(gradient), None, None, None, None
+
+
+def _shifted(
+    z: Tensor, twin: Tensor, temperature: float, candidates: int, scale: float, pairing: Pairing | None
+) -> tuple[Tensor, Tensor]:
+    """The same at a low temperature, where each row needs its own shift. Strips are recomputed for the gradient."""
+    size, columns = z.shape[1], slice(0, candidates)
+
+    def strip(anchors: Tensor, others: Tensor, own: Tensor, rows: slice) -> Tensor:
+        cosines = torch.einsum("aih,bjh->aibj", anchors, others)
+        logits = cosines / temperature + log(scale)
+        _same_node(logits, rows, columns).fill_(-inf)
+        own = own.expand(2, -1)
+
+        def with_twin(terms: Tensor) -> Tensor:
+            return torch.cat([own[..., None], terms.flatten(2)], dim=2).logsumexp(2)
+
+        if pairing is None:
+            return torch.stack([with_twin(logits), own])
+        masks = pairing.masks(cosines.detach(), rows, columns, z.new_empty(2, anchors.shape[1], candidates))
+        return torch.stack([with_twin(logits), with_twin(logits.masked_fill(masks[:, :, None] == 0, -inf))])
+
+    # Strips this large come straight from the system and go back to it; smaller ones fragment the heap.
+    height = max(1, 16 * tile_nodes(z.device) ** 2 // candidates)
+    parts = [
+        checkpoint(strip, z[:, rows], z[:, columns], twin[rows], rows, use_reentrant=False)
+        for rows in blocks(size, height)
+    ]
+    log_denominator, log_numerator = torch.cat(parts, dim=2)
+    return log_denominator, log_numerator

@@ -1,0 +1,31 @@
+"""Deep Graph Infomax (Veličković et al. 2019): tell nodes from row-shuffled nodes, given the graph's mean."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from tagpipe.config.settings import MethodName, Settings
+from tagpipe.graph.method import Trained
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops.sparse import Sparse
+
+
+class DGI(Trained):
+    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
+        super().__init__(name, settings, columns)
+        self.bilinear = nn.Parameter(nn.init.xavier_uniform_(torch.empty(self.backbone.width, self.backbone.width)))
+
+    def loss(self, step: int) -> Tensor:
+        real, corrupt = (self.encode(view) for view in self.real_and_corrupt(self.inputs.adjacency.whole))
+        return infomax(real, corrupt, self.bilinear, real)
+
+    def real_and_corrupt(self, adjacency: Sparse) -> list[View]:
+        anchors, shuffle = torch.from_numpy(self.inputs.anchor_nodes), torch.arange(adjacency.shape[0])
+        shuffle[anchors] = anchors[torch.randperm(len(anchors), generator=self.generator)]
+        return [View(adjacency), View(adjacency, shuffle=shuffle.to(self.inputs.device))]
+
+
+def infomax(real: Tensor, corrupt: Tensor, bilinear: Tensor, summarised: Tensor) -> Tensor:
+    """The binary cross-entropy of the scores hᵀ W s, where s is the sigmoid of the mean of `summarised`."""
+    direction = bilinear @ summarised.mean(0).sigmoid()
+    return (softplus(-(real @ direction)).mean() + softplus(corrupt @ direction).mean()) / 2

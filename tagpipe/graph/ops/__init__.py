@@ -1,0 +1,1 @@
+"""Sparse products, similarity search, neighbour sampling and diffusion."""

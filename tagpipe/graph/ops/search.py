@@ -1,0 +1,74 @@
+"""Each query's most similar rows: exactly, or through an inverted-file index whose recall is measured."""
+
+from math import inf, isqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tagpipe.graph.losses.tiles import strips
+
+EXACT_UP_TO = 50_000  # rows
+WANTED_RECALL = 0.9
+MOST_SCANNED = 40_000  # rows for one query, so that time stays linear in the queries
+SAMPLED_QUERIES = 256
+ROWS_PER_CENTROID = 40  # that k-means is shown
+
+
+def is_too_many(rows: int) -> bool:
+    return rows > EXACT_UP_TO
+
+
+def top_k(strip: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`strip.topk(count)` in no order. Maxima are far cheaper, so groups of columns compete first."""
+    size = isqrt(strip.shape[1] // count)
+    if size < 4:
+        return strip.topk(count, sorted=False)
+    groups = strip.shape[1] // size
+    best = strip[:, : size * groups].unflatten(1, (size, groups)).amax(1).topk(count, sorted=False).indices
+    places = torch.arange(strip.shape[1], device=strip.device)
+    members = (best[:, None] + places[: size * groups : groups, None]).flatten(1)
+    columns = torch.cat([members, places[size * groups :].expand(len(strip), -1)], dim=1)
+    values, chosen = strip.gather(1, columns).topk(count, sorted=False)
+    return values, columns.gather(1, chosen)
+
+
+class Search:
+    def __init__(self, rows: Tensor, count: int, approximate: bool = False) -> None:
+        """`rows` have length 1. An index probes more and more of its lists, until a sample's recall is as wanted."""
+        self._rows, self._count = rows, count
+        self._index: Any = None
+        self.recall: float | None = None
+        if not approximate:
+            return
+        import faiss
+
+        random, points = np.random.default_rng(0), rows.cpu().numpy()
+        queries = rows[random.permutation(len(rows))[:SAMPLED_QUERIES]]
+        least = self.nearest(queries)[0].amin(1, keepdim=True) - 1e-6  # a tie is as good as the row it ties with
+        lists = max(1, min(2 * isqrt(len(rows)), len(rows) // ROWS_PER_CENTROID))
+        width, most_probes = rows.shape[1], min(lists, MOST_SCANNED * lists // len(rows))
+        # A scan waits on memory, so the index keeps one byte a column. What it finds is measured again exactly.
+        index = self._index = faiss.IndexIVFScalarQuantizer(
+            faiss.IndexFlatIP(width), width, lists, faiss.ScalarQuantizer.QT_8bit, faiss.METRIC_INNER_PRODUCT, False
+        )
+        index.cp.min_points_per_centroid = 1  # or it warns, past our logger
+        index.train(points[random.permutation(len(rows))[: ROWS_PER_CENTROID * lists]])
+        index.add(points)
+        while self.recall is None or (self.recall < WANTED_RECALL and index.nprobe < most_probes):
+            index.nprobe = max(1, min(2 * index.nprobe, most_probes))
+            self.recall = float((self.nearest(queries)[0] >= least).float().mean())
+
+    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Cosines and row numbers, each [queries, count]. Where an index finds too few, the cosine is −inf."""
+        if self._index is None:
+            found = [top_k(strip, self._count) for _, strip in strips(queries, self._rows)]
+        else:
+            found = [self._look_up(part) for part in queries.split(1024)]
+        return torch.cat([cosines for cosines, _ in found]), torch.cat([rows for _, rows in found])
+
+    def _look_up(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        rows = torch.from_numpy(self._index.search(queries.cpu().numpy(), self._count)[1]).to(queries.device)
+        cosines = torch.einsum("qkh,qh->qk", self._rows[rows], queries)
+        return cosines.masked_fill_(rows < 0, -inf), rows.clamp_(min=0)

@@ -1,0 +1,118 @@
+"""A model, as the user wrote it, to the blocks of features of a graph."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, TFIDF, ModelSpec, model_label, parse_model
+from tagpipe.data.graph import Split, TextGraph
+from tagpipe.features.encoders.callable import Encoder, encoder_name
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.features.jobs import Block, check_encodable, encode_nodes
+from tagpipe.features.prompts import require_texts
+from tagpipe.features.scaling import Scaler
+from tagpipe.pipeline.layers import choose_layer
+from tagpipe.runtime.arrays import Matrix, dense
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.scratch import LazyRows
+
+
+@dataclass(frozen=True)
+class Model:
+    """One or more joined parts. With an `encoder`, that object is the only part."""
+
+    specs: Sequence[ModelSpec]
+    label: str
+    encoder: Encoder | None = None
+
+    @classmethod
+    def of(cls, model: str | Encoder | None, graph: TextGraph, options: Mapping[str, Any]) -> Self:
+        """None is the default: the graph's features if they were given apart or it has no texts, else ours."""
+        if model is not None and not isinstance(model, str):
+            specs = [ModelSpec.parse({**options, "name": encoder_name(model)}, "model option")]
+            return cls(specs, model_label(specs), model)
+        if model is None and options.get("endpoint"):
+            raise TagpipeError("--endpoint needs --model, with the name that the server knows the model by.")
+        specs = parse_model(model or (GIVEN if graph.texts is None else DEFAULT_MODEL), options)
+        return cls(specs, model_label(specs))
+
+    @property
+    def chooses_layer(self) -> bool:
+        return any(spec.layer == "auto" for spec in self.specs)
+
+    def check(self, graph: TextGraph, device: torch.device) -> None:
+        """Fail now, in seconds, if the model cannot encode this graph."""
+        for spec in self.specs:
+            if self.encoder is not None or spec.is_language_model:
+                check_encodable(graph, spec.updated(layer=None) if spec.layer == "auto" else spec, device, self.encoder)
+            elif spec.name == TFIDF:
+                require_texts(graph)
+            else:
+                _given(graph)
+
+    def with_layers(self, graph: TextGraph, split: Split | None, device: torch.device) -> "Model":
+        """With each `auto` layer chosen on this split's validation labels."""
+        specs = [
+            spec.updated(layer=choose_layer(graph, spec, split, device)) if spec.layer == "auto" else spec
+            for spec in self.specs
+        ]
+        return Model(specs, self.label, self.encoder)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    model: Model
+    blocks: Sequence[Block]
+    tfidf: Tfidf | None = None
+
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [block.x for block in self.blocks]
+
+    @property
+    def recipes(self) -> list[dict[str, Any]]:
+        return [block.recipe for block in self.blocks]
+
+    @property
+    def columns(self) -> int:
+        return sum(x.shape[1] for x in self.matrices)
+
+    @property
+    def joined(self) -> LazyRows:
+        shape = self.matrices[0].shape[0], self.columns
+        return LazyRows(shape, lambda nodes: np.hstack([dense(x[nodes]) for x in self.matrices]))
+
+    def fit_scaler(self) -> Scaler:
+        return Scaler.fit(self.matrices, [recipe["model"] != TFIDF for recipe in self.recipes])
+
+
+def featurise(graph: TextGraph, model: Model, device: torch.device, tfidf: Tfidf | None = None) -> Features:
+    """TF-IDF is fitted on this graph, unless a fitted one is passed."""
+    blocks = []
+    for spec in model.specs:
+        if model.encoder is not None or spec.is_language_model:
+            blocks += encode_nodes(graph, [spec], device, encoder=model.encoder)
+        elif spec.name == TFIDF:
+            started = time.perf_counter()
+            tfidf = tfidf or Tfidf.fit(require_texts(graph))
+            x = tfidf.encode(require_texts(graph))
+            blocks.append(Block(x, {"model": TFIDF}, len(graph), cost_seconds=time.perf_counter() - started))
+        else:
+            blocks.append(Block(_given(graph), {"model": GIVEN}))
+        if cut := blocks[-1].truncated:
+            log.info(
+                "%.0f%% of the texts are cut at %d tokens.", 100 * cut / len(graph), blocks[-1].recipe["max_length"]
+            )
+    return Features(model, blocks, tfidf)
+
+
+def _given(graph: TextGraph) -> Matrix:
+    if graph.x is None:
+        raise TagpipeError(
+            f"{graph.name} has no features of its own. Name a file with --features, or use another --model."
+        )
+    return graph.x

@@ -1,0 +1,41 @@
+"""`--layer auto`: the shallowest layer that is as good as the best, on validation labels."""
+
+import numpy as np
+import torch
+
+from tagpipe.config.model_spec import ModelSpec
+from tagpipe.data.graph import Split, TextGraph
+from tagpipe.features.jobs import check_encodable, encode_nodes
+from tagpipe.features.scaling import Scaler
+from tagpipe.heads.probe import choose_probe, is_clearly_better
+from tagpipe.runtime.errors import TagpipeError, log
+
+MOST_LAYERS = 12  # candidates, evenly spaced
+MOST_NODES = 500  # from each of training and validation; only these run at full depth
+
+
+def choose_layer(graph: TextGraph, spec: ModelSpec, split: Split | None, device: torch.device) -> int:
+    if split is None or not split.selects:
+        raise TagpipeError("--layer auto needs validation labels, and there are none. Give --layer a number.")
+    located = check_encodable(graph, spec.updated(layer=None), device).located
+    if located is None or located.card.layers == 0:
+        raise TagpipeError(f"{spec.name} has no layers to choose from. Leave out --layer.")
+    depth = located.card.layers
+    layers = sorted({-(-depth * step // MOST_LAYERS) for step in range(1, MOST_LAYERS + 1)})
+    train, val = (np.random.default_rng(0).permutation(part)[:MOST_NODES] for part in (split.train, split.val))
+    nodes = np.concatenate([train, val])
+    blocks = encode_nodes(graph, [spec.updated(layer=layer) for layer in layers], device, nodes.tolist())
+
+    y, rows = graph.y[nodes], np.arange(len(nodes))
+    local = Split(split.name, rows[: len(train)], rows[len(train) :], rows[:0])
+    correct = []
+    for block in blocks:
+        x = Scaler.fit([block.x], [True])([block.x])
+        correct.append(choose_probe(x, y, local)[0].predict(x[local.val]) == y[local.val])
+    best = max(correct, key=np.sum)
+    layer, own = next(pair for pair in zip(layers, correct, strict=True) if not is_clearly_better(best, pair[1]))
+    message = (
+        "Layer %d of %d is the shallowest as good as the best on validation (%.1f%% against %.1f%%, with no graph)."
+    )
+    log.info(message, layer, depth, 100 * own.mean(), 100 * best.mean())
+    return layer

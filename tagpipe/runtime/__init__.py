@@ -1,0 +1,1 @@
+"""Errors, devices, processes, files and progress. Nothing here knows of a stage."""

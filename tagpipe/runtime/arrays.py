@@ -1,0 +1,16 @@
+"""The kinds of array that cross the borders between stages."""
+
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from tagpipe.runtime.scratch import LazyRows
+
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+Embeddings: TypeAlias = np.ndarray | LazyRows
+UNLABELLED = -1  # in an array of class numbers
+
+
+def dense(x: Matrix) -> np.ndarray:
+    return x if isinstance(x, np.ndarray) else x.toarray()

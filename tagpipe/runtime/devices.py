@@ -1,0 +1,54 @@
+"""Choosing the device, and what it offers."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.processes import process_group
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` takes CUDA, then MPS, then the CPU. A device that was named is used or refused, never replaced."""
+    present, shared = (
+        ["cpu"],
+        process_group().size > 1,
+    )  # processes that share a job talk from the CPU or from a GPU each
+    if torch.backends.mps.is_available() and not shared:
+        present.insert(0, "mps")
+    if torch.cuda.is_available():
+        present = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()) if not shared), *present]
+    if name != "auto" and name not in present:
+        raise TagpipeError(f"The device {name!r} is not available here. Use --device with: auto, {', '.join(present)}.")
+    return torch.device(present[0] if name == "auto" else name)
+
+
+def free_memory(device: torch.device) -> int:
+    """The bytes that this process can count on."""
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # a container's limit, which psutil does not see
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return free // (int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if process_group().size > 1 else 1)
+
+
+@contextmanager
+def deterministic(wanted: bool) -> Iterator[None]:
+    """Use only kernels that give the same bits at every run."""
+    if not wanted or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
