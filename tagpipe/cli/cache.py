@@ -15,17 +15,22 @@ app = App(name="cache", help="List, verify or remove cached features.", sort_key
 @app.command(name="list")
 def list_entries(*, json: Json = False) -> None:
     """List the entries: one for each model and recipe."""
-    from tagpipe.features.cache import stored_entries
+    from tagpipe.features.cache import stored_entries, tfidf_folders
     from tagpipe.report.terminal import table
     from tagpipe.runtime.files import cache_folder
 
     entries = [(entry.recipe, *entry.size()) for entry in stored_entries()]
+    fits = [sum(path.stat().st_size for path in folder.iterdir()) for folder in tfidf_folders()]
     if json:
         listed = [
             {"key": r.key, "recipe": r.model_dump(exclude_none=True), "texts": n, "bytes": b} for r, n, b in entries
         ]
-        return show_json({"folder": str(cache_folder()), "entries": listed})
-    rows = [(recipe.key[:8], f"{texts:,}", f"{size / 1e6:,.1f}", recipe) for recipe, texts, size in entries]
+        return show_json(
+            {"folder": str(cache_folder()), "entries": listed, "tfidf": {"fits": len(fits), "bytes": sum(fits)}}
+        )
+    rows = [(recipe.key[:8], f"{texts:,}", f"{size / 1e6:,.1f}", str(recipe)) for recipe, texts, size in entries]
+    if fits:
+        rows.append(("tfidf", "", f"{sum(fits) / 1e6:,.1f}", f"TF-IDF, fitted on {len(fits)} set(s) of texts"))
     listing = table(["key", "texts", "MB", "recipe"], rows, right=["key", "texts", "MB"])
     return show(f"The cache is {cache_folder()}", listing if rows else "It holds no features.")
 
@@ -63,8 +68,6 @@ def remove(*names: str, everything: Annotated[bool, Parameter(name="--all")] = F
 
     if bool(names) == everything:
         raise TagpipeError("Name keys or models to remove, or use --all. `tagpipe cache list` shows them.")
-    folders = (
-        cache.entry_folders() if everything else {folder for name in names for folder in cache.folders_named(name)}
-    )
+    folders = cache.all_folders() if everything else {folder for name in names for folder in cache.folders_named(name)}
     cache.remove(folders)
     show(f"Removed {len(folders)} entr{'y' if len(folders) == 1 else 'ies'}.")

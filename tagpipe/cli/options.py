@@ -67,6 +67,8 @@ def read_graph(data: str, flags: ReadingFlags | None) -> "TextGraph":
 class ModelFlags:
     prompt: str | None = None
     "plain, topic, one-word, echo, neighbours, keywords, explanation, or a .toml file."
+    prompt_name: str | None = None
+    "One of the repository's named prompts, such as query, to put first. `none` turns off its default one."
     pooling: str | None = None
     "mean, last or cls. By default, the repository's own, or else the mean."
     layer: str | None = None

@@ -14,6 +14,7 @@ Pooling = Literal["mean", "last", "cls"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 TFIDF, GIVEN = "tfidf", "given"
+NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default
 DEFAULT_MODEL = "minilm+tfidf"
 ALIASES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
@@ -35,6 +36,7 @@ class ModelOptions(Record):
     """How to run a language model. What is left unset follows the model and the device."""
 
     prompt: str | None = None
+    prompt_name: str | None = None
     pooling: Pooling | None = None
     layer: int | Literal["auto"] | None = None
     max_length: PositiveInt | None = None
@@ -83,7 +85,7 @@ def split_options(part: str) -> tuple[str, dict[str, str]]:
 
 def model_label(specs: list[ModelSpec]) -> str:
     """The name that results show: the model as typed, with the options that change its vectors."""
-    shown = ("prompt", "pooling", "layer", "max_length", "revision", "dtype", "generator")
+    shown = ("prompt", "prompt_name", "pooling", "layer", "max_length", "revision", "dtype", "generator")
     return "+".join(
         spec.name + "".join(f":{key}={value}" for key, value in spec.options().items() if key in shown)
         for spec in specs

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from tagpipe.config.model_spec import ALIASES
+from tagpipe.config.model_spec import ALIASES, TFIDF
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
@@ -56,15 +56,9 @@ class CacheEntry:
         return sorted(self.folder.glob("*.jsonl" if self._holds_text else "*.safetensors"))
 
     def rows(self) -> Iterator[tuple[str, CachedRow]]:
-        """Every sound row. A damaged shard is reported and removed, so that its texts are encoded again."""
-        for shard in self.shards():
-            data = sound_bytes(shard)
-            if data is None:
-                log.warning("The cache file %s is damaged. Its texts will be encoded again.", shard)
-                with suppress(OSError):
-                    shard.unlink()
-            else:
-                yield from self._unpack(data)
+        """Every row of the intact shards."""
+        for data in intact_shards(self.shards()):
+            yield from self._unpack(data)
 
     def read(self, keys: Sequence[str]) -> dict[str, CachedRow]:
         wanted = set(keys)
@@ -85,7 +79,7 @@ class CacheEntry:
         if _read_entry(path) is None:
             body = {
                 "recipe": self.recipe.model_dump(),
-                "card": self.card and self.card.model_dump(),
+                "card": self.card and self.card.model_dump(exclude_defaults=True),
                 "probe": self.probe,
             }
             write_atomically(path, json.dumps({"format": FORMAT, **body, "checksum": digest(body)}, indent=1))
@@ -94,6 +88,18 @@ class CacheEntry:
         self.describe()
         data, suffix = (_pack_texts(rows), "jsonl") if self._holds_text else (_pack_vectors(rows), "safetensors")
         write_atomically(self.folder / f"{digest(data)}.{suffix}", data)
+
+
+def intact_shards(shards: Iterable[Path]) -> Iterator[bytes]:
+    """The content of each intact shard. A damaged one is reported and removed, so that its texts are encoded again."""
+    for shard in shards:
+        data = sound_bytes(shard)
+        if data is None:
+            log.warning("The cache file %s is damaged. Its texts will be encoded again.", shard)
+            with suppress(OSError):
+                shard.unlink()
+        else:
+            yield data
 
 
 def sound_bytes(shard: Path) -> bytes | None:
@@ -178,8 +184,21 @@ def _read_entry(path: Path) -> CacheEntry | None:
 
 
 def entry_folders() -> list[Path]:
-    """The newest first."""
-    folders = (path for path in (cache_folder() / "features").glob("*") if path.is_dir())
+    """The folders of the entries, the newest first."""
+    return _newest_first(cache_folder() / "features")
+
+
+def tfidf_folders() -> list[Path]:
+    """The folders of fitted TF-IDF, one a corpus, the newest first."""
+    return _newest_first(cache_folder() / TFIDF)
+
+
+def all_folders() -> list[Path]:
+    return entry_folders() + tfidf_folders()
+
+
+def _newest_first(parent: Path) -> list[Path]:
+    folders = (path for path in parent.glob("*") if path.is_dir())
     return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
@@ -189,6 +208,8 @@ def stored_entries() -> list[CacheEntry]:
 
 def folders_named(name: str) -> list[Path]:
     """The entries of a model, or the one whose key starts so."""
+    if name.lower() == TFIDF:
+        return tfidf_folders()
     model = ALIASES.get(name.lower(), name)
     found = [entry.folder for entry in stored_entries() if entry.recipe.model in (name, model)]
     by_key = [folder for folder in entry_folders() if name and folder.name.startswith(name)]
@@ -201,13 +222,13 @@ def folders_named(name: str) -> list[Path]:
 
 def damaged_files() -> list[Path]:
     """Every description and shard that fails its checksum."""
-    files = [path for folder in entry_folders() for path in sorted(folder.glob("[!.]*"))]
+    files = [path for folder in all_folders() for path in sorted(folder.glob("[!.]*"))]
     return [path for path in files if (_read_entry if path.name == "recipe.json" else sound_bytes)(path) is None]
 
 
 def leftovers() -> list[Path]:
     """Files that killed writers never finished. They are never read. A recent one may have a living writer."""
-    partial = (path for folder in entry_folders() for path in folder.glob(f".*{PARTIAL}"))
+    partial = (path for folder in all_folders() for path in folder.glob(f".*{PARTIAL}"))
     return [path for path in partial if time.time() - path.stat().st_mtime > 600]
 
 

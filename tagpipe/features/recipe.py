@@ -1,15 +1,19 @@
 """A recipe is everything, besides the prompt itself, that decides a vector. It names a cache entry."""
 
+import re
 from typing import Literal
 
-from tagpipe.config.model_spec import Dtype, ModelSpec, Pooling
+from tagpipe.config.model_spec import NO_PREFIX, Dtype, ModelSpec, Pooling
 from tagpipe.config.records import Record
 from tagpipe.features.prompts import Template
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import digest
 
 PLAIN_MODEL_LENGTH = 512
 REPOSITORY: Literal["repository"] = "repository"
+# E5's model cards require a prefix, and `query: ` where the vectors are features, but its files declare none.
+_E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.IGNORECASE)
+_E5_PROMPTS = {"query": "query: ", "passage": "passage: "}
 
 
 class ModelCard(Record):
@@ -22,7 +26,8 @@ class ModelCard(Record):
     repository: bool = False  # whether it declares sentence-transformers modules; the rest are theirs
     pooling: Pooling | None = None
     max_length: int | None = None
-    prefix: str = ""
+    prefix: str = ""  # the repository's default prompt
+    prompts: dict[str, str] = {}  # its named prompts
 
     @property
     def prefix_template(self) -> str:
@@ -100,7 +105,7 @@ def choose_recipe(
     if not spec.dtype:
         why["dtype"] = "chosen for the device"
 
-    prefix = "" if spec.prompt not in (None, "plain") else card.prefix_template
+    prefix = _choose_prefix(spec, model, card).replace("{", "{{").replace("}", "}}")
     recipe = Recipe(
         model=model,
         revision=revision,
@@ -113,3 +118,14 @@ def choose_recipe(
         remote_code=spec.trust_remote_code or None,
     )
     return recipe, why
+
+
+def _choose_prefix(spec: ModelSpec, model: str, card: ModelCard) -> str:
+    """The named prompt that was asked for. Without one, the plain prompt gets the model's default, and others none."""
+    implied = _E5_PROMPTS if _E5.fullmatch(model) else {}
+    named = card.prompts | implied | {NO_PREFIX: ""}
+    if spec.prompt_name is None:
+        return (card.prefix or implied.get("query", "")) if spec.prompt in (None, "plain") else ""
+    if spec.prompt_name not in named:
+        raise unknown(f"prompt name of {model}:", spec.prompt_name, named)
+    return named[spec.prompt_name]

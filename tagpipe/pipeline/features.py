@@ -3,18 +3,21 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, TFIDF, ModelSpec, model_label, parse_model
+from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, NO_PREFIX, TFIDF, ModelSpec, model_label, parse_model
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.features.encoders.callable import Encoder, encoder_name
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import Block, check_encodable, encode_nodes
-from tagpipe.features.prompts import require_texts
+from tagpipe.features.prompts import PLAIN, require_texts
+from tagpipe.features.recipe import REPOSITORY
 from tagpipe.features.scaling import Scaler
+from tagpipe.features.tfidf_cache import fit_cached
 from tagpipe.pipeline.layers import choose_layer
 from tagpipe.runtime.arrays import Matrix, dense
 from tagpipe.runtime.errors import TagpipeError, log
@@ -78,6 +81,11 @@ class Features:
         return [block.recipe for block in self.blocks]
 
     @property
+    def truncated_shares(self) -> list[float]:
+        """For each part, the share of the texts that were cut to fit the model."""
+        return [block.truncated / block.x.shape[0] for block in self.blocks]
+
+    @property
     def columns(self) -> int:
         return sum(x.shape[1] for x in self.matrices)
 
@@ -97,10 +105,8 @@ def featurise(graph: TextGraph, model: Model, device: torch.device, tfidf: Tfidf
         if model.encoder is not None or spec.is_language_model:
             blocks += encode_nodes(graph, [spec], device, encoder=model.encoder)
         elif spec.name == TFIDF:
-            started = time.perf_counter()
-            tfidf = tfidf or Tfidf.fit(require_texts(graph))
-            x = tfidf.encode(require_texts(graph))
-            blocks.append(Block(x, {"model": TFIDF}, len(graph), cost_seconds=time.perf_counter() - started))
+            tfidf, block = _tfidf_block(require_texts(graph), tfidf)
+            blocks.append(block)
         else:
             blocks.append(Block(_given(graph), {"model": GIVEN}))
         if cut := blocks[-1].truncated:
@@ -108,6 +114,44 @@ def featurise(graph: TextGraph, model: Model, device: torch.device, tfidf: Tfidf
                 "%.0f%% of the texts are cut at %d tokens.", 100 * cut / len(graph), blocks[-1].recipe["max_length"]
             )
     return Features(model, blocks, tfidf)
+
+
+def pinned_specs(features: Features) -> list[ModelSpec]:
+    """The specs with nothing left to a default, so that new texts get the vectors that the old ones got."""
+    specs = stored_specs(features.model.specs, features.recipes)
+    return [
+        spec.updated(name=str(Path(spec.name).resolve()))
+        if recipe.get("kind") == "checkpoint" and Path(spec.name).is_dir()
+        else spec
+        for spec, recipe in zip(specs, features.recipes, strict=True)
+    ]
+
+
+def stored_specs(specs: Sequence[ModelSpec], recipes: Sequence[Mapping[str, Any]]) -> list[ModelSpec]:
+    """Pin each spec to the recipe that it once gave, whatever the defaults have become since."""
+    return [
+        _pinned(spec, recipe) if recipe.get("kind") == "checkpoint" else spec
+        for spec, recipe in zip(specs, recipes, strict=True)
+    ]
+
+
+def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
+    return spec.updated(
+        # A pinned spec has a folder's absolute path, where the recipe has the path as it was typed.
+        name=spec.name if Path(spec.name).is_absolute() else recipe["model"],
+        prompt_name=NO_PREFIX if recipe["template"] == PLAIN else spec.prompt_name,
+        pooling=None if recipe["pooling"] == REPOSITORY else recipe["pooling"],
+        **{key: recipe[key] for key in ("revision", "layer", "max_length", "dtype")},
+    )
+
+
+def _tfidf_block(texts: Sequence[str], tfidf: Tfidf | None) -> tuple[Tfidf, Block]:
+    if tfidf is None:
+        tfidf, x, seconds, cached = fit_cached(texts)
+        return tfidf, Block(x, tfidf.recipe, 0 if cached else len(texts), cost_seconds=seconds)
+    started = time.perf_counter()
+    x = tfidf.encode(texts)
+    return tfidf, Block(x, tfidf.recipe, len(texts), cost_seconds=time.perf_counter() - started)
 
 
 def _given(graph: TextGraph) -> Matrix:

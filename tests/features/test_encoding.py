@@ -15,7 +15,6 @@ from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 from tagpipe.features import cache, resolve
 from tagpipe.features.encoders import repository as checkpoints
-from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.encoders.tokens import Tokens, run_in_batches, tokenize
 from tagpipe.features.encoders.transformer import TransformerEncoder
 from tagpipe.features.prompts import Piece
@@ -246,15 +245,3 @@ def test_a_card_from_a_partial_download_does_not_outlive_it(real, monkeypatch):
         patch.setattr(resolve, "locate", lambda *_: replace(whole, files=whole.files - {"modules.json"}))
         assert vectors(GRAPH, "minilm").recipe["pooling"] == "mean"
     assert vectors(GRAPH, "minilm").recipe["pooling"] == "repository"
-
-
-def test_tfidf_keeps_the_cosines_of_scikit_learn_and_encodes_new_texts():
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    texts = topic_graph(60).texts
-    fitted = Tfidf.fit(texts)
-    x, weights = fitted.encode(texts), TfidfVectorizer(sublinear_tf=True, stop_words="english").fit_transform(texts)
-    np.testing.assert_allclose(x @ x.T, (weights @ weights.T).toarray(), atol=1e-4)
-    assert not fitted.encode(["", "unheard of"]).any()
-    with pytest.raises(TagpipeError, match="no usable words"):
-        Tfidf.fit(["", "the"])

@@ -1,0 +1,82 @@
+"""The cache of fitted TF-IDF, so that an unchanged corpus is not fitted again.
+
+A fit depends on every text, so it is kept for the whole corpus, in `tfidf/KEY/`. As with the shards of vectors, its
+one file is written atomically and is named after the hash of its bytes.
+"""
+
+import json
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+import xxhash
+
+from tagpipe.features.cache import intact_shards, tfidf_folders
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.runtime import scratch
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.files import cache_folder, digest, write_atomically
+
+VERSION = 1  # part of the key: raise it when `Tfidf.fit` gives other vectors, or the file changes
+MAX_BYTES = 2 << 30  # every edit of a corpus makes a new fit, so the oldest are removed beyond this
+
+
+class FittedTfidf(NamedTuple):
+    tfidf: Tfidf
+    x: np.ndarray
+    seconds: float  # what fitting and encoding took, whenever it happened
+    cached: bool
+
+
+def fit_cached(texts: Sequence[str]) -> FittedTfidf:
+    """TF-IDF fitted on `texts`, and their rows: from the cache if it has them, and into it if not."""
+    folder = cache_folder() / "tfidf" / _corpus_key(texts)
+    for data in intact_shards(sorted(folder.glob("*.safetensors"))):
+        arrays = safetensors.numpy.load(data)
+        tfidf = Tfidf.from_state(json.loads(arrays["description"].tobytes()), arrays)
+        x = arrays["x"] if "x" in arrays else tfidf.encode(texts)
+        return FittedTfidf(tfidf, x, arrays["seconds"].item(), cached=True)
+    started = time.perf_counter()
+    tfidf = Tfidf.fit(texts)
+    fitted = FittedTfidf(tfidf, tfidf.encode(texts), time.perf_counter() - started, cached=False)
+    try:
+        _write(folder, fitted)
+    except TagpipeError as error:
+        log.info("TF-IDF will be fitted again next time, since %s cannot be written (%s).", folder, error.__cause__)
+    else:
+        _remove_oldest()
+    return fitted
+
+
+def _corpus_key(texts: Sequence[str]) -> str:
+    hasher = xxhash.xxh3_128(seed=VERSION)
+    for text in texts:
+        data = text.encode(errors="surrogatepass")
+        hasher.update(len(data).to_bytes(8, "little") + data)
+    return hasher.hexdigest()[:20]
+
+
+def _write(folder: Path, fitted: FittedTfidf) -> None:
+    description, arrays = fitted.tfidf.state()
+    arrays |= {
+        "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
+        "seconds": np.array([fitted.seconds]),
+    }
+    if not scratch.is_large(*fitted.x.shape):  # a large matrix is mapped, and must not be copied into memory
+        arrays["x"] = fitted.x
+    data = safetensors.numpy.save(arrays)
+    write_atomically(folder / f"{digest(data)}.safetensors", data)
+
+
+def _remove_oldest() -> None:
+    total = 0
+    with suppress(OSError):  # another process may be removing them too
+        for folder in tfidf_folders():
+            total += sum(path.stat().st_size for path in folder.iterdir())
+            if total > MAX_BYTES:
+                shutil.rmtree(folder)
