@@ -39,6 +39,8 @@ class ReadingFlags:
     "One or several, such as title,abstract. By default, `text`."
     label_column: str | None = None
     "By default, `label`."
+    multi_label: bool | None = None
+    "Read a label cell such as a;b, a|b or a list as several labels."
     split_column: str | None = None
     "For `--split given`. By default, `split`."
     neighbours_column: str | None = None

@@ -26,6 +26,7 @@ class Reading(Record):
     id_column: str | None = None
     text_column: Names = ()
     label_column: str | None = None
+    multi_label: bool = False
     split_column: str | None = None
     neighbours_column: str | None = None
     source_column: str | None = None

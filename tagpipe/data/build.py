@@ -1,15 +1,23 @@
 """The one place where nodes and edges, however they were read, become a `TextGraph`."""
 
-import unicodedata
 from array import array
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.runtime.arrays import UNLABELLED, Matrix
+from tagpipe.data.labels import multiple_labels, single_labels
+from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
+
+
+class UnknownNodeError(TagpipeError):
+    """An edge names an id that no node has."""
+
+
+class MissingColumnError(TagpipeError):
+    """A column that was named, or that is needed, is absent."""
 
 
 def build_graph(
@@ -18,54 +26,61 @@ def build_graph(
     edge_index: np.ndarray,
     *,
     labels: Sequence[str] | None = None,
+    multi_label: bool = False,
     texts: Sequence[str] | None = None,
     x: Matrix | None = None,
     columns: Mapping[str, Sequence[str]] | None = None,
     unknown_edges: int = 0,
+    num_known: int = 0,
+    read_from: Mapping[str, Any] | None = None,
 ) -> TextGraph:
-    """`edge_index` is [2, rows] of node positions, as given. An empty label means none."""
-    size = len(ids)
+    """Make the edges undirected and distinct, and number the classes.
+
+    Args:
+        edge_index: [2, rows] of node positions. Position `len(ids) + k` is the k-th of `num_known` outside nodes.
+        labels: one cell a node. An empty cell is no label.
+        unknown_edges: the rows that were already dropped for naming an unknown id.
+    """
+    size, total = len(ids), len(ids) + num_known
     if size == 0:
         raise TagpipeError(f"{name} has no nodes. Add a row for each node below the header.")
-    if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < size:
+    if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < total:
         raise TagpipeError(f"{name} has {size} nodes, but its edges run from {edge_index.min()} to {edge_index.max()}.")
-    low, high = np.sort(edge_index.astype(np.int64), axis=0)
-    proper = low != high
-    edges = np.stack(np.divmod(np.unique(low[proper] * size + high[proper]), size))
-    if edges.size == 0:
+    low, high = np.sort(edge_index.astype(np.int64, copy=False), axis=0)
+    outside, kept = low >= size, (low != high) & (low < size)
+    pairs = np.stack(np.divmod(np.unique(low[kept] * total + high[kept]), total))
+    dropped = {
+        "self_loops": int((~kept & ~outside).sum()),
+        "duplicates": int(kept.sum()) - pairs.shape[1],
+        "unknown_ids": unknown_edges,
+    } | ({"between_known_nodes": int(outside.sum())} if num_known else {})
+    if pairs.size == 0:
         log.warning("%s has no edges, so the graph methods have nothing but each node's own features.", name)
     if texts and x is None and not any(text.strip() for text in texts):
-        log.warning("Every text of %s is empty. --text-column names another column.", name)
-    dropped = {
-        "self_loops": int((~proper).sum()),
-        "duplicates": int(proper.sum()) - edges.shape[1],
-        "unknown_ids": unknown_edges,
-    }
-    classes = sorted(set(labels or ()) - {""})
-    _warn_of_odd_labels(classes)
-    code = {label: index for index, label in enumerate(classes)} | {"": UNLABELLED}
-    y = np.array([code[label] for label in labels or [""] * size], np.int64)
+        log.warning("Every text of %s is empty. Fill them in, or read another column as the text.", name)
+    classes, y, label_sets = (multiple_labels if multi_label else single_labels)(labels or [""] * size)
+    inside = pairs[1] < size
     return TextGraph(
-        name, ids, edges, y, classes, texts and [_plain(text) for text in texts], x, columns or {}, dropped
+        name,
+        ids,
+        pairs if inside.all() else pairs[:, inside],
+        y,
+        classes,
+        texts and [_normalised_text(text) for text in texts],
+        x,
+        columns or {},
+        dropped,
+        label_sets=label_sets,
+        outside_links=pairs[:, ~inside] - np.array([[0], [size]]),
+        read_from={key: value for key, value in (read_from or {}).items() if value},
     )
 
 
-def _plain(text: str) -> str:
+def _normalised_text(text: str) -> str:
     """Plain line ends and spaces, whatever saved the file, and no half of a surrogate pair, which JSON allows."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else text.replace("\xa0", " ").encode(errors="replace").decode()
-
-
-def _warn_of_odd_labels(classes: Sequence[str]) -> None:
-    """Labels are opaque, so nothing is merged or dropped; but some spellings are more likely slips."""
-    plain = {label: " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split()) for label in classes}
-    spellings = Counter(plain.values())
-    if twins := [label for label in classes if spellings[plain[label]] > 1]:
-        log.warning("These labels are spelled almost alike, and are separate classes: %s.", ", ".join(twins[:6]))
-    if absent := [label for label in classes if plain[label] in ("na", "n/a", "nan", "null", "none", "?", "-", "-1")]:
-        listed = " and ".join(map(repr, absent))
-        log.warning("%s is a class like any other. For a node with no label, leave the cell empty.", listed)
 
 
 def resolve_edges(
@@ -82,13 +97,13 @@ def resolve_edges(
             if unknown == 1:
                 first = (number, target if source in position else source)
     if unknown > 1 and not ends:
-        raise TagpipeError(
+        raise UnknownNodeError(
             f"{place(first[0])}: {first[1]!r} is not the id of a node, and none of the {unknown:,} edge(s) joins two "
             f"nodes. Their ids are such as {next(iter(position), '')!r}: name another column with --id-column, or add "
             "the missing rows."
         )
     if unknown and not drop_unknown:
-        raise TagpipeError(
+        raise UnknownNodeError(
             f"{place(first[0])}: {first[1]!r} is not the id of a node. {unknown:,} edge(s) name such an id. "
             "Correct the ids, or add --drop-unknown-edges to leave those edges out."
         )

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tagpipe.data.cells import as_number
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.rows import header_key
 from tagpipe.runtime.errors import TagpipeError, unknown
@@ -42,13 +43,6 @@ def values_of(graph: TextGraph, name: str) -> Values:
     if len(values.names) < 2:
         raise TagpipeError(f"By {name}, every node of {graph.name} is in one domain. Choose other --domains.")
     return values
-
-
-def as_number(text: str) -> float | None:
-    try:
-        return float(text) if np.isfinite(float(text)) else None
-    except ValueError:
-        return None
 
 
 def _by_rule(graph: TextGraph, name: str) -> np.ndarray:

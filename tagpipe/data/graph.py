@@ -6,12 +6,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse as sp
 import xxhash
 
 from tagpipe.runtime.arrays import Matrix, dense
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+COLUMN_PREFIX = "column:"  # in a PyG `Data`, before the name of a column that would be taken for something else
+_RESERVED = ("node_ids", "raw_texts", "raw_text", "texts", "text", "label", "label_names", "label_name", "adj", "adj_t")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +32,11 @@ class TextGraph:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # never the label
     dropped: Mapping[str, int] = field(default_factory=dict)  # edge rows left out, by cause
     warnings: Sequence[str] = ()
+    # Boolean [N, classes] if read with `multi_label`; `y` is then UNLABELLED throughout. An empty row is unlabelled.
+    label_sets: sp.csr_array | None = None
+    # [2, L]: a node of this graph, and the position of its neighbour in the `known_ids` that it was read with.
+    outside_links: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))
+    read_from: Mapping[str, Any] = field(default_factory=dict)  # the columns that were read, under `Reading`'s keys
 
     def __repr__(self) -> str:
         return f"TextGraph({self.name!r}, nodes={len(self)}, edges={self.edges.shape[1]}, classes={len(self.classes)})"
@@ -58,16 +67,19 @@ class TextGraph:
             arrays.append(self.x)
         elif self.x is not None:
             arrays += [self.x.data, self.x.indices.astype("<i8"), self.x.indptr.astype("<i8")]
+        if self.label_sets is not None:
+            arrays += [self.label_sets.indices.astype("<i8"), self.label_sets.indptr.astype("<i8")]
         for array in arrays:
             hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         return hasher.hexdigest()
 
     def only(self, nodes: np.ndarray) -> "TextGraph":
-        """These nodes, which are sorted, and the edges among them."""
+        """The subgraph induced by `nodes`, which must be sorted."""
 
         def picked(values: Sequence[str]) -> list[str]:
             return [values[node] for node in nodes]
 
+        links = self.outside_links[:, np.isin(self.outside_links[0], nodes)]
         return replace(
             self,
             ids=picked(self.ids),
@@ -76,10 +88,12 @@ class TextGraph:
             texts=self.texts and picked(self.texts),
             x=None if self.x is None else self.x[nodes],
             columns={name: picked(values) for name, values in self.columns.items()},
+            label_sets=None if self.label_sets is None else self.label_sets[nodes],
+            outside_links=np.stack([np.searchsorted(nodes, links[0]), links[1]]),
         )
 
     def to_data(self, x: Matrix | None = None) -> "Data":
-        """The graph as a PyG `Data`, with `x` as its features."""
+        """The graph as a PyG `Data`, with `x` as its features. Each column is an attribute, such as `split`."""
         import torch
         from torch_geometric.data import Data
 
@@ -89,7 +103,11 @@ class TextGraph:
         if self.texts is not None:
             fields["raw_texts"] = list(self.texts)
         if self.classes:
-            fields |= {"y": torch.from_numpy(self.y), "label_names": list(self.classes)}
+            y = self.y if self.label_sets is None else self.label_sets.toarray().astype(np.float32)
+            fields |= {"y": torch.from_numpy(y), "label_names": list(self.classes)}
+        for name, values in self.columns.items():
+            taken = name in _RESERVED or hasattr(Data, name) or name.startswith(("_", COLUMN_PREFIX))
+            fields[COLUMN_PREFIX + name if taken or name.endswith(("_mask", "_masks")) else name] = list(values)
         return Data(edge_index=torch.from_numpy(self.edge_index), **fields)
 
 

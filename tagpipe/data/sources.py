@@ -1,5 +1,6 @@
 """Telling what kind of source a user gave, and reading it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,24 @@ from tagpipe.data.readers.tables import read_tables
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 
-def load_graph(source: Any, reading: Reading | None = None, edges: Any = None) -> TextGraph:
-    """`edges` is an edge table in memory; one in a file is named by `reading`."""
+def load_graph(
+    source: Any, reading: Reading | None = None, edges: Any = None, known_ids: Sequence[str] = ()
+) -> TextGraph:
+    """Read a graph.
+
+    Args:
+        edges: an edge table in memory. One in a file is named by `reading`.
+        known_ids: the nodes of another graph, which edges may also name. See `TextGraph.outside_links`.
+    """
     reading = reading or Reading()
     with recorded_warnings() as warnings:
-        graph = _read(source, reading, reading.edges if edges is None else edges)
+        graph = _read(source, reading, reading.edges if edges is None else edges, known_ids)
         if reading.features:
             graph = with_features(graph, Path(reading.features).expanduser(), reading)
     return replace(graph, warnings=(*graph.warnings, *warnings)) if warnings else graph
 
 
-def _read(source: Any, reading: Reading, edges: Any) -> TextGraph:
+def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -> TextGraph:
     if isinstance(source, TextGraph):
         return source
     if isinstance(source, str) and source in CATALOGUE:
@@ -35,16 +43,16 @@ def _read(source: Any, reading: Reading, edges: Any) -> TextGraph:
         _require_no_edges(source, edges)
         return CATALOGUE[source]()
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
-        return read_tables(source, source, edges, reading)
+        return read_tables(source, source, edges, reading, known_ids)
     if isinstance(source, str | Path):
-        return _read_path(Path(source).expanduser(), reading, edges)
+        return _read_path(Path(source).expanduser(), reading, edges, known_ids)
     if _is_pyg(source):
         from tagpipe.data.readers.pickles import fields_of
         from tagpipe.data.readers.pyg import from_fields
 
         _require_no_edges("A PyG Data", edges)
         return from_fields("graph", fields_of(source, "The Data"), reading)
-    return read_tables("graph", source, edges, reading)
+    return read_tables("graph", source, edges, reading, known_ids)
 
 
 def _is_pyg(source: Any) -> bool:
@@ -56,7 +64,7 @@ def _require_no_edges(what: object, edges: Any) -> None:
         raise TagpipeError(f"{what} brings its own edges. Leave out --edges.")
 
 
-def _read_path(path: Path, reading: Reading, edges: Any) -> TextGraph:
+def _read_path(path: Path, reading: Reading, edges: Any, known_ids: Sequence[str]) -> TextGraph:
     if not path.exists():
         raise TagpipeError(f"{str(path)!r} is not a file or a folder, nor one of: {', '.join(CATALOGUE)}.")
     if path.is_dir() and is_tape(path):
@@ -80,9 +88,13 @@ def _read_path(path: Path, reading: Reading, edges: Any) -> TextGraph:
         raise TagpipeError(f"{path} has no nodes.csv or other nodes.* table. Add it, or give the table's own path.")
     stem = nodes.name.split(".")[0]
     if stem.lower() != "nodes":
-        return read_tables(stem, nodes, edges, reading)
+        return read_tables(stem, nodes, edges, reading, known_ids)
     return read_tables(
-        nodes.resolve().parent.name, nodes, _table_in(nodes.parent, "edges") if edges is None else edges, reading
+        nodes.resolve().parent.name,
+        nodes,
+        _table_in(nodes.parent, "edges") if edges is None else edges,
+        reading,
+        known_ids,
     )
 
 

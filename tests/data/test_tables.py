@@ -225,7 +225,6 @@ def test_neighbours_as_a_real_list():
         ({"nodes": "id,text\n"}, "no nodes"),
         ({"nodes": ""}, "is empty"),
         ({"nodes": b"id,text\n7,\x81\x8d\n"}, "line 2 has the byte 0x81"),
-        ({"edges": None}, "--edges"),
         ({"edges": "a,b,c\n7,07,1\n"}, "--source-column"),
         ({"label_column": "lable"}, "Did you mean 'label'"),
         ({"text_column": "text,label"}, "labels never enter"),

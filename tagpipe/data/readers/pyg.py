@@ -1,6 +1,7 @@
 """A graph from the fields of a PyG `Data`."""
 
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import scipy.sparse as sp
 import torch
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import build_graph, index_ids
-from tagpipe.data.graph import TextGraph
+from tagpipe.data.build import MissingColumnError, build_graph, index_ids
+from tagpipe.data.graph import COLUMN_PREFIX, TextGraph
+from tagpipe.data.labels import MULTI_LABEL_ADVICE
 from tagpipe.data.readers.feature_files import compact
 from tagpipe.data.readers.pickles import fields_of, load_pt
 from tagpipe.data.readers.rows import as_name, as_text
@@ -39,11 +41,11 @@ def _name(path: Path) -> str:
 def from_fields(name: str, fields: Mapping[str, Any], reading: Reading) -> TextGraph:
     def pick(named: str | None, usual: tuple[str, ...]) -> str | None:
         if named and named not in fields:
-            raise TagpipeError(f"{name}: {unknown('field', named, fields)}")
+            raise MissingColumnError(f"{name}: {unknown('field', named, fields)}")
         return named or next((key for key in usual if key in fields), None)
 
     text_keys = [key for named in reading.text_column or [None] if (key := pick(named, TEXT_FIELDS))]
-    label_key, id_key = pick(reading.label_column, ("y",)), pick(reading.id_column, ("node_ids",))
+    label_key, id_key = pick(reading.label_column, ("y", "label")), pick(reading.id_column, ("node_ids",))
     if label_key in text_keys:
         raise TagpipeError("The labels cannot be a text column: labels never enter a prompt. Leave them out.")
     x = _features(name, fields["x"]) if "x" in fields else None
@@ -61,24 +63,29 @@ def from_fields(name: str, fields: Mapping[str, Any], reading: Reading) -> TextG
         raise TagpipeError(f"{name}: edge_index should be integers of shape [2, edges], not {list(edge_index.shape)}.")
     used = {*per_node, *CLASS_FIELDS, "x", "y", "edge_index"}
     columns = {
-        key: [as_name(value) for value in _flat(values)]
+        key.removeprefix(COLUMN_PREFIX): [as_name(value) for value in _flat(values)]
         for key, values in fields.items()
-        if (key not in used or (key in text_keys and key not in TEXT_FIELDS)) and not key.endswith(("_mask", "_masks"))
-        if _is_column(values, size)
+        if (key not in used or (key in text_keys and key not in TEXT_FIELDS)) and _is_column(values, size)
+        if key.startswith(COLUMN_PREFIX) or not key.endswith(("_mask", "_masks"))
     }
     if split_key := pick(reading.split_column, ()):
         columns["split"] = columns[split_key]
     texts = [
         "\n".join(as_text(part).strip() for part in row) for row in zip(*map(per_node.get, text_keys), strict=True)
     ]
+    labels = None
+    if label_key:
+        labels = _labels(name, per_node[label_key], fields if label_key in ("y", "label") else {}, reading.multi_label)
     return build_graph(
         name,
         ids,
         edge_index,
-        labels=_labels(name, per_node[label_key], fields if label_key == "y" else {}) if label_key else None,
+        labels=labels,
+        multi_label=reading.multi_label,
         texts=texts if text_keys else None,
         x=x,
         columns=_split_column(name, fields, size) | _domain_column(name, fields, columns) | columns,
+        read_from={"id_column": id_key, "text_column": tuple(text_keys), "label_column": label_key},
     )
 
 
@@ -106,12 +113,18 @@ def _features(name: str, x: Any) -> Matrix:
     return compact(x if sp.issparse(x) else _array(x), f"{name}'s x")
 
 
-def _labels(name: str, values: list[Any], fields: Mapping[str, Any]) -> list[str]:
+def _labels(name: str, values: list[Any], fields: Mapping[str, Any], multi_label: bool) -> list[str]:
+    given = next((fields[key] for key in CLASS_FIELDS if key in fields), None)
     if any(isinstance(value, list) for value in values):
-        raise TagpipeError(f"{name} has several labels for each node. Give one class for each, as a vector y.")
+        if not multi_label:
+            raise TagpipeError(f"{name} has several labels for each node. Give y as a vector. {MULTI_LABEL_ADVICE}")
+        if all(isinstance(row, list) and len(row) == len(values[0]) and set(row) <= {0, 1} for row in values):
+            fits = given is not None and len(given) == len(values[0])
+            classes = [given[index] if fits else index for index in range(len(values[0]))]  # type: ignore[index]
+            values = [list(compress(classes, row)) for row in values]
+        return [as_name(value) for value in values]
     # By PyG's convention a negative class is no label.
     labels = ["" if isinstance(value, int | float) and value < 0 else as_name(value) for value in values]
-    given = next((fields[key] for key in CLASS_FIELDS if key in fields), None)
     if given is None or any(isinstance(value, str) for value in values):
         return labels
     numbered = given.items() if isinstance(given, Mapping) else enumerate(_flat(given))

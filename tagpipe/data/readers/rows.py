@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tagpipe.data.build import MissingColumnError
 from tagpipe.data.readers import limits
 from tagpipe.runtime.errors import TagpipeError, unknown
 
@@ -39,7 +40,7 @@ class Table:
             if matches:
                 return matches[0]
         if named:
-            raise TagpipeError(f"{self.name}: {unknown('column', named, self.header)}")
+            raise MissingColumnError(f"{self.name}: {unknown('column', named, self.header)}")
         return None
 
 

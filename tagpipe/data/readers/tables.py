@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import build_graph, index_ids, resolve_edges
+from tagpipe.data.build import MissingColumnError, build_graph, index_ids, resolve_edges
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.formats import open_table
@@ -27,8 +27,8 @@ TARGET_NAMES = ("target", "dst", "to", "target_id")
 Pairs = Iterator[tuple[int, str, str]]
 
 
-def read_tables(name: str, nodes: Any, edges: Any, reading: Reading) -> TextGraph:
-    """`nodes` and `edges` are whatever `open_table` takes. Without `edges`, the nodes must list their neighbours."""
+def read_tables(name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = ()) -> TextGraph:
+    """`nodes` and `edges` are whatever `open_table` takes."""
     named = [reading.id_column, reading.label_column, reading.neighbours_column, *reading.text_column]
     usual = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES]
     table = open_table(nodes, [*usual, *filter(None, named)], reading.encoding)
@@ -37,11 +37,6 @@ def read_tables(name: str, nodes: Any, edges: Any, reading: Reading) -> TextGrap
     split_at = table.column(reading.split_column, ["split"])
     neighbours_at = table.column(reading.neighbours_column, NEIGHBOUR_NAMES if edges is None else ())
     text_at = _text_columns(table, reading, label_at)
-    if edges is None and neighbours_at is None:
-        raise TagpipeError(
-            f"{table.name} comes with no edges. Name their table with --edges, or a column that lists each node's "
-            "neighbours with --neighbours-column."
-        )
 
     numbers, cells = _read_columns(table, raw=neighbours_at)
     if not numbers:
@@ -51,14 +46,19 @@ def read_tables(name: str, nodes: Any, edges: Any, reading: Reading) -> TextGrap
     ids = [str(row) for row in range(len(numbers))] if id_at is None else [cell.strip() for cell in cells[id_at]]
     position = index_ids(ids, lambda index: table.place(numbers[index]))
 
-    parts = []
+    position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position if known_ids else position
+    found = {"id_column": id_at, "label_column": label_at, "neighbours_column": neighbours_at}
+    read_from: dict[str, Any] = {key: table.header[index] for key, index in found.items() if index is not None}
+    read_from["text_column"] = tuple(table.header[index] for index in text_at)
+
+    parts = [(np.zeros((2, 0), np.int64), 0)]
     if neighbours_at is not None:
         listed = _listed_pairs(table, numbers, ids, cells[neighbours_at], position)
         parts.append(resolve_edges(listed, position, table.place, reading.drop_unknown_edges))
     if edges is not None:
         named = [reading.source_column, reading.target_column]
         edge_table = open_table(edges, [*SOURCE_NAMES, *TARGET_NAMES, *filter(None, named)], reading.encoding)
-        pairs = _edge_pairs(edge_table, reading, position)
+        pairs = _edge_pairs(edge_table, reading, position, read_from)
         parts.append(resolve_edges(pairs, position, edge_table.place, reading.drop_unknown_edges))
 
     whole_text = text_at if len(text_at) == 1 else []
@@ -79,6 +79,9 @@ def read_tables(name: str, nodes: Any, edges: Any, reading: Reading) -> TextGrap
         texts=texts if text_at else None,
         columns=columns,
         unknown_edges=sum(unknown for _, unknown in parts),
+        multi_label=reading.multi_label,
+        num_known=len(known_ids),
+        read_from=read_from,
     )
 
 
@@ -94,7 +97,9 @@ def _text_columns(table: Table, reading: Reading, label_at: int | None) -> list[
         raise TagpipeError("The label column cannot be a text column: labels never enter a prompt. Leave it out.")
     if not text_at and not reading.features:
         shown = ", ".join(repr(name[:40]) for name in table.header)
-        raise TagpipeError(f"{table.name} has no text column. Name it with --text-column; the first row has: {shown}.")
+        raise MissingColumnError(
+            f"{table.name} has no text column. Name it with --text-column; the first row has: {shown}."
+        )
     return text_at
 
 
@@ -142,7 +147,7 @@ def _listed(cell: Any, position: Mapping[str, int]) -> list[str]:
     return parts if len(parts) > 1 or text in position else text.split()
 
 
-def _edge_pairs(table: Table, reading: Reading, position: Mapping[str, int]) -> Pairs:
+def _edge_pairs(table: Table, reading: Reading, position: Mapping[str, int], read_from: dict[str, Any]) -> Pairs:
     source, target = (
         table.column(reading.source_column, SOURCE_NAMES),
         table.column(reading.target_column, TARGET_NAMES),
@@ -162,4 +167,6 @@ def _edge_pairs(table: Table, reading: Reading, position: Mapping[str, int]) -> 
             rows = chain([(table.header_at or 0, table.header)], rows)
         else:
             log.warning("%s: the first row, %r and %r, is taken as the header.", table.name, *ends)
+    else:
+        read_from |= {"source_column": table.header[source], "target_column": table.header[target]}
     return ((number, as_name(row[source]), as_name(row[target])) for number, row in rows)
