@@ -2,17 +2,31 @@
 
 import base64
 import statistics
+import zlib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from tagpipe.config.plan import Roles
 from tagpipe.config.records import Record
 from tagpipe.runtime.files import check_format, read_document, write_atomically
+from tagpipe.runtime.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 RESULT_FILE = "result.json"
+
+
+def pack_integers(values: np.ndarray) -> str:
+    """Encode small integers for JSON: little-endian int32, compressed by zlib, in base64."""
+    return base64.b64encode(zlib.compress(values.astype("<i4").tobytes())).decode()
+
+
+def unpack_integers(text: str) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i4").astype(np.intp)
 
 
 class Outcomes(Record):
@@ -20,18 +34,28 @@ class Outcomes(Record):
 
     tested: str
     correct: str
+    classes: str | None = None  # the tested nodes' true classes and then their predicted ones, for macro-F1
 
     @classmethod
-    def pack(cls, size: int, test: np.ndarray, correct: np.ndarray) -> Self:
+    def pack(cls, size: int, test: np.ndarray, correct: np.ndarray, classes: np.ndarray | None = None) -> Self:
+        """`correct` is [tested], and `classes` is [2, tested]. Both are in the order of `test`."""
+
         def bits(nodes: np.ndarray) -> str:
             return base64.b64encode(np.packbits(np.bincount(nodes, minlength=size) > 0).tobytes()).decode()
 
-        return cls(tested=bits(test), correct=bits(test[correct]))
+        packed = None if classes is None else pack_integers(classes[:, np.argsort(test)])
+        return cls(tested=bits(test), correct=bits(test[correct]), classes=packed)
 
     def unpack(self) -> np.ndarray:
-        """For each node 1 if it was right, 0 if wrong, and NaN if it was not tested."""
-        tested, correct = (np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8)) for _, bits in self)
+        """Return for each node 1 if it was right, 0 if wrong, and NaN if it was not tested."""
+        tested, correct = (
+            np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8)) for bits in (self.tested, self.correct)
+        )
         return np.where(tested, correct.astype(np.float32), np.nan)
+
+    def unpack_classes(self) -> np.ndarray:
+        """Return the true and the predicted classes of the tested nodes, as [2, tested] in the order of the nodes."""
+        return unpack_integers(self.classes or "").reshape(2, -1)
 
 
 class Checkpoint(Record):
@@ -104,6 +128,9 @@ class Summary(Record):
     def of(cls, values: list[float]) -> Self:
         return cls(mean=statistics.fmean(values), std=statistics.stdev(values) if len(values) > 1 else None)
 
+    def percent(self) -> str:
+        return f"{100 * self.mean:.1f}" + ("" if self.std is None else f" ± {100 * self.std:.1f}")
+
 
 class Cell(Record):
     """One method on one model's features of one graph."""
@@ -164,6 +191,10 @@ class Result(Record):
     differences: list[Difference] = []
     level: float = 0.95  # at which all the intervals hold together
     diagnostics: list[Diagnostic] = []
+    communities: dict[str, str] = {}  # for each graph with edges, each node's community, as by `pack_integers`
+
+    def communities_of(self, data: str) -> np.ndarray | None:
+        return unpack_integers(self.communities[data]) if data in self.communities else None
 
     def save(self, path: Path | str) -> None:
         write_atomically(Path(path), self.model_dump_json())
@@ -179,7 +210,31 @@ class Result(Record):
     def brief(self) -> dict[str, Any]:
         """As JSON, without the bulky material that only statistics and reports need."""
         bulky = {"losses", "outcomes", "samples"}
-        return self.model_dump(mode="json", exclude={"cells": {"__all__": {"runs": {"__all__": bulky}}}})
+        return self.model_dump(
+            mode="json", exclude={"communities": True, "cells": {"__all__": {"runs": {"__all__": bulky}}}}
+        )
+
+    def printable(self) -> Self:
+        """Return a copy for reports, in whose names and texts every control character is spelled out."""
+        return self.model_validate(printable(self.model_dump()))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a table with one row for each run, or for each failed cell. It has the columns of `report.csv`.
+
+        Example:
+            >>> run = Run(seed=0, test_accuracy=0.75, train_seconds=0, epoch=0, readout="learned")
+            >>> cell = Cell(data="g", model="tfidf", method="ppr", split="given", data_fingerprint="", runs=[run])
+            >>> Result(cells=[cell]).to_frame().groupby("method").test_accuracy.mean().to_dict()
+            {'ppr': 0.75}
+        """
+        from tagpipe.benchmark.frames import runs_frame
+
+        return runs_frame(self)
+
+    def _repr_html_(self) -> str:
+        from tagpipe.benchmark.frames import cells_html
+
+        return cells_html(self)
 
     def __repr__(self) -> str:
         scores = [(cell, cell.summary()) for cell in self.cells]

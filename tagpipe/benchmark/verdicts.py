@@ -49,7 +49,7 @@ def _worth_asking(cells: Sequence[Cell], leader: Cell | None) -> Iterator[tuple[
 
 
 def _difference(kind: Kind, first: Cell, second: Cell, comparisons: int) -> Difference:
-    mean, low, high = paired_difference(first.runs, second.runs, comparisons)
+    mean, low, high = paired_difference(first.runs, second.runs).interval(comparisons)
     verdict: Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
     if low is None or high is None:
         verdict = "too few seeds to tell"

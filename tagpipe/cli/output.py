@@ -14,6 +14,7 @@ from rich.text import Text
 from tagpipe.runtime import progress
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.processes import launched
+from tagpipe.runtime.text import printable
 
 LINE_EVERY = 30.0  # seconds between lines of progress where there is no terminal
 _stderr = Console(stderr=True, highlight=False)
@@ -24,7 +25,9 @@ def show(*parts: RenderableType) -> None:
     if not console.is_terminal:
         console.width = max(console.width, 140)
     for part in parts if launched().is_main_process else ():
-        console.print(part, soft_wrap=isinstance(part, str | Text) and not console.is_terminal)
+        if isinstance(part, Text):
+            part.plain = printable(part.plain)
+        console.print(printable(part), soft_wrap=isinstance(part, str | Text) and not console.is_terminal)
 
 
 def show_json(value: Mapping[str, Any]) -> None:
@@ -39,7 +42,7 @@ def show_facts(facts: Iterable[tuple[str, object]]) -> None:
 
 
 def say_error(message: str) -> None:
-    _stderr.print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
+    _stderr.print(Text.assemble(("Error: ", "bold red"), printable(message)), soft_wrap=True)
 
 
 class _Handler(logging.Handler):
@@ -48,7 +51,7 @@ class _Handler(logging.Handler):
         self._seen: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = printable(record.getMessage())
         if message not in self._seen:  # each seed would repeat it
             self._seen.add(message)
             warns = record.levelno >= logging.WARNING
@@ -62,7 +65,7 @@ def _bar(description: str, total: int) -> Iterator[progress.Advance]:
     from rich.markup import escape
 
     with Progress(console=_stderr, transient=True, redirect_stdout=False) as bars:
-        task = bars.add_task(escape(description), total=total or None)
+        task = bars.add_task(escape(printable(description)), total=total or None)
         yield lambda steps: bars.advance(task, steps)
 
 

@@ -16,6 +16,7 @@ DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
 COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5}
 Preset = Literal["default", "paper"]
+Score = Literal["accuracy", "macro-f1"]
 
 
 class Splitting(Record):

@@ -12,6 +12,7 @@ SUFFIXES = {"html": ".html", "markdown": ".md", "latex": ".tex", "csv": ".csv"}
 
 
 def formatted(result: Result, name: str) -> str:
+    result = result.printable()
     if name == "html":
         from tagpipe.report.html import html  # matplotlib is slow to import
 
@@ -31,6 +32,6 @@ def write_all(result: Result, folder: Path) -> None:
         write_atomically(folder / f"report{suffix}", formatted(result, name))
     from tagpipe.report.diagnostic_plots import drawn
 
-    for each, figure in zip(result.diagnostics, drawn(result), strict=True):
+    for each, figure in zip(result.diagnostics, drawn(result.printable()), strict=True):
         write_atomically(folder / f"{each.name}.csv", csv_text([each.columns, *each.rows]))
         write_atomically(folder / f"{each.name}.svg", figure.svg)

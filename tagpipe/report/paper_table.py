@@ -3,13 +3,12 @@
 import re
 from typing import NamedTuple
 
+from tagpipe.benchmark.frames import run_rows
 from tagpipe.benchmark.results import Result
 from tagpipe.config.settings import MethodName
 from tagpipe.report import wording
 from tagpipe.runtime.spreadsheets import csv_text
 
-_SCORES = ("val_accuracy", "test_accuracy", "test_macro_f1", "test_roc_auc", "majority_accuracy", "train_seconds")
-_SHIFT = ("in_domain_accuracy", "discrepancy")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"} | {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "<": r"\textless{}",
@@ -127,16 +126,4 @@ def latex(result: Result) -> str:
 
 
 def csv(result: Result) -> str:
-    """One row for each run, or for each failed cell."""
-    domains = list(dict.fromkeys(name for cell in result.cells for run in cell.runs for name in run.test_domains))
-    scores = _SCORES + _SHIFT * any(cell.domains or cell.roles for cell in result.cells)
-    columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
-    rows: list[list[object]] = [["data", "model", "method", "split", *columns, "error"]]
-    for cell in result.cells:
-        names = [cell.data, cell.model, cell.method, cell.split]
-        for run in cell.runs:
-            by_domain = [run.test_domains[name].accuracy if name in run.test_domains else None for name in domains]
-            rows.append([*names, run.seed, *(getattr(run, score) for score in scores), *by_domain, None])
-        if cell.error:
-            rows.append([*names, *[None] * len(columns), cell.error])
-    return csv_text(rows)
+    return csv_text(run_rows(result))

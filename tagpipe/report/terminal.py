@@ -9,6 +9,7 @@ from rich.text import Text
 
 from tagpipe.benchmark.results import Cell, Result
 from tagpipe.report import wording
+from tagpipe.runtime.text import printable
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> Table:
@@ -16,14 +17,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequen
     grid = Table(box=box.SIMPLE_HEAD, show_header=any(header), pad_edge=False, show_edge=False)
     for name in header:
         grid.add_column(
-            Text(name), justify="right" if name in right else "left", no_wrap=name in right, overflow="fold"
+            Text(printable(name)), justify="right" if name in right else "left", no_wrap=name in right, overflow="fold"
         )
     for row in rows:
-        grid.add_row(*(Text(str(cell)) for cell in row))
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
     return grid
 
 
 def render(result: Result) -> Iterator[RenderableType]:
+    result = result.printable()
     for data, cells in wording.by_data(result).items():
         for model in dict.fromkeys(cell.model for cell in cells):
             own = [cell for cell in cells if cell.model == model]

@@ -11,9 +11,7 @@ ENOUGH_SEEDS = 5
 
 
 def percent(summary: Summary | None) -> str:
-    if summary is None:
-        return "–"
-    return f"{100 * summary.mean:.1f}" + ("" if summary.std is None else f" ± {100 * summary.std:.1f}")
+    return summary.percent() if summary else "–"
 
 
 def score(cell: Cell) -> str:

@@ -6,14 +6,18 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tagpipe.runtime.text import printable
+
 # `-7` and `@name` are left alone: they compute nothing, and they are common ids.
 _FORMULA = re.compile(r"\s*(=|[-+@].*[-+*/^&|!(=])", re.DOTALL)
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe, and control characters are
+    spelled out."""
     out = io.StringIO()
     csv.writer(out).writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in map(printable, row)]
+        for row in rows
     )
     return out.getvalue()

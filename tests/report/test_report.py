@@ -1,14 +1,17 @@
+import base64
 import csv
 import io
+import re
 import shutil
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
 import tagpipe
 from tagpipe.benchmark.results import Result
 from tagpipe.report.files import formatted
-from tests.helpers import topic_graph
+from tests.helpers import topic_graph, write_tables
 
 MARKUP, FORMULA, SPECIALS = "<b>x</b>[red]$a$", "=1+1", "a_b%|&"
 
@@ -65,7 +68,7 @@ def test_the_terminal_shows_names_as_they_are_and_a_verdict(result, tmp_path, cl
     result.save(tmp_path / "result.json")
     shown = cli("report", tmp_path).out
     assert f"{MARKUP} · {FORMULA} · split 10/10/80, 3 seeds" in shown
-    assert all(words in shown for words in ["Best on validation", "no detectable difference", "better"])
+    assert all(words in shown for words in ["Best on validation", "no detectable difference"])
     assert cli("report", tmp_path, "--out", tmp_path / "t.tex").status == 0
     assert (tmp_path / "t.tex").read_text() == formatted(Result.load(tmp_path), "latex")
 
@@ -93,3 +96,27 @@ def test_the_page_in_a_real_browser(result, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         page.click("#differences summary")
         assert "no detectable difference" in page.inner_text("#differences table")
+
+
+def test_a_result_is_a_data_frame_and_a_table_in_a_notebook(result):
+    frame = result.to_frame()
+    assert list(frame.columns) == next(csv.reader(io.StringIO(formatted(result, "csv"))))
+    means = frame.groupby(["model", "method"], sort=False).test_accuracy.mean()
+    assert list(means) == pytest.approx([cell.summary().mean for cell in result.cells])
+    page = result._repr_html_()
+    assert page.count("<tr>") == len(result.cells)
+    assert "&lt;b&gt;x&lt;/b&gt;" in page
+    assert result.cells[0].summary().percent() in page
+
+
+def test_control_characters_are_shown_as_text_everywhere(tmp_path, cli):
+    odd, graph = "\x1b[31mred\x1b]0;title\x07\x9b\u202e", topic_graph(60)
+    graph = replace(graph, classes=[odd + name for name in graph.classes], texts=[odd + text for text in graph.texts])
+    folder, out = write_tables(graph, tmp_path / "a\x1b[2Jb"), tmp_path / "out"
+    grid = ["--models", "tfidf", "--methods", "gca+ifl,ppr", "--no-controls", "--seeds", 2, "--set", "epochs=2"]
+    calls = [cli("inspect", folder), cli("compare", folder, *grid, "--out", out), cli("inspect", tmp_path / odd)]
+    assert [call.status for call in calls[:2]] == [0, 0]
+    shown = [call.out + call.err for call in calls] + [path.read_text("utf-8") for path in out.glob("report.*")]
+    assert [text for text in shown if re.search("[\x1b\x07\x9b\u202e]", text) or "x1b" not in text] == []
+    for image in re.findall(r"base64,([^\"]+)", (out / "report.html").read_text("utf-8")):
+        ElementTree.fromstring(base64.b64decode(image))

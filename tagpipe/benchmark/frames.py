@@ -1,0 +1,51 @@
+"""A result as rows, for pandas, for notebooks and for `report.csv`."""
+
+from typing import TYPE_CHECKING
+
+from tagpipe.benchmark.results import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NAMES = ("data", "model", "method", "split")
+_SCORES = ("val_accuracy", "test_accuracy", "test_macro_f1", "test_roc_auc", "majority_accuracy", "train_seconds")
+_SHIFT = ("in_domain_accuracy", "discrepancy")
+
+
+def run_rows(result: Result) -> list[list[object]]:
+    """Return a header, and then one row for each run or for each failed cell."""
+    domains = list(dict.fromkeys(name for cell in result.cells for run in cell.runs for name in run.test_domains))
+    scores = _SCORES + _SHIFT * any(cell.domains or cell.roles for cell in result.cells)
+    columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
+    rows: list[list[object]] = [[*_NAMES, *columns, "error"]]
+    for cell in result.cells:
+        names = [getattr(cell, name) for name in _NAMES]
+        for run in cell.runs:
+            by_domain = [run.test_domains[name].accuracy if name in run.test_domains else None for name in domains]
+            rows.append([*names, run.seed, *(getattr(run, score) for score in scores), *by_domain, None])
+        if cell.error:
+            rows.append([*names, *[None] * len(columns), cell.error])
+    return rows
+
+
+def runs_frame(result: Result) -> "pd.DataFrame":
+    import pandas as pd
+
+    header, *rows = run_rows(result)
+    numbers = header[header.index("seed") + 1 : header.index("error")]
+    return pd.DataFrame(rows, columns=header).astype({"seed": "Int64"} | dict.fromkeys(numbers, float))
+
+
+def cells_html(result: Result) -> str:
+    """Return an HTML table of each cell's scores in percent, as the mean ± the standard deviation over seeds."""
+    import pandas as pd
+
+    scores = {"validation": "val_accuracy", "test": "test_accuracy", "macro-F1": "test_macro_f1"}
+    rows = [
+        {name: getattr(cell, name) for name in _NAMES}
+        | {"seeds": len(cell.runs)}
+        | {name: summary.percent() if (summary := cell.summary(key)) else "–" for name, key in scores.items()}
+        | {"notes": cell.error or ""}
+        for cell in result.printable().cells
+    ]
+    return pd.DataFrame(rows).to_html(index=False, border=0)

@@ -1,0 +1,23 @@
+"""Users' text, made safe to show."""
+
+import re
+from typing import Any
+
+# Control characters but for tabs and line ends, the overrides of writing direction, and what XML cannot hold.
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]|\r(?!\n)"
+)
+
+
+def printable(value: Any) -> Any:
+    r"""Spell out the control characters of a string, or of every string in lists, tuples and dicts.
+
+    Example:
+        >>> print(printable("\x1b[31mred"))
+        \x1b[31mred
+    """
+    if isinstance(value, str):
+        return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
+    if isinstance(value, dict):
+        return {printable(key): printable(each) for key, each in value.items()}
+    return [printable(each) for each in value] if isinstance(value, list | tuple) else value
