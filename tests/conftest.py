@@ -78,15 +78,17 @@ def cli(capsys):
 
 @pytest.fixture
 def serve():
-    """Start a loopback server. `answer(request, body)` returns a status and the bytes to send."""
+    """Start a loopback server. `answer(request, body)` returns a status, the bytes to send and any headers."""
     servers = []
 
     def start(answer):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                status, content = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+                status, content, *headers = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(content)))
+                for header in headers:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(content)
 

@@ -52,7 +52,7 @@ def verify(*, repair: bool = False, json: Json = False) -> int:
         show_json({"damaged": [str(path) for path in damaged], "removed": repair})
     else:
         outcome = "They were removed." if repair else "Their texts will be encoded again; --repair removes them now."
-        show(*(f"damaged: {path}" for path in damaged), outcome if damaged else "Every file is sound.")
+        show(*(f"damaged: {path}" for path in damaged), outcome if damaged else "Every file is intact.")
     return 1 if damaged and not repair else 0
 
 

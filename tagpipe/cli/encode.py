@@ -57,7 +57,7 @@ def encode_features(
     Args:
         out: Also write the pooled vectors to this .npy file, in the node table's order.
         dry_run: Show what would be done and what it would cost, without loading weights.
-        check: Hold the fast path against the plain one on a few of the texts, with the real weights.
+        check: Compare the fast path with a slow reference on a few of the texts, with the real weights.
         split: For `--layer auto`, which chooses on the validation labels of seed 0.
     """
     graph = read_graph(data, reading)

@@ -77,6 +77,8 @@ class ModelFlags:
     "An index into hidden_states, or `auto` to choose on validation. By default, the last."
     max_length: int | None = None
     "Tokens in a prompt. By default, the repository's limit, or else 512."
+    max_characters: int | None = None
+    "For --endpoint: cut longer prompts to this many characters, and count them."
     revision: str | None = None
     "A commit, tag or branch on the Hub."
     dtype: Literal["float32", "bfloat16", "float16"] | None = None

@@ -16,8 +16,10 @@ Dtype = Literal["float32", "bfloat16", "float16"]
 TFIDF, GIVEN = "tfidf", "given"
 NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default
 DEFAULT_MODEL = "minilm+tfidf"
+MULTILINGUAL = "multilingual-minilm"
 ALIASES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    MULTILINGUAL: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
     "e5-small": "intfloat/e5-small-v2",
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -40,6 +42,7 @@ class ModelOptions(Record):
     pooling: Pooling | None = None
     layer: int | Literal["auto"] | None = None
     max_length: PositiveInt | None = None
+    max_characters: PositiveInt | None = None
     revision: str | None = None
     dtype: Dtype | None = None
     device_map: str | None = None
@@ -85,7 +88,17 @@ def split_options(part: str) -> tuple[str, dict[str, str]]:
 
 def model_label(specs: list[ModelSpec]) -> str:
     """The name that results show: the model as typed, with the options that change its vectors."""
-    shown = ("prompt", "prompt_name", "pooling", "layer", "max_length", "revision", "dtype", "generator")
+    shown = (
+        "prompt",
+        "prompt_name",
+        "pooling",
+        "layer",
+        "max_length",
+        "max_characters",
+        "revision",
+        "dtype",
+        "generator",
+    )
     return "+".join(
         spec.name + "".join(f":{key}={value}" for key, value in spec.options().items() if key in shown)
         for spec in specs

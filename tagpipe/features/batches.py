@@ -1,4 +1,4 @@
-"""Sending the prompts that the cache lacks through an encoder, and keeping each batch as it comes."""
+"""Sending the prompts that the cache lacks through an encoder, and caching each batch as it finishes."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,13 +20,14 @@ class Batch(NamedTuple):
     positions: Sequence[int]  # in the list of prompts that the encoder was given
     values: Sequence[Any]  # for each recipe, one vector or generated text a prompt
     truncated: Sequence[bool]
+    unknown: Sequence[float] = ()  # each text's share of unknown tokens, where the tokenizer is ours
 
 
 BatchEncoder = Callable[[Sequence[Prompt]], Iterator[Batch]]
 
 
 class BadPrompt(TagpipeError):
-    """One prompt cannot be encoded. The message goes on from "The text of node ... "."""
+    """One prompt cannot be encoded. The message completes the sentence "The text of node X ..."."""
 
     def __init__(self, position: int, message: str) -> None:
         super().__init__(message)
@@ -40,7 +41,8 @@ class EncodedRows:
         """`places` has one position for each distinct prompt."""
         self.entry, self._places = entry, places
         self.values: Any = np.empty(size, object) if entry.recipe.kind == "generator" else None
-        self.known, self.truncated, self.seconds = np.zeros(size, bool), np.zeros(size, bool), np.zeros(size)
+        self.known, self.truncated = np.zeros(size, bool), np.zeros(size, bool)
+        self.seconds, self.unknown = np.zeros(size), np.zeros(size)
 
     def add(self, rows: Iterable[tuple[str, CachedRow]]) -> None:
         for key, row in rows:
@@ -48,13 +50,13 @@ class EncodedRows:
                 continue
             if self.values is None:
                 self.values = scratch.matrix(len(self.known), len(row.value))
-            self.values[place], self.truncated[place], self.seconds[place] = row
+            self.values[place], self.truncated[place], self.seconds[place], self.unknown[place] = row
             self.known[place] = True
 
     def repeat(self, places: np.ndarray) -> None:
-        """Give each prompt that has an equal the row at that one's place."""
+        """Copy each distinct prompt's row to its duplicates. `places` has the position of each prompt's row."""
         repeats = np.flatnonzero(places != np.arange(len(places)))
-        for column in (self.values, self.truncated, self.seconds):
+        for column in (self.values, self.truncated, self.seconds, self.unknown):
             column[repeats] = column[places[repeats]]
 
 
@@ -80,7 +82,7 @@ def fill(
     if missing:
         if not tables[0].known.any() and (reason := explain_miss(entries[0].recipe)):
             log.info("%s", reason)
-        # Dealt out by length, so that the processes finish together.
+        # Prompts go round the ranks in order of length, so that the processes finish together.
         by_length = sorted(missing, key=lambda position: sum(map(len, prompts[position])))
         own = by_length[members.rank :: members.size] if members.size > 1 else missing
         with members.failing_together():
@@ -114,13 +116,16 @@ def _run(
         started = time.perf_counter()
         for batch in run(prompts):
             seconds = (time.perf_counter() - started) / len(batch.positions)
+            shares = batch.unknown or [0.0] * len(batch.positions)
             for recipe, values in zip(recipes, batch.values, strict=True):
                 _require_finite(values, batch.positions, recipe)
             for recipe, writer, table, values in zip(recipes, writers, tables, batch.values, strict=True):
                 cost = seconds * (recipe.layer or 1) / deepest
                 rows = {
-                    keys[places[position]]: CachedRow(value, cut, cost)
-                    for position, value, cut in zip(batch.positions, values, batch.truncated, strict=True)
+                    keys[places[position]]: CachedRow(value, cut, cost, unknown)
+                    for position, value, cut, unknown in zip(
+                        batch.positions, values, batch.truncated, shares, strict=True
+                    )
                     if not table.known[places[position]]
                 }
                 writer.add(rows)
@@ -131,12 +136,12 @@ def _run(
 
 def _require_finite(values: Any, positions: Sequence[int], recipe: Recipe) -> None:
     if isinstance(values, np.ndarray) and not (finite := np.isfinite(values).all(axis=1)).all():
-        remedy = (
-            "float16 overflowed: use --dtype bfloat16 or float32" if recipe.dtype == "float16" else "Check the model"
-        )
-        raise BadPrompt(
-            positions[int(finite.argmin())], f"gave a vector that is not finite; it was not cached. {remedy}."
-        )
+        message = f"gave a vector that is not finite; it was not cached. {overflow_remedy(recipe)}."
+        raise BadPrompt(positions[int(finite.argmin())], message)
+
+
+def overflow_remedy(recipe: Recipe) -> str:
+    return "float16 overflowed: use --dtype bfloat16 or float32" if recipe.dtype == "float16" else "Check the model"
 
 
 def _restore_description(entry: CacheEntry) -> None:

@@ -31,6 +31,7 @@ class CachedRow(NamedTuple):
     value: Any  # a float32 vector, or a generated text
     truncated: bool
     seconds: float  # this text's share of the time its batch took
+    unknown: float = 0.0  # the share of the text that became the tokenizer's unknown token
 
 
 def prompt_key(prompt: Prompt) -> str:
@@ -41,7 +42,7 @@ def prompt_key(prompt: Prompt) -> str:
 class CacheEntry:
     recipe: Recipe
     card: ModelCard | None = None
-    probe: list[list[float]] | None = None  # an opaque encoder's vectors of the probe texts
+    probe: list[list[float]] | None = None  # a server's or an object's vectors of the probe texts
     root: Path = field(default_factory=cache_folder)
 
     @property
@@ -65,8 +66,8 @@ class CacheEntry:
         return {key: row for key, row in self.rows() if key in wanted}
 
     def size(self) -> tuple[int, int]:
-        """The distinct texts in sound shards, and the bytes on disk."""
-        shards = filter(None, map(sound_bytes, self.shards()))
+        """The distinct texts in intact shards, and the bytes on disk."""
+        shards = filter(None, map(verified_bytes, self.shards()))
         keys = {key for data in shards for key, _ in self._unpack(data)}
         return len(keys), sum(shard.stat().st_size for shard in self.shards())
 
@@ -74,7 +75,7 @@ class CacheEntry:
         return _unpack_texts(data) if self._holds_text else _unpack_vectors(data)
 
     def describe(self) -> None:
-        """Write recipe.json, unless it is already there and sound."""
+        """Write recipe.json, unless it is already there and intact."""
         path = self.folder / "recipe.json"
         if _read_entry(path) is None:
             body = {
@@ -93,7 +94,7 @@ class CacheEntry:
 def intact_shards(shards: Iterable[Path]) -> Iterator[bytes]:
     """The content of each intact shard. A damaged one is reported and removed, so that its texts are encoded again."""
     for shard in shards:
-        data = sound_bytes(shard)
+        data = verified_bytes(shard)
         if data is None:
             log.warning("The cache file %s is damaged. Its texts will be encoded again.", shard)
             with suppress(OSError):
@@ -102,7 +103,7 @@ def intact_shards(shards: Iterable[Path]) -> Iterator[bytes]:
             yield data
 
 
-def sound_bytes(shard: Path) -> bytes | None:
+def verified_bytes(shard: Path) -> bytes | None:
     try:
         data = shard.read_bytes()
     except FileNotFoundError:  # another process has just found it damaged
@@ -111,23 +112,24 @@ def sound_bytes(shard: Path) -> bytes | None:
 
 
 def _pack_vectors(rows: dict[str, CachedRow]) -> bytes:
-    vectors, truncated, seconds = zip(*rows.values(), strict=True)
+    vectors, truncated, seconds, unknown = zip(*rows.values(), strict=True)
     return safetensors.numpy.save(
         {
             "keys": np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(len(rows), -1),
             "vectors": np.stack(vectors).astype(np.float32),
             "truncated": np.array(truncated, bool),
             "seconds": np.array(seconds, np.float32),
+            "unknown": np.array(unknown, np.float32),
         }
     )
 
 
 def _unpack_vectors(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     shard = safetensors.numpy.load(data)
-    for key, vector, cut, seconds in zip(
-        shard["keys"], shard["vectors"], shard["truncated"].tolist(), shard["seconds"].tolist(), strict=True
-    ):
-        yield key.tobytes().hex(), CachedRow(vector, cut, seconds)
+    shard.setdefault("unknown", np.zeros(len(shard["keys"])))  # earlier releases did not record it
+    facts = (shard[name].tolist() for name in ("truncated", "seconds", "unknown"))
+    for key, *row in zip(shard["keys"], shard["vectors"], *facts, strict=True):
+        yield key.tobytes().hex(), CachedRow(*row)
 
 
 def _pack_texts(rows: dict[str, CachedRow]) -> bytes:
@@ -223,11 +225,11 @@ def folders_named(name: str) -> list[Path]:
 def damaged_files() -> list[Path]:
     """Every description and shard that fails its checksum."""
     files = [path for folder in all_folders() for path in sorted(folder.glob("[!.]*"))]
-    return [path for path in files if (_read_entry if path.name == "recipe.json" else sound_bytes)(path) is None]
+    return [path for path in files if (_read_entry if path.name == "recipe.json" else verified_bytes)(path) is None]
 
 
 def leftovers() -> list[Path]:
-    """Files that killed writers never finished. They are never read. A recent one may have a living writer."""
+    """Files that killed writers never finished. They are never read. A recent one may still be being written."""
     partial = (path for folder in all_folders() for path in folder.glob(f".*{PARTIAL}"))
     return [path for path in partial if time.time() - path.stat().st_mtime > 600]
 

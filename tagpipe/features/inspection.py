@@ -1,4 +1,4 @@
-"""Looking before encoding: the plan that `--dry-run` shows, and the checks that `--check` runs."""
+"""The plan that `--dry-run` shows, and the checks that `--check` runs."""
 
 import time
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from tagpipe.config.model_spec import ModelSpec
-from tagpipe.features.batches import BatchEncoder, explain_miss
+from tagpipe.features.batches import BatchEncoder, explain_miss, overflow_remedy
 from tagpipe.features.cache import prompt_key
 from tagpipe.features.corpus import Corpus
+from tagpipe.features.encoders.cards import load_config
 from tagpipe.features.encoders.loading import load_tokenizer, text_model_class
-from tagpipe.features.encoders.repository import Repository, load_config, transformer_subfolder
-from tagpipe.features.encoders.tokens import tokenize
+from tagpipe.features.encoders.repository import Repository
+from tagpipe.features.encoders.tokens import PromptTokenizer
 from tagpipe.features.encoders.transformer import TOKEN_BUDGET, TransformerEncoder, relative_error, tolerance
 from tagpipe.features.jobs import Job, encoding_job, generation_job
 from tagpipe.features.prompts import Prompt, load_template, spelled
@@ -57,7 +58,7 @@ def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> dic
         "miss": None if cached else explain_miss(recipe),
     }
     if job.located is None:
-        return facts
+        return facts | ({"truncated_share": float(np.mean(job.shortened))} if specs[0].max_characters else {})
     if not isinstance(job.located.source, Repository) and not facts["to_encode"]:
         return facts | {"access": "not reachable, and not needed: the cache has every text"}
     checkpoint = job.located.checkpoint
@@ -66,7 +67,9 @@ def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> dic
         return facts
     tokenizer = load_tokenizer(checkpoint)
     sample = job.prompts[:: -(-len(keys) // SAMPLE)]
-    tokens = tokenize(tokenizer, sample, recipe.max_length or 0, split_special_tokens=not job.located.card.repository)
+    tokens = PromptTokenizer(tokenizer, recipe.max_length or 0, split_special_tokens=not job.located.card.repository)(
+        sample
+    )
     mean_length = float(np.mean([len(each.ids) for each in tokens]))
     return facts | {
         "example": tokenizer.decode(tokens[0].ids),
@@ -78,10 +81,14 @@ def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> dic
 def _estimates(
     checkpoint: Repository, recipe: Recipe, depth: int, tokens: float, device: torch.device
 ) -> dict[str, Any]:
-    config = load_config(checkpoint, transformer_subfolder(checkpoint) or "")
-    with torch.device("meta"):
-        model = text_model_class(config).from_config(config, trust_remote_code=checkpoint.trust_remote_code)
-    embedding = model.get_input_embeddings().weight
+    """Time and memory, from the model's shapes. Empty for an architecture that has no table of token embeddings."""
+    config = load_config(checkpoint)
+    try:
+        with torch.device("meta"):
+            model = text_model_class(config).from_config(config, trust_remote_code=checkpoint.trust_remote_code)
+        embedding = model.get_input_embeddings().weight
+    except (ValueError, AttributeError, NotImplementedError):
+        return {}
     parameters = model.num_parameters()
     dtype = getattr(torch, recipe.dtype or "float32")
     operations = 2 * (parameters - embedding.numel()) * tokens * (recipe.layer or 0) / depth
@@ -117,15 +124,15 @@ class Check(NamedTuple):
 
 
 def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> list[Check]:
-    """Hold the fast path against the slow, obvious one, on texts from the shortest to the longest."""
+    """Compare the fast path with a slow reference, on texts from the shortest to the longest."""
     job, _ = _job(graph, specs, device)
     by_size = sorted(job.prompts, key=lambda prompt: len(spelled(prompt)))
     prompts = [by_size[index] for index in np.unique(np.linspace(0, len(by_size) - 1, CHECKED_TEXTS).astype(int))]
     encoder = job.start()
     alone = [np.concatenate(rows) for rows in zip(*(_vectors(encoder, [prompt]) for prompt in prompts), strict=True)]
     if not all(np.isfinite(vectors).all() for vectors in alone):
-        raise TagpipeError("The model gives vectors that are not finite. Use --dtype float32.")
-    if isinstance(encoder, TransformerEncoder) and encoder.stepwise:
+        raise TagpipeError(f"The model gives vectors that are not finite. {overflow_remedy(job.entries[0].recipe)}.")
+    if isinstance(encoder, TransformerEncoder) and not encoder.uses_library:
         together = encoder.pool(encoder.tokenize(prompts))  # one padded batch, whatever the token budget
     else:
         together = _vectors(encoder, prompts)
@@ -146,7 +153,7 @@ def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device)
                     Check("equals SentenceTransformer.encode", relative_error(batched[whole], expected), limit)
                 )
         else:
-            expected = np.stack([_plainly(encoder, recipe, prompt) for prompt in prompts])
+            expected = np.stack([_reference_vector(encoder, recipe, prompt) for prompt in prompts])
             name = f"{recipe.pooling} of layer {recipe.layer} equals that of hidden_states[{recipe.layer}]"
             checks.append(Check(name, relative_error(batched, expected), limit))
     return checks
@@ -163,7 +170,7 @@ def _vectors(run: BatchEncoder, prompts: Sequence[Prompt]) -> list[np.ndarray]:
 
 
 @torch.inference_mode()
-def _plainly(encoder: TransformerEncoder, recipe: Recipe, prompt: Prompt) -> np.ndarray:
+def _reference_vector(encoder: TransformerEncoder, recipe: Recipe, prompt: Prompt) -> np.ndarray:
     (tokens,) = encoder.tokenize([prompt])
     states = encoder.reader.all_states(*encoder.pad([tokens]))[recipe.layer or 0][0].float().cpu().numpy()
     if recipe.pooling == "mean":

@@ -34,6 +34,32 @@ def spelled(prompt: Prompt) -> str:
     return "".join(piece.text for piece in prompt)
 
 
+def escaped(text: str) -> str:
+    """`text` as literal words of a template."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def fair_shares(sizes: Sequence[int], room: int) -> list[int]:
+    """How much of each field fits in `room`. Short fields stay whole, and long ones share what is left equally."""
+    shares = [0] * len(sizes)
+    for done, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[index] = min(sizes[index], room // (len(sizes) - done))
+        room -= shares[index]
+    return shares
+
+
+def cut_to_characters(prompt: Prompt, limit: int) -> Prompt:
+    """The prompt with its fields cut, so that it has at most `limit` characters."""
+    sizes = [len(piece.text) for piece in prompt if piece.is_field]
+    fixed = len(spelled(prompt)) - sum(sizes)
+    if limit - fixed < len(sizes):
+        raise TagpipeError(
+            f"The prompt's own words take {fixed} of the {limit} characters allowed. Allow more, or shorten them."
+        )
+    shares = iter(fair_shares(sizes, limit - fixed))
+    return tuple(Piece(piece.text[: next(shares)], True) if piece.is_field else piece for piece in prompt)
+
+
 class Generation(Record):
     """What an instruction model is asked about each node. Its answer is the field `{generated}`."""
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tagpipe.config.model_spec import NO_PREFIX, Dtype, ModelSpec, Pooling
 from tagpipe.config.records import Record
-from tagpipe.features.prompts import Template
+from tagpipe.features.prompts import Template, escaped
 from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import digest
 
@@ -17,26 +17,23 @@ _E5_PROMPTS = {"query": "query: ", "passage": "passage: "}
 
 
 class ModelCard(Record):
-    """What a checkpoint says of itself. The cache keeps it, so that a hit needs neither weights nor network."""
+    """A checkpoint's configuration, in brief. The cache keeps it, so that a hit needs no weights and no network."""
 
     layers: int
     causal: bool
     saved_dtype: str
     positions: int | None = None  # the longest input it accepts
+    usable_positions: int | None = None  # where reserved positions leave fewer than its files state
     repository: bool = False  # whether it declares sentence-transformers modules; the rest are theirs
     pooling: Pooling | None = None
     max_length: int | None = None
     prefix: str = ""  # the repository's default prompt
     prompts: dict[str, str] = {}  # its named prompts
 
-    @property
-    def prefix_template(self) -> str:
-        return self.prefix.replace("{", "{{").replace("}", "}}")
-
 
 class Recipe(Record):
-    model: str  # for people only: the revision identifies the weights, wherever they lie
-    revision: str  # a commit, a hash of a folder's files, or a hash of an opaque encoder's probe vectors
+    model: str  # for people only: the revision identifies the weights, wherever they are
+    revision: str  # a commit, a hash of a folder's files, or a hash of an encoder's weights or probe vectors
     template: str
     kind: Literal["checkpoint", "endpoint", "object", "generator"] = "checkpoint"
     pool_over: Literal["all", "last-field"] = "all"
@@ -99,13 +96,19 @@ def choose_recipe(
 
     max_length = spec.max_length or card.max_length or min(card.positions or PLAIN_MODEL_LENGTH, PLAIN_MODEL_LENGTH)
     if card.positions and max_length > max(card.positions, card.max_length or 0):
-        raise TagpipeError(f"{model} reads at most {card.positions} tokens. Lower --max-length.")
+        raise TagpipeError(
+            f"{model} reads at most {card.usable_positions or card.positions} tokens, not {max_length}. Ask for fewer."
+        )
     if not spec.max_length:
         why["max_length"] = "the repository's limit" if card.max_length else "the default, within the model's limit"
+    if card.usable_positions and max_length > card.usable_positions:  # not refused: older pipelines pinned it
+        max_length, why["max_length"] = card.usable_positions, "the model's limit, without its reserved positions"
     if not spec.dtype:
         why["dtype"] = "chosen for the device"
 
-    prefix = _choose_prefix(spec, model, card).replace("{", "{{").replace("}", "}}")
+    prefix = escaped(_choose_prefix(spec, model, card))
+    if prefix:
+        why["template"] = "as asked" if spec.prompt_name else "the model's own prefix; --prompt-name none leaves it out"
     recipe = Recipe(
         model=model,
         revision=revision,
@@ -127,5 +130,5 @@ def _choose_prefix(spec: ModelSpec, model: str, card: ModelCard) -> str:
     if spec.prompt_name is None:
         return (card.prefix or implied.get("query", "")) if spec.prompt in (None, "plain") else ""
     if spec.prompt_name not in named:
-        raise unknown(f"prompt name of {model}:", spec.prompt_name, named)
+        raise unknown("prompt name", spec.prompt_name, named)
     return named[spec.prompt_name]

@@ -7,7 +7,8 @@ import torch
 
 from tagpipe.config.model_spec import Dtype, ModelSpec
 from tagpipe.features.cache import CacheEntry, prompt_key, stored_entries
-from tagpipe.features.encoders.repository import Repository, Unreachable, full_name, locate, read_card
+from tagpipe.features.encoders.cards import read_card
+from tagpipe.features.encoders.repository import Repository, Unreachable, full_name, locate
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard
 from tagpipe.runtime.errors import log
@@ -48,7 +49,7 @@ def locate_model(spec: ModelSpec, device: torch.device) -> Located:
     cards = (entry.card for entry in stored if entry.card and entry.recipe.revision == checkpoint.revision)
     # A card that was read offline, from a partial download, may have missed the repository's modules.
     complete = (card for card in cards if card.repository or "modules.json" not in checkpoint.files)
-    card = next(complete, None) or read_card(checkpoint)
+    card = read_card(checkpoint, next(complete, None))
     return Located(name, checkpoint.revision, card, dtype_for(device, card), checkpoint)
 
 

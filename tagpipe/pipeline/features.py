@@ -110,9 +110,12 @@ def featurise(graph: TextGraph, model: Model, device: torch.device, tfidf: Tfidf
         else:
             blocks.append(Block(_given(graph), {"model": GIVEN}))
         if cut := blocks[-1].truncated:
-            log.info(
-                "%.0f%% of the texts are cut at %d tokens.", 100 * cut / len(graph), blocks[-1].recipe["max_length"]
+            limit = (
+                f"{spec.max_characters} characters"
+                if spec.max_characters
+                else f"{blocks[-1].recipe['max_length']} tokens"
             )
+            log.info("%s of the texts (%.0f%%) are cut at %s.", f"{cut:,}", 100 * cut / len(graph), limit)
     return Features(model, blocks, tfidf)
 
 

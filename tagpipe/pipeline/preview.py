@@ -1,4 +1,4 @@
-"""`encode-features --dry-run` and `--check`. Apart from `encoding`, since a cache hit must not import transformers."""
+"""`encode-features --dry-run` and `--check`. Only these import transformers when the cache has every text."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -17,6 +17,7 @@ from tests.helpers import ARCHITECTURES, WORDS, text_graph, tiny_checkpoint, tin
 
 TEXTS = ["red wing", " ".join((WORDS * 2)[:40]), "the old river", "a", "green leaf of a small tree, 7 graph"]
 REAL = ["smollm2-135m", "minilm", "e5-small"]
+PREFIXES = {"minilm": "", "e5-small": "query: "}
 CPU = torch.device("cpu")
 LIMIT = 48
 
@@ -50,7 +51,9 @@ def test_a_batch_equals_hidden_states_of_one_text_at_a_time(model):
     )
     for layers in ([0, 2, depth], [1]):
         specs = [
-            ModelSpec(name=model, layer=k, pooling=pooling, max_length=LIMIT) for k in layers for pooling in poolings
+            ModelSpec(name=model, layer=k, pooling=pooling, max_length=LIMIT, prompt_name="none")
+            for k in layers
+            for pooling in poolings
         ]
         for spec, block in zip(specs, encode_nodes(text_graph(TEXTS), specs, CPU), strict=True):
             assert_close(block.x, np.stack([poolings[spec.pooling](each[spec.layer][0]) for each in states]))
@@ -67,11 +70,11 @@ def test_the_users_own_check_passes_and_empty_texts_are_finite(model):
         assert all(check.passed for check in checks)
 
 
-@pytest.mark.parametrize("name", ["minilm", "e5-small"])
+@pytest.mark.parametrize("name", PREFIXES)
 def test_a_real_repository_equals_its_library(name, real):
     texts = [*TEXTS, "", "Long text. " * 400, "with [SEP] inside"]
     block, library = vectors(text_graph(texts), real(name)), SentenceTransformer(real(name), device="cpu")
-    np.testing.assert_allclose(block.x, library.encode(texts), atol=1e-4)
+    np.testing.assert_allclose(block.x, library.encode(texts, prompt=PREFIXES[name]), atol=1e-4)
     assert (block.recipe["max_length"], block.truncated) == (library.max_seq_length, 1)
 
 
@@ -89,11 +92,12 @@ def test_a_repository_keeps_its_pooling_dense_layer_prompt_and_limit(
         modules.Dense(16, 5),
         modules.Normalize(),
     ]
-    SentenceTransformer(modules=parts, prompts={"query": "one {word} "}, default_prompt_name="query").save(
-        str(tmp_path / "st")
-    )
-    block = vectors(text_graph(TEXTS), str(tmp_path / "st"))
-    np.testing.assert_allclose(block.x, SentenceTransformer(str(tmp_path / "st")).encode(TEXTS), atol=1e-4)
+    prompts = {"query": "one {word} ", "document": "the old text of "}
+    SentenceTransformer(modules=parts, prompts=prompts, default_prompt_name="query").save(str(tmp_path / "st"))
+    library = SentenceTransformer(str(tmp_path / "st"))
+    for name, prompt in [(None, None), ("document", prompts["document"]), ("none", "")]:
+        block = vectors(text_graph(TEXTS), str(tmp_path / "st"), prompt_name=name)
+        np.testing.assert_allclose(block.x, library.encode(TEXTS, prompt=prompt), atol=1e-4)
     assert "in its own way" not in caplog.text
     middle = vectors(text_graph(TEXTS), str(tmp_path / "st"), layer=1)
     assert (middle.x.shape[1], middle.recipe["pooling"]) == (16, mode.removesuffix("token"))

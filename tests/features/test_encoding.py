@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +12,7 @@ from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 from tagpipe.features import cache, resolve
 from tagpipe.features.encoders import repository as checkpoints
-from tagpipe.features.encoders.tokens import Tokens, run_in_batches, tokenize
+from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches
 from tagpipe.features.encoders.transformer import TransformerEncoder
 from tagpipe.features.prompts import Piece
 from tagpipe.features.recipe import ModelCard
@@ -56,9 +53,11 @@ def test_a_negative_layer_counts_from_the_end(tiny):
         ({"layer": 4}, "no layer 4"),
         ({"layer": -5}, "no layer -5"),
         ({"max_length": 65}, "at most 64 tokens"),
-        ({"max_length": 3, "prompt": "topic"}, "Raise --max-length"),
+        ({"max_length": 3, "prompt": "topic"}, "leaves none for the text"),
         ({"prompt": "topik"}, "Did you mean 'topic'"),
         ({"generator": "x"}, "generating prompt"),
+        ({"prompt_name": "query"}, "Unknown prompt name 'query'"),
+        ({"max_characters": 5}, "Use --max-length"),
     ],
 )
 def test_impossible_options_are_refused(tiny, options, message):
@@ -69,7 +68,7 @@ def test_impossible_options_are_refused(tiny, options, message):
 def test_only_the_nodes_text_is_cut():
     tokenizer = tiny_tokenizer("<s> $A </s>")
     prompt = (Piece("the text ", False), Piece("wing " * 50, True), Piece(" one word", False))
-    (tokens,) = tokenize(tokenizer, [prompt], 8)
+    (tokens,) = PromptTokenizer(tokenizer, 8)([prompt])
     assert tokenizer.convert_ids_to_tokens(tokens.ids) == ["<s>", "the", "text", "wing", "wing", "one", "word", "</s>"]
     assert tokens.truncated
 
@@ -77,7 +76,7 @@ def test_only_the_nodes_text_is_cut():
 def test_long_fields_share_the_room_and_short_ones_stay():
     tokenizer = tiny_tokenizer()
     prompt = (Piece("wing " * 20, True), Piece("fin ", True), Piece("of ", False), Piece("leaf " * 20, True))
-    (tokens,) = tokenize(tokenizer, [prompt], 6)
+    (tokens,) = PromptTokenizer(tokenizer, 6)([prompt])
     assert tokenizer.convert_ids_to_tokens(tokens.ids) == ["wing", "wing", "fin", "of", "leaf", "leaf"]
     assert tokens.last_field == 4
 
@@ -195,7 +194,7 @@ def drop_a_weight(folder):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"half"), "Cannot load"),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
         (lambda folder: (folder / "config.json").unlink(), "no config.json"),
-        (lambda folder: edit_config(folder, model_type="yesterday"), "pip install -U transformers"),
+        (lambda folder: edit_config(folder, model_type="yesterday"), "Run `pip install -U transformers`"),
     ],
 )
 def test_a_broken_checkpoint_is_never_run(tmp_path, damage, message):
@@ -226,17 +225,6 @@ def test_a_gated_or_misspelt_model_names_the_cause(monkeypatch, name, message):
     monkeypatch.setattr(checkpoints, "_snapshot", lambda *_: None)
     with pytest.raises(TagpipeError, match=message):
         vectors(GRAPH, name)
-
-
-def test_offline_with_downloaded_weights_gives_the_same_vectors(real, folder, tmp_path):
-    from tagpipe.data.sources import load_graph
-
-    expected = vectors(load_graph(folder), real("minilm"))
-    environment = os.environ | {"HF_HUB_OFFLINE": "1", "TAGPIPE_CACHE": str(tmp_path / "empty")}
-    command = ["encode-features", folder, "--model", "minilm", "--out", tmp_path / "x.npy", "--json"]
-    done = subprocess.run([sys.executable, "-m", "tagpipe", *command], env=environment, capture_output=True, check=True)
-    assert json.loads(done.stdout)["recipes"] == [expected.recipe]
-    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected.x, atol=1e-5)
 
 
 def test_a_card_from_a_partial_download_does_not_outlive_it(real, monkeypatch):

@@ -1,10 +1,14 @@
 import json
+import re
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tenacity
 import torch
 
-from tagpipe.features.encoders import endpoint
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors
 
@@ -22,8 +26,11 @@ def reply(embeddings):
 
 
 @pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_WAIT", 0)
+def waits(monkeypatch):
+    """The seconds that the retries would have slept."""
+    slept = []
+    monkeypatch.setattr(tenacity.nap, "time", SimpleNamespace(sleep=slept.append))
+    return slept
 
 
 @pytest.fixture
@@ -41,7 +48,16 @@ def test_replies_are_ordered_by_index_and_cached(serve, path):
     assert vectors(GRAPH, "nomic:latest", endpoint=address).encoded == 0
 
 
-@pytest.mark.parametrize("refusal", [(413, b""), (422, b"batch size 32 > maximum allowed batch size 5")])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (413, b""),
+        (422, b"batch size 32 > maximum allowed batch size 5"),
+        (422, b"List should have at most 5 items"),
+        (429, b"Request too large for m on tokens per min (TPM): Limit 40, Requested 256."),
+        (400, b"Requested 256 tokens, max 40 tokens per request"),
+    ],
+)
 def test_a_batch_that_is_too_large_is_halved(server, refusal):
     address = server(lambda texts: refusal if len(texts) > 5 else reply(rows(texts)))
     assert vectors(GRAPH, "m", endpoint=address).x.tolist() == rows(GRAPH.texts)
@@ -66,7 +82,7 @@ def test_a_busy_server_is_retried_within_a_bound(server):
     statuses = [429, 503]
     address = server(lambda texts: (statuses.pop(), b"busy") if statuses else reply(rows(texts)))
     assert vectors(GRAPH, "m", endpoint=address).encoded == 50
-    statuses += [429] * 100
+    statuses += [503] * 100
     with pytest.raises(TagpipeError, match="failed 5 times"):
         vectors(GRAPH, "m", endpoint=address)
     assert len(statuses) == 95
@@ -90,11 +106,79 @@ def test_a_faulty_reply_is_never_cached(server, cache, fault, message):
     assert not list(cache.rglob("*.safetensors"))
 
 
+@pytest.mark.parametrize("kept", [lambda index: False, lambda index: index > 0])
+def test_a_reply_may_leave_out_the_index(server, kept):
+    def answer(texts):
+        items = [
+            {"embedding": row} | ({"index": index} if kept(index) else {}) for index, row in enumerate(rows(texts))
+        ]
+        return 200, json.dumps({"data": items[::-1] if kept(1) else items}).encode()
+
+    assert vectors(GRAPH, "m", endpoint=server(answer)).x.tolist() == rows(GRAPH.texts)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [(("Retry-After", "75"), 75), (("Retry-After", "7.5"), 7.5), (("retry-after-ms", "9000"), 9), (None, 120)],
+)
+def test_the_wait_that_a_server_asks_for_is_honoured(server, waits, header, seconds):
+    refusals = [(429, b"", header or ("Retry-After", formatdate(time.time() + seconds, usegmt=True)))]
+    address = server(lambda texts: refusals.pop() if refusals else reply(rows(texts)))
+    assert vectors(GRAPH, "m", endpoint=address).encoded == 50
+    assert waits == [pytest.approx(seconds, rel=0 if header else 0.2)]
+
+
+def test_a_limit_by_the_minute_is_waited_out(server, waits):
+    address = server(lambda texts: reply(rows(texts)) if sum(waits) > 65 else (429, b"Too many tokens this minute"))
+    assert vectors(GRAPH, "m", endpoint=address).encoded == 50
+
+
+@pytest.mark.parametrize(
+    ("refusal", "message"),
+    [
+        (lambda texts: (429, b"insufficient_quota"), "when there is quota again"),
+        (lambda texts: (429, b"", ("Retry-After", "7200")), "in 120 minutes"),
+        (lambda texts: (422, json.dumps({"msg": "Field required", "input": texts}).encode()), "answered HTTP 422"),
+    ],
+)
+def test_a_refusal_that_no_retry_can_mend_stops_at_once(server, refusal, message):
+    graph, asked = text_graph(["the maximum length of a bridge", "too long a wait", "b"]), []
+    address = server(lambda texts: reply(rows(texts)) if len(texts) == 2 else asked.append(texts) or refusal(texts))
+    with pytest.raises(TagpipeError, match=message):
+        vectors(graph, "m", endpoint=address)
+    assert len(asked) == 1
+
+
+def test_long_texts_are_cut_on_request_and_counted(server):
+    address = server(lambda texts: (413, b"") if max(map(len, texts)) > 200 else reply(rows(texts)))
+    graph = text_graph(["a", "sea " * 100, "tea " * 60])
+    with pytest.raises(TagpipeError, match="--max-characters") as refusal:
+        vectors(graph, "m", endpoint=address)
+    limit = int(re.search(r"--max-characters (\d+)", str(refusal.value))[1])
+    block = vectors(graph, "m", endpoint=address, max_characters=limit)
+    assert block.x.tolist() == rows([text[:limit] for text in graph.texts])
+    assert (block.truncated, block.recipe["max_characters"]) == (2, limit)
+    again = vectors(graph, "m", endpoint=address, max_characters=100)
+    assert (again.encoded, again.truncated) == (2, 2)
+
+
+def test_azure_gets_its_query_and_its_header(serve, monkeypatch):
+    def answer(request, body):
+        right = (request.path, request.headers["api-key"]) == (
+            "/openai/deployments/d/embeddings?api-version=2024-10-21",
+            "k",
+        )
+        return reply(rows(json.loads(body)["input"])) if right else (404, b"")
+
+    monkeypatch.setenv("TAGPIPE_API_KEY", "k")
+    assert vectors(GRAPH, "m", endpoint=f"{serve(answer)}/openai/deployments/d?api-version=2024-10-21").encoded == 50
+
+
 def test_other_weights_behind_the_same_name_are_a_miss_but_rounding_is_not(server):
     shift = [0]
     address = server(lambda texts: reply(rows(texts, shift[0])))
     encoded = []
-    for shift[0] in (0, 1e-3, 9, 0):
+    for shift[0] in (0, 0.8, 4, 0):  # 0.8 is 1.2% of a vector's length, like bfloat16's noise
         encoded.append(vectors(GRAPH, "m", endpoint=address).encoded)
     assert encoded == [50, 0, 50, 0]
 
@@ -118,6 +202,8 @@ def test_bad_addresses_and_options_are_refused(closed_port):
         ({"endpoint": closed_port}, "Is the server running"),
         ({"endpoint": "nonsense"}, "full address"),
         ({"endpoint": closed_port.replace("//", "//me:pw@")}, "must not hold a password"),
+        ({"endpoint": f"{closed_port}?api-version=1&key=k"}, "any query but api-version"),
+        ({"endpoint": closed_port, "max_length": 9}, "use --max-characters"),
         ({"endpoint": closed_port, "layer": 2}, "decides its own layer"),
     ]:
         with pytest.raises(TagpipeError, match=message):

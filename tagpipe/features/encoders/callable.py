@@ -21,7 +21,8 @@ PROBE_TEXTS = [
     "A graph is a set of nodes, and of edges between them.",
     "Order 12 red cotton shirts; the price was low, but delivery took three weeks!",
 ]
-PROBE_TOLERANCE = 5e-3  # a server's rounding varies with what else is in its batch
+# How far the probe's vectors may move. In bfloat16, a server's move by about 1% with what else is in its batch.
+PROBE_TOLERANCE = {"object": 0.005, "endpoint": 0.03}
 BATCH = 256
 
 
@@ -29,10 +30,20 @@ class SupportsEncode(Protocol):
     def encode(self, texts: list[str], /) -> Any: ...
 
 
-Encoder = SupportsEncode | Callable[[list[str]], Any]
+# A transformers model is callable. The pair is such a model and its tokenizer.
+Encoder = SupportsEncode | Callable[[list[str]], Any] | tuple[Any, Any]
+
+
+def as_transformer(encoder: Encoder | None) -> tuple[Any, Any] | None:
+    """The model and the tokenizer, if one was given, of a transformers model that does not take texts itself."""
+    model, tokenizer = encoder if isinstance(encoder, tuple) and len(encoder) == 2 else (encoder, None)
+    takes_tokens = hasattr(model, "get_input_embeddings") and hasattr(model, "name_or_path")
+    return (model, tokenizer) if takes_tokens and not hasattr(encoder, "encode") else None
 
 
 def encoder_name(encoder: Encoder) -> str:
+    if pair := as_transformer(encoder):
+        return pair[0].name_or_path or type(pair[0]).__name__
     name = getattr(encoder, "name", None)
     return name if isinstance(name, str) else getattr(encoder, "__qualname__", type(encoder).__qualname__)
 
@@ -61,7 +72,10 @@ class CallableEncoder:
             # The fixed texts are outside its vocabulary and identify nothing, so some of the user's must.
             probe = np.concatenate([probe, self._rows([spelled(prompt) for prompt in sample])])
         namesakes = [e for e in stored_entries() if (e.recipe.kind, e.recipe.model) == (self._kind, self.name)]
-        revision = next((e.recipe.revision for e in namesakes if _close(np.array(e.probe), probe)), None)
+        distance, nearest = min(
+            ((_distance(np.array(e.probe), probe), e.recipe.revision) for e in namesakes), default=(np.inf, None)
+        )
+        revision = nearest if distance <= PROBE_TOLERANCE[self._kind] else None
         if revision is None and namesakes:
             log.info("%s no longer gives the vectors that were cached under its name, so they are not used.", self.name)
         revision = revision or digest([self.name, probe.tolist()])
@@ -96,7 +110,8 @@ class CallableEncoder:
         return rows
 
 
-def _close(stored: np.ndarray, probe: np.ndarray) -> bool:
-    return stored.shape == probe.shape and bool(
-        np.linalg.norm(stored - probe) <= PROBE_TOLERANCE * np.linalg.norm(probe)
-    )
+def _distance(stored: np.ndarray, probe: np.ndarray) -> float:
+    """As a share of the probe's length."""
+    if stored.shape != probe.shape:
+        return np.inf
+    return float(np.linalg.norm(stored - probe) / max(float(np.linalg.norm(probe)), 1e-12))

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from tagpipe.features.batches import Batch
-from tagpipe.features.encoders.loading import load_model, load_tokenizer
+from tagpipe.features.encoders.loading import load_network, load_tokenizer
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.encoders.tokens import Tokens, filler_id, pad_batch, run_in_batches, tokenize
+from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe
 
@@ -19,9 +19,15 @@ _PLACEHOLDER = "<<instruction>>"
 class Generator:
     def __init__(self, checkpoint: Repository, recipe: Recipe, device: torch.device, device_map: str | None) -> None:
         assert recipe.dtype and recipe.max_length
-        self._recipe, self._device, self._max_length = recipe, device, recipe.max_length
-        self._model = load_model(checkpoint, recipe.dtype, device, device_map, generates=True)
+        self._recipe, self._device = recipe, device
+        self._model = load_network(checkpoint, recipe.dtype, device, device_map, generates=True)
         self._tokenizer = load_tokenizer(checkpoint)
+        self._prompt_tokenizer = PromptTokenizer(
+            self._tokenizer,
+            recipe.max_length,
+            vocabulary_size(self._model),
+            add_special_tokens=not self._tokenizer.chat_template,
+        )
         self._before: list[int] = []
         self._after: list[int] = []
         if self._tokenizer.chat_template:
@@ -30,9 +36,8 @@ class Generator:
             frame = self._tokenizer.apply_chat_template(
                 message, tokenize=False, add_generation_prompt=True, enable_thinking=False
             )
-            self._before, self._after = self._tokenizer(frame.split(_PLACEHOLDER), add_special_tokens=False)[
-                "input_ids"
-            ]
+            halves = self._tokenizer(frame.split(_PLACEHOLDER), add_special_tokens=False)
+            self._before, self._after = halves["input_ids"]
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         budget = TOKEN_BUDGET[self._device.type]
@@ -40,21 +45,20 @@ class Generator:
             yield Batch(positions, [answers], [each.truncated for each in tokens])
 
     def _tokenize(self, prompts: Sequence[Prompt]) -> list[Tokens]:
-        options = {"split_special_tokens": True, "add_special_tokens": not self._tokenizer.chat_template}
-        instructions = tokenize(self._tokenizer, prompts, self._max_length, **options)
+        instructions = self._prompt_tokenizer(prompts)
         return [each._replace(ids=self._before + each.ids + self._after) for each in instructions]
 
     @torch.inference_mode()
     def _answer(self, batch: list[Tokens]) -> list[str]:
         continues = not self._model.config.is_encoder_decoder  # a decoder writes on from the right edge
-        ids, mask = pad_batch(self._tokenizer, batch, self._device, left=continues)
+        ids, mask = self._prompt_tokenizer.pad(batch, self._device, left=continues)
         written = self._model.generate(
             input_ids=ids,
             attention_mask=mask,
             max_new_tokens=self._recipe.max_new_tokens,
             do_sample=False,
             num_beams=1,
-            pad_token_id=filler_id(self._tokenizer),
+            pad_token_id=self._prompt_tokenizer.filler_id,
         )
         answers = self._tokenizer.batch_decode(written[:, ids.shape[1] if continues else 0 :], skip_special_tokens=True)
         return [answer.strip() for answer in answers]

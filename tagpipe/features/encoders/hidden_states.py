@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import cause_of, log
 
 Consumer = Callable[[int, Tensor], None]
 
@@ -30,6 +30,15 @@ class LayerReader:
         stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList) and len(module) == depth)
         self._blocks: nn.ModuleList | None = next(stacks, None)
         self._checked = False
+
+    @torch.inference_mode()
+    def obstacle(self, ids: Tensor, mask: Tensor) -> str | None:
+        """Why the model gives no state for each of these tokens, or None if it does."""
+        try:
+            shape = self._model(input_ids=ids, attention_mask=mask, **self._options)[0].shape
+        except Exception as error:  # a model that also needs images or sound fails in a way of its own
+            return f"it does not run on text alone ({cause_of(error)})"
+        return None if shape[:-1] == ids.shape else "it gives no vector for each token"
 
     def read(self, ids: Tensor, mask: Tensor, layers: Collection[int], consume: Consumer) -> None:
         """Call `consume(k, states)` for each of `layers`, with states of shape [batch, length, width]."""

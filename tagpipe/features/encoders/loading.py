@@ -1,19 +1,32 @@
-"""Loading weights, in a number type and on a device that were chosen on purpose."""
+"""Loading a checkpoint's weights and tokenizer, in an explicit dtype and on an explicit device."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 
-from tagpipe.features.encoders.repository import Repository, load_config, transformer_subfolder
+from tagpipe.features.encoders.adapters import merge_adapter
+from tagpipe.features.encoders.cards import load_config, transformer_subfolder
+from tagpipe.features.encoders.repository import Repository
 from tagpipe.runtime.errors import TagpipeError, first_line
+
+# Some chat templates state today's date, which would give one cache key a new answer each day.
+CHAT_DATE = datetime(2024, 7, 26)  # what Llama's template states when it has no clock
+
+
+class LoadedModel(NamedTuple):
+    name: str
+    network: Any  # a transformer without a head; None in a repository that has no transformer
+    tokenizer: Any
+    library: Any = None  # the SentenceTransformer that holds the two, where the recipe uses its modules
 
 
 @contextmanager
 def _loading(checkpoint: Repository) -> Iterator[None]:
-    """Silence transformers' load report, since we check what matters in it, and make its errors ours."""
+    """Silence transformers' load report, since we check what matters in it, and turn its errors into ours."""
     verbosity = transformers.logging.get_verbosity()
     bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()
@@ -24,10 +37,12 @@ def _loading(checkpoint: Repository) -> Iterator[None]:
     except TagpipeError:
         raise
     except Exception as error:  # safetensors, tokenizers and the Hub each have their own
-        raise TagpipeError(
-            f"Cannot load {checkpoint.name}: {first_line(error)}. Check that its files are whole and that it fits "
-            "in memory (--dry-run gives an estimate; --device-map auto spreads it)."
-        ) from error
+        remedy = (
+            "Install what it needs"
+            if isinstance(error, ImportError)
+            else "Check that its files are whole and that it fits in memory"
+        )
+        raise TagpipeError(f"Cannot load {checkpoint.name}: {first_line(error)}. {remedy}.") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
         if bars:
@@ -35,14 +50,34 @@ def _loading(checkpoint: Repository) -> Iterator[None]:
 
 
 def load_tokenizer(checkpoint: Repository) -> Any:
+    if checkpoint.base and "tokenizer_config.json" not in checkpoint.files:
+        checkpoint = checkpoint.base
     subfolder = transformer_subfolder(checkpoint) or ""
+    # An adapter has no config.json, by which transformers would choose the tokenizer's class.
+    options = {"config": load_config(checkpoint)} if checkpoint.base else {}
     with _loading(checkpoint):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
-            checkpoint.name, subfolder=subfolder, **checkpoint.loading
+            checkpoint.name, subfolder=subfolder, **options, **checkpoint.loading
         )
     # Given no files, transformers builds a tokenizer that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise TagpipeError(f"{checkpoint.name} has no tokenizer files. Save the tokenizer beside the model.")
+    return _with_fixed_date(tokenizer)
+
+
+def _with_fixed_date(tokenizer: Any) -> Any:
+    """Put a macro in place of the function by which a chat template reads the clock."""
+    filters = "".join(f"|replace('%{code}', '{CHAT_DATE.strftime(f'%{code}')}')" for code in "aAbBdHIjmMpSyY")
+    macro = "{% macro strftime_now(format) %}{{ format|replace('%-', '%')" + filters + " }}{% endmacro %}\n"
+
+    def fixed(template: str) -> str:
+        return macro + template if "strftime_now" in template else template
+
+    templates = getattr(tokenizer, "chat_template", None)
+    if isinstance(templates, dict):
+        tokenizer.chat_template = {name: fixed(template) for name, template in templates.items()}
+    elif templates:
+        tokenizer.chat_template = fixed(templates)
     return tokenizer
 
 
@@ -54,11 +89,11 @@ def text_model_class(config: Any) -> Any:
     return transformers.AutoModelForTextEncoding if halved else transformers.AutoModel
 
 
-def load_model(
+def load_network(
     checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None, *, generates: bool = False
 ) -> Any:
-    subfolder = transformer_subfolder(checkpoint) or ""
-    config = load_config(checkpoint, subfolder)
+    """The transformer, with any adapter merged in. It has its head and its decoder only if it `generates`."""
+    config, base = load_config(checkpoint), checkpoint.base or checkpoint
     if not generates:
         model_class = text_model_class(config)
     else:
@@ -67,33 +102,49 @@ def load_model(
         )
     with _loading(checkpoint):
         model, report = model_class.from_pretrained(
-            checkpoint.name,
-            subfolder=subfolder,
+            base.name,
+            subfolder=transformer_subfolder(base) or "",
             dtype=getattr(torch, dtype),
             device_map=device_map,
             output_loading_info=True,
-            **checkpoint.loading,
+            **base.loading,
         )
+        _refuse_missing(base, report["missing_keys"])
+        if checkpoint.base:
+            merge_adapter(model, checkpoint)
+            base.record_download()
         if device_map is None:
             model.to(device)
-    _refuse_missing(checkpoint, report["missing_keys"])
-    return (model.get_encoder() if not generates and hasattr(model, "decoder") else model).eval()
+    checkpoint.record_download()
+    return (model if generates else without_decoder(model)).eval()
 
 
-def load_repository(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> Any:
+def without_decoder(model: Any) -> Any:
+    return model.get_encoder() if hasattr(model, "decoder") and hasattr(model, "encoder") else model
+
+
+def load_plain(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
+    """Load through transformers alone, leaving out any sentence-transformers modules."""
+    return LoadedModel(checkpoint.name, load_network(checkpoint, dtype, device, device_map), load_tokenizer(checkpoint))
+
+
+def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
+    """Load through sentence-transformers, with the repository's pooling, dense and normalising modules."""
     from sentence_transformers import SentenceTransformer
 
     options = {"dtype": getattr(torch, dtype)} | ({"device_map": device_map} if device_map else {})
     with _loading(checkpoint):
-        repository = SentenceTransformer(
+        library = SentenceTransformer(
             checkpoint.name, device=None if device_map else "cpu", model_kwargs=options, **checkpoint.loading
         )
-        if network := getattr(repository[0], "auto_model", None):
+        if network := getattr(library[0], "auto_model", None):
             # The library keeps no load report, but transformers marks each weight that came from the files.
             loaded = {name: hasattr(weight, "_is_hf_initialized") for name, weight in network.named_parameters()}
             if any(loaded.values()) and not device_map:
                 _refuse_missing(checkpoint, [name for name in loaded if not loaded[name]])
-        return (repository if device_map else repository.to(device)).eval()
+        library = (library if device_map else library.to(device)).eval()
+    checkpoint.record_download()
+    return LoadedModel(checkpoint.name, network, _with_fixed_date(library.tokenizer) if network else None, library)
 
 
 def _refuse_missing(checkpoint: Repository, names: Iterable[str]) -> None:

@@ -1,7 +1,9 @@
 """Prompts to token ids, cutting only what came from the node, and token ids to batches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,8 +11,8 @@ import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
-from tagpipe.features.prompts import Prompt, spelled
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.features.prompts import Prompt, fair_shares, spelled
+from tagpipe.runtime.errors import TagpipeError, cause_of, log
 
 T = TypeVar("T")
 WINDOW = 4096  # prompts that are held as tokens at one time
@@ -20,74 +22,102 @@ class Tokens(NamedTuple):
     ids: list[int]
     last_field: int  # the position at which the prompt's last field starts
     truncated: bool
+    unknown: float = 0.0  # the share of the fields' characters that became the unknown token
 
 
-def tokenize(tokenizer: Any, prompts: Sequence[Prompt], max_length: int, **options: Any) -> list[Tokens]:
-    """Each prompt is tokenised whole, as the model would meet it in running text, and is cut afterwards."""
-    if not tokenizer.is_fast:
-        raise TagpipeError(
-            f"{type(tokenizer).__name__} cannot map tokens back to the text. Convert it to a tokenizer.json, or "
-            "serve the model and use --endpoint."
+@dataclass(frozen=True)
+class PromptTokenizer:
+    """A Hugging Face tokenizer, applied to prompts of at most `max_length` tokens."""
+
+    tokenizer: Any
+    max_length: int
+    vocabulary_size: float = np.inf  # rows in the model's embedding table, which may be fewer than the tokenizer's
+    split_special_tokens: bool = True  # a text that spells a special token stays text
+    add_special_tokens: bool = True
+
+    @cached_property
+    def filler_id(self) -> int:
+        """A token that the model has an embedding for, to pad with and to stand for an empty text."""
+        candidates = (getattr(self.tokenizer, f"{kind}_token_id") for kind in ("pad", "eos", "bos", "unk"))
+        return next((token for token in candidates if token is not None and token < self.vocabulary_size), 0)
+
+    def __call__(self, prompts: Sequence[Prompt]) -> list[Tokens]:
+        """Each prompt is tokenised whole, as the model would meet it in running text, and is cut afterwards."""
+        has_offsets = getattr(self.tokenizer, "is_fast", False)
+        encoded = self._encode(
+            [spelled(prompt) for prompt in prompts],
+            add_special_tokens=self.add_special_tokens,
+            return_offsets_mapping=has_offsets,
+            return_special_tokens_mask=True,
         )
-    encoded = tokenizer(
-        [spelled(prompt) for prompt in prompts],
-        return_offsets_mapping=True,
-        return_special_tokens_mask=True,
-        return_attention_mask=False,
-        truncation=False,
-        padding=False,
-        verbose=False,
-        **options,
-    )
-    rows = zip(prompts, encoded["input_ids"], encoded["offset_mapping"], encoded["special_tokens_mask"], strict=True)
-    return [
-        _cut(prompt, ids, offsets, added, max_length) if ids else Tokens([filler_id(tokenizer)], 0, False)
-        for prompt, ids, offsets, added in rows
-    ]
+        tokens = []
+        for index, prompt in enumerate(prompts):
+            ids, added = np.array(encoded["input_ids"][index]), np.array(encoded["special_tokens_mask"][index], bool)
+            if len(ids) == 0:
+                tokens.append(Tokens([self.filler_id], 0, False))
+                continue
+            if has_offsets:
+                # A token belongs to the piece in which it ends: a leading space often comes from the piece before.
+                starts, ends = np.array(encoded["offset_mapping"][index]).T
+                pieces = np.searchsorted(list(accumulate(len(piece.text) for piece in prompt)), ends)
+                widths = ends - starts
+            else:
+                pieces = np.searchsorted(self._piece_ends(prompt, ids[~added].tolist()), np.cumsum(~added))
+                widths = np.ones(len(ids))
+            tokens.append(self._cut(prompt, ids, np.where(added, -1, pieces), widths))
+        return tokens
+
+    def _encode(self, texts: list[str], **options: bool) -> Any:
+        fixed = {"return_attention_mask": False, "truncation": False, "padding": False, "verbose": False}
+        return self.tokenizer(texts, split_special_tokens=self.split_special_tokens, **fixed, **options)
+
+    def _piece_ends(self, prompt: Prompt, ids: list[int]) -> list[int]:
+        """Without offsets, a piece ends where the tokens of the prompt up to it stop agreeing with the whole's."""
+        openings = [spelled(prompt[:count]) for count in range(1, len(prompt))]
+        encoded = self._encode(openings, add_special_tokens=False)["input_ids"] if openings else []
+        shared = [len(list(takewhile(bool, map(int.__eq__, opening, ids)))) for opening in encoded]
+        return [*accumulate(shared, max), len(ids)]
+
+    def _cut(self, prompt: Prompt, ids: np.ndarray, pieces: np.ndarray, widths: np.ndarray) -> Tokens:
+        """`pieces` has each token's piece of the prompt, or -1, and `widths` its number of characters."""
+        fields = [np.flatnonzero(pieces == index) for index, piece in enumerate(prompt) if piece.is_field]
+        sizes = [len(field) for field in fields]
+        fixed = len(ids) - sum(sizes)
+        if self.max_length - fixed < np.count_nonzero(sizes) or fixed > self.max_length:
+            raise TagpipeError(
+                f"The prompt's own words take {fixed} of the {self.max_length} tokens allowed, which leaves none "
+                "for the text. Allow more, or shorten them."
+            )
+        keep = np.ones(len(ids), bool)
+        for field, share in zip(fields, fair_shares(sizes, self.max_length - fixed), strict=True):
+            keep[field[share:]] = False
+        start = int(keep[: fields[-1][0]].sum()) if sizes[-1] else 0
+        text = np.concatenate(fields)
+        unknown = widths[text][ids[text] == self.tokenizer.unk_token_id].sum() / max(widths[text].sum(), 1)
+        return Tokens(ids[keep].tolist(), start, len(ids) > self.max_length, float(unknown))
+
+    def pad(self, batch: Sequence[Tokens], device: torch.device, *, left: bool = False) -> tuple[Tensor, Tensor]:
+        """Ids and attention mask, each [batch, longest]. The mask comes from lengths: a text may hold the filler."""
+        lengths = torch.tensor([len(tokens.ids) for tokens in batch])
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        if left:
+            mask = mask.flip(1)
+        ids = torch.full(mask.shape, self.filler_id)
+        ids[mask] = torch.tensor([token for tokens in batch for token in tokens.ids])
+        if (largest := int(ids.max())) >= self.vocabulary_size:
+            raise TagpipeError(
+                f"The tokenizer gives the token {self.tokenizer.convert_ids_to_tokens(largest)!r}, for which the "
+                "model has no embedding. Save the model with the tokenizer that it was trained with."
+            )
+        return ids.to(device), mask.long().to(device)
 
 
-def filler_id(tokenizer: Any) -> int:
-    """A token that the model already has, for padding and to stand for an empty text."""
-    candidates = (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.bos_token_id, tokenizer.unk_token_id)
-    return next((token for token in candidates if token is not None), 0)
-
-
-def pad_batch(
-    tokenizer: Any, batch: Sequence[Tokens], device: torch.device, *, left: bool = False
-) -> tuple[Tensor, Tensor]:
-    """Ids and attention mask, each [batch, longest]. The mask comes from lengths, as a text may hold the filler."""
-    lengths = torch.tensor([len(tokens.ids) for tokens in batch])
-    mask = torch.arange(int(lengths.max())) < lengths[:, None]
-    if left:
-        mask = mask.flip(1)
-    ids = torch.full(mask.shape, filler_id(tokenizer))
-    ids[mask] = torch.tensor([token for tokens in batch for token in tokens.ids])
-    return ids.to(device), mask.long().to(device)
-
-
-def _cut(prompt: Prompt, ids: list[int], offsets: list[tuple[int, int]], added: list[int], max_length: int) -> Tokens:
-    # A token belongs to the piece in which it ends: a leading space often comes from the piece before.
-    piece_ends = list(accumulate(len(piece.text) for piece in prompt))
-    owner = np.where(added, -1, np.searchsorted(piece_ends, [end for _, end in offsets]))
-    fields = [np.flatnonzero(owner == index) for index, piece in enumerate(prompt) if piece.is_field]
-    sizes = [len(field) for field in fields]
-    fixed = len(ids) - sum(sizes)
-    if max_length - fixed < np.count_nonzero(sizes) or fixed > max_length:
-        raise TagpipeError(f"The prompt itself takes {fixed} of {max_length} tokens. Raise --max-length.")
-    keep = np.ones(len(ids), bool)
-    for field, share in zip(fields, _fair_shares(sizes, max_length - fixed), strict=True):
-        keep[field[share:]] = False
-    start = int(keep[: fields[-1][0]].sum()) if sizes[-1] else 0
-    return Tokens(np.array(ids)[keep].tolist(), start, len(ids) > max_length)
-
-
-def _fair_shares(sizes: list[int], room: int) -> list[int]:
-    """Short fields stay whole, and long ones share what is left equally."""
-    shares = [0] * len(sizes)
-    for done, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
-        shares[index] = min(sizes[index], room // (len(sizes) - done))
-        room -= shares[index]
-    return shares
+def vocabulary_size(model: Any) -> float:
+    """The rows of a model's table of token embeddings. A model that hashes characters has no such limit."""
+    try:
+        return model.get_input_embeddings().num_embeddings
+    except (AttributeError, NotImplementedError):
+        return np.inf
 
 
 def run_in_batches(
@@ -98,7 +128,7 @@ def run_in_batches(
 ) -> Iterator[tuple[list[int], list[Tokens], T]]:
     """Yield positions in `prompts`, their tokens and what `run` made of them.
 
-    A batch holds prompts of like length, at most `token_budget` tokens with its padding. The longest come first,
+    A batch holds prompts of similar length, at most `token_budget` tokens with its padding. The longest come first,
     so that a lack of memory shows at once; the budget then halves.
     """
     by_size = sorted(range(len(prompts)), key=lambda index: -sum(len(piece.text) for piece in prompts[index]))
@@ -112,13 +142,16 @@ def run_in_batches(
             batch_tokens = [tokens[index] for index in batch]
             try:
                 output = run(batch_tokens)
-            except (RuntimeError, MemoryError) as error:
+            except (RuntimeError, MemoryError, IndexError) as error:
                 if not isinstance(error, MemoryError) and not should_reduce_batch_size(error):
-                    raise
+                    raise TagpipeError(
+                        f"The model failed on texts of {longest} tokens ({cause_of(error)}). Its files may state "
+                        "a longer limit than it has: try fewer tokens."
+                    ) from error
                 if len(batch) == 1:
                     raise TagpipeError(
-                        f"Out of memory on a single text of {longest} tokens. Lower --max-length or --layer, or "
-                        "try --dtype bfloat16 or --device-map auto."
+                        f"Out of memory on a single text of {longest} tokens. Use fewer tokens, a smaller model or "
+                        "a device with more memory."
                     ) from error
                 token_budget = len(batch) // 2 * longest
                 log.warning("Out of memory: going on with batches of %d tokens.", token_budget)

@@ -1,18 +1,19 @@
-"""The encoder that runs a Hugging Face checkpoint."""
+"""The encoder that runs a Hugging Face model."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tagpipe.features.batches import Batch
+from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
-from tagpipe.features.encoders.loading import load_model, load_repository, load_tokenizer
+from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.encoders.tokens import Tokens, pad_batch, run_in_batches, tokenize
-from tagpipe.features.prompts import Piece, Prompt, spelled
+from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
+from tagpipe.features.prompts import Piece, Prompt, escaped, spelled
 from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -24,56 +25,59 @@ _SAMPLE: Prompt = (Piece(" A Short Text, to see how this model reads. ", True),)
 class TransformerEncoder:
     """Runs several recipes, which differ only in layer and pooling, in one pass."""
 
-    def __init__(
-        self,
+    def __init__(self, loaded: LoadedModel, card: ModelCard, recipes: Sequence[Recipe], device: torch.device) -> None:
+        first = recipes[0]
+        assert first.max_length
+        self.recipes, self.card, self._device = recipes, card, device
+        self.network, self.library = loaded.network, loaded.library
+        # Some repositories leave their prompt out of the pooling, so they must be told where it ends.
+        prefixes = (text for text in (card.prefix, *card.prompts.values()) if first.template.startswith(escaped(text)))
+        self._prefix = max(prefixes, key=len, default="")
+        self.uses_library = card.layers == 0  # whether sentence-transformers tokenises, batches and pools
+        if self.uses_library:
+            return
+        # A repository's vectors must equal its library's, which reads a spelled special token as that token.
+        self.tokenize = PromptTokenizer(
+            loaded.tokenizer, first.max_length, vocabulary_size(self.network), split_special_tokens=not card.repository
+        )
+        self.reader = LayerReader(self.network, card.layers)
+        obstacle = self.reader.obstacle(*self.pad([Tokens([self.tokenize.filler_id] * 8, 0, False)]))
+        if self.library is not None:
+            self.library.max_seq_length = first.max_length
+            if obstacle or not self._matches_library():
+                log.info("%s prepares its texts in its own way, so sentence-transformers runs it.", loaded.name)
+                self.uses_library = True
+        elif obstacle:
+            raise unsupported(loaded.name, type(self.network).__name__, obstacle)
+
+    @classmethod
+    def load(
+        cls,
         checkpoint: Repository,
         card: ModelCard,
         recipes: Sequence[Recipe],
         device: torch.device,
-        device_map: str | None = None,
-    ) -> None:
-        first = recipes[0]
-        assert first.dtype and first.max_length
-        self.recipes, self.card, self._max_length = recipes, card, first.max_length
-        self._device = device
-        self._prefix = card.prefix if first.template.startswith(card.prefix_template) else ""
-        self.repository: Any = None
-        self.stepwise = True  # whether we tokenise, batch and pool; if not, sentence-transformers does
-        if any(recipe.pooling == REPOSITORY for recipe in recipes):
-            self.repository = load_repository(checkpoint, first.dtype, device, device_map)
-            self.stepwise = card.layers > 0
-        elif card.layers == 0:
-            raise TagpipeError(f"{checkpoint.name} has no transformer layers. Leave out --pooling and --prompt.")
-        if not self.stepwise:
-            return
-        if self.repository is None:
-            self.model = load_model(checkpoint, first.dtype, device, device_map)
-            self.tokenizer = load_tokenizer(checkpoint)
-        else:
-            self.repository.max_seq_length = first.max_length
-            self.model, self.tokenizer = self.repository[0].auto_model, self.repository.tokenizer
-        self.reader = LayerReader(self.model, card.layers)
-        if self.repository is not None and not self._matches_repository():
-            log.info("%s prepares its texts in its own way, so sentence-transformers runs it.", checkpoint.name)
-            self.stepwise = False
+        device_map: str | None,
+    ) -> Self:
+        assert recipes[0].dtype
+        with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
+        if card.layers == 0 and not with_modules:
+            raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
+        load = load_with_modules if with_modules else load_plain
+        return cls(load(checkpoint, recipes[0].dtype, device, device_map), card, recipes, device)
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
-        if not self.stepwise:
+        if self.uses_library:
             yield from self._through_library(prompts)
             return
         budget = TOKEN_BUDGET[self._device.type]
         for positions, tokens, vectors in run_in_batches(prompts, self.tokenize, self.pool, budget):
-            yield Batch(positions, vectors, [each.truncated for each in tokens])
-
-    def tokenize(self, prompts: Sequence[Prompt]) -> list[Tokens]:
-        # A text that spells a special token stays text, unless we owe a repository its own library's vectors.
-        return tokenize(self.tokenizer, prompts, self._max_length, split_special_tokens=not self.card.repository)
+            yield _batch(positions, vectors, tokens)
 
     def pad(self, batch: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
         """Always on the right, so that positions start at 0."""
         # A dispatched model keeps offloaded weights on `meta`, and moves its inputs itself.
-        device = self._device if self.model.device.type == "meta" else self.model.device
-        return pad_batch(self.tokenizer, batch, device)
+        return self.tokenize.pad(batch, self._device if self.network.device.type == "meta" else self.network.device)
 
     @torch.inference_mode()
     def pool(self, batch: Sequence[Tokens]) -> list[np.ndarray]:
@@ -105,21 +109,23 @@ class TransformerEncoder:
     def _repository_head(self, states: Tensor, mask: Tensor) -> Tensor:
         features: dict[str, Any] = {"token_embeddings": states, "attention_mask": mask}
         if self._prefix:
-            ids = self.tokenizer(self._prefix)["input_ids"]
-            features["prompt_length"] = len(ids) - (ids[-1] in self.tokenizer.all_special_ids)
-        for module in list(self.repository)[1:]:
+            ids = self.library.tokenizer(self._prefix)["input_ids"]
+            features["prompt_length"] = len(ids) - (ids[-1] in self.library.tokenizer.all_special_ids)
+        for module in list(self.library)[1:]:
             weight = next(module.parameters(), None)
             if weight is not None and "sentence_embedding" in features:  # a dense layer in the model's number type
                 features["sentence_embedding"] = features["sentence_embedding"].to(weight)
             features = module(features)
-        return features["sentence_embedding"][:, : self.repository.truncate_dim]
+        return features["sentence_embedding"][:, : self.library.truncate_dim]
 
     def library_vectors(self, prompts: Sequence[Prompt]) -> np.ndarray:
         """What `SentenceTransformer.encode` makes of the same prompts."""
         texts = [spelled(prompt).removeprefix(self._prefix) for prompt in prompts]
-        return self.repository.encode(texts, prompt=self._prefix, show_progress_bar=False).astype(np.float32)
+        size = 32 if self.uses_library else 1  # as a reference, it must not depend on the tokenizer's pad token
+        vectors = self.library.encode(texts, prompt=self._prefix, batch_size=size, show_progress_bar=False)
+        return vectors.astype(np.float32)
 
-    def _matches_repository(self) -> bool:
+    def _matches_library(self) -> bool:
         sample = [(Piece(self._prefix, False), *_SAMPLE)]
         expected = self.library_vectors(sample)
         index = [recipe.pooling for recipe in self.recipes].index(REPOSITORY)
@@ -130,8 +136,12 @@ class TransformerEncoder:
             raise TagpipeError("This repository's own recipe cannot share a pass with others. Encode it alone.")
         for start in range(0, len(prompts), size):
             part = prompts[start : start + size]
-            cut = [tokens.truncated for tokens in self.tokenize(part)] if self.card.layers else [False] * len(part)
-            yield Batch(range(start, start + len(part)), [self.library_vectors(part)], cut)
+            tokens = self.tokenize(part) if self.card.layers else [Tokens([], 0, False)] * len(part)
+            yield _batch(range(start, start + len(part)), [self.library_vectors(part)], tokens)
+
+
+def _batch(positions: Sequence[int], vectors: list[np.ndarray], tokens: Sequence[Tokens]) -> Batch:
+    return Batch(positions, vectors, [each.truncated for each in tokens], [each.unknown for each in tokens])
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -1,0 +1,130 @@
+"""Reading a model's card (its depth, limits, pooling and prompts) from its configuration files."""
+
+from typing import Any
+
+from tagpipe.config.model_spec import Pooling
+from tagpipe.features.encoders.repository import Repository
+from tagpipe.features.recipe import ModelCard
+from tagpipe.runtime.errors import TagpipeError, first_line, log
+
+_UNLIMITED = 10**7  # tokenizers without a limit report about 1e30
+_POOLINGS: dict[str, Pooling] = {"mean": "mean", "lasttoken": "last", "cls": "cls"}
+# These number their positions from the pad token's id plus one, so the first rows of their table are reserved.
+_ROBERTA_FAMILY = {
+    *("roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "camembert", "data2vec-text"),
+    *("ibert", "longformer", "luke", "markuplm", "mpnet", "xmod"),
+}
+
+
+def unsupported(name: str, architecture: str, cause: str) -> TagpipeError:
+    return TagpipeError(
+        f"The architecture of {name} ({architecture}) is not supported: {cause}. Use a text encoder or decoder, or "
+        "pass a function from texts to vectors as the model in Python."
+    )
+
+
+def transformer_subfolder(checkpoint: Repository) -> str | None:
+    """Where the transformer's files are. None for a sentence-transformers repository that has no transformer."""
+    modules = checkpoint.json("modules.json")
+    if not modules:
+        return ""
+    return modules[0]["path"] if modules[0]["type"].endswith("Transformer") else None
+
+
+def load_config(checkpoint: Repository) -> Any:
+    """The transformer's configuration. An adapter has that of its base model."""
+    from transformers import CONFIG_MAPPING, AutoConfig
+
+    checkpoint = checkpoint.base or checkpoint
+    subfolder = transformer_subfolder(checkpoint) or ""
+    raw = checkpoint.json(subfolder, "config.json")
+    if raw is None:
+        raise TagpipeError(f"{checkpoint.name} has no config.json. Serve it and use --endpoint, or pick another model.")
+    known = raw.get("model_type") in CONFIG_MAPPING
+    if "auto_map" in raw and not checkpoint.trust_remote_code:
+        if not known:
+            raise TagpipeError(f"{checkpoint.name} brings its own code. If you trust it, add --trust-remote-code.")
+        message = "%s brings its own code, but transformers' %s runs it. If the two differ, add --trust-remote-code."
+        log.warning(message, checkpoint.name, raw["model_type"])
+    if "auto_map" not in raw and not known:
+        raise TagpipeError(
+            f"The installed transformers does not know the architecture {raw.get('model_type')!r} of "
+            f"{checkpoint.name}. Run `pip install -U transformers`, or serve the model and use --endpoint."
+        )
+    try:
+        return AutoConfig.from_pretrained(checkpoint.name, subfolder=subfolder, **checkpoint.loading)
+    except Exception as error:  # each architecture validates its own fields, and remote code may raise anything
+        raise TagpipeError(f"Cannot read the config.json of {checkpoint.name}: {first_line(error)}.") from error
+
+
+def read_card(checkpoint: Repository, stored: ModelCard | None = None) -> ModelCard:
+    """The checkpoint's card. Given a `stored` one, transformers is not imported, which saves seconds."""
+    subfolder = transformer_subfolder(checkpoint)
+    own = checkpoint.json("config_sentence_transformers.json") or {}
+    prompts = {name: text or "" for name, text in (own.get("prompts") or {}).items()}
+    if subfolder is None:
+        return ModelCard(layers=0, causal=False, saved_dtype="float32", repository=True, prompts=prompts)
+    card = stored or _read_new_card(checkpoint, subfolder, prompts.get(own.get("default_prompt_name", ""), ""))
+    # Cards that earlier releases stored have neither of these two facts.
+    raw = (checkpoint.base or checkpoint).json(subfolder, "config.json") or {}
+    return with_reserved_positions(card.updated(prompts=prompts), raw)
+
+
+def _read_new_card(checkpoint: Repository, subfolder: str, prefix: str) -> ModelCard:
+    tokenizer = checkpoint.json(subfolder, "tokenizer_config.json") or {}
+    tokenizer_limit = tokenizer.get("model_max_length") or _UNLIMITED
+    card = card_from_config(checkpoint.name, load_config(checkpoint), tokenizer_limit)
+    modules = checkpoint.json("modules.json")
+    if not modules:
+        return card
+    declared = checkpoint.json(subfolder, "sentence_bert_config.json") or {}
+    limit = declared.get("max_seq_length") or min(card.positions or _UNLIMITED, tokenizer_limit)
+    pooling = _declared_pooling(checkpoint, modules)
+    return card.updated(repository=True, pooling=pooling, max_length=int(limit), prefix=prefix)
+
+
+def card_from_config(name: str, config: Any, tokenizer_limit: float) -> ModelCard:
+    text_config = config if config.is_encoder_decoder else config.get_text_config()
+    if not isinstance(getattr(text_config, "num_hidden_layers", None), int):
+        raise unsupported(name, config.model_type, "it has no stack of text layers")
+    positions = getattr(text_config, "max_position_embeddings", None) or _UNLIMITED
+    if positions - 2 == tokenizer_limit:  # the tokenizer allows for two reserved positions
+        positions = tokenizer_limit
+    return ModelCard(
+        layers=text_config.num_hidden_layers,
+        causal=_is_causal(text_config),
+        saved_dtype=str(config.dtype or "float32").removeprefix("torch."),
+        positions=int(positions) if 0 < positions < _UNLIMITED else None,
+    )
+
+
+def with_reserved_positions(card: ModelCard, config: dict[str, Any]) -> ModelCard:
+    """Note the true limit of a RoBERTa whose files state a longer one."""
+    if config.get("model_type") not in _ROBERTA_FAMILY or config.get("position_embedding_type") == "rotary":
+        return card
+    pad_id = 1 if config["model_type"] == "mpnet" else config.get("pad_token_id", 1) or 0
+    usable = config.get("max_position_embeddings", _UNLIMITED) - pad_id - 1
+    return card.updated(usable_positions=usable) if usable < max(card.positions or 0, card.max_length or 0) else card
+
+
+def _declared_pooling(checkpoint: Repository, modules: list[dict[str, Any]]) -> Pooling | None:
+    for module in modules:
+        if module["type"].endswith(".Pooling"):
+            config = checkpoint.json(module["path"], "config.json") or {}
+            # Older repositories have a flag for each mode, such as `pooling_mode_cls_token`.
+            flags = [key.split("_")[2] for key, on in config.items() if key.startswith("pooling_mode_") and on]
+            return _POOLINGS.get(str(config.get("pooling_mode") or "+".join(flags)))
+    return None
+
+
+def _is_causal(config: Any) -> bool:
+    from transformers.models.auto import modeling_auto
+
+    # Gemma 4's "vision" lets image tokens attend both ways, and leaves text causal.
+    if config.is_encoder_decoder or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
+        return False
+    if config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        return bool(getattr(config, "is_decoder", False))
+    generates = any("CausalLM" in name for name in config.architectures or ())
+    known = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return (generates or known) and getattr(config, "is_causal", True) is not False

@@ -1,0 +1,77 @@
+"""A transformers model that the caller has already loaded, and may have changed since."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import xxhash
+
+from tagpipe.features.batches import Batch, BatchEncoder
+from tagpipe.features.encoders.cards import card_from_config, with_reserved_positions
+from tagpipe.features.encoders.loading import LoadedModel, load_tokenizer, without_decoder
+from tagpipe.features.encoders.repository import locate
+from tagpipe.features.encoders.transformer import TransformerEncoder
+from tagpipe.features.prompts import Prompt
+from tagpipe.features.recipe import Recipe
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.files import digest
+
+_NOT_THE_MODEL = ("_name_or_path", "transformers_version")  # keys of a configuration that change no vector
+
+
+class InMemoryModel:
+    """It runs on its own device and in its own dtype, and the cache knows it by a hash of its weights."""
+
+    def __init__(self, name: str, model: Any, tokenizer: Any = None) -> None:
+        # A PeftModel keeps its adapters inside the model that it wraps.
+        model = model.get_base_model() if hasattr(model, "get_base_model") else model
+        tokenizer = tokenizer or _saved_tokenizer(model)
+        self._loaded = LoadedModel(name, without_decoder(model.base_model), tokenizer)
+        card = card_from_config(name, model.config, tokenizer.model_max_length)
+        self.card = with_reserved_positions(card, model.config.to_dict())
+        self.dtype = str(model.dtype).removeprefix("torch.")
+        if self.dtype not in ("float32", "bfloat16", "float16") or any(weight.is_meta for weight in model.parameters()):
+            raise TagpipeError(f"{name} is offloaded, or is in {self.dtype}. Pass its name or folder as the model.")
+        self.revision = self._hash()
+
+    def _hash(self) -> str:
+        network, tokenizer = self._loaded.network, self._loaded.tokenizer
+        config = {key: str(value) for key, value in network.config.to_dict().items() if key not in _NOT_THE_MODEL}
+        sample = tokenizer("A Sample, naïve 图.")["input_ids"]  # shows its casing and the tokens that it adds
+        # Adapters can be switched, scaled or turned off with no change to the weights.
+        switches = [
+            str([getattr(module, key, None) for key in ("active_adapters", "disable_adapters", "scaling")])
+            for module in network.modules()
+            if hasattr(module, "base_layer")
+        ]
+        hasher = xxhash.xxh3_128(digest([config, tokenizer.get_vocab(), sample, switches]).encode())
+        for weight in network.state_dict().values():
+            if isinstance(weight, torch.Tensor):
+                hasher.update(weight.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+        return hasher.hexdigest()
+
+    def encoder(self, recipes: Sequence[Recipe]) -> BatchEncoder:
+        network = self._loaded.network
+
+        def run(prompts: Sequence[Prompt]) -> Iterator[Batch]:
+            modes = {module: module.training for module in network.modules()}
+            network.eval()  # no dropout, and the caller's training can go on afterwards
+            try:
+                yield from TransformerEncoder(self._loaded, self.card, recipes, network.device)(prompts)
+            finally:
+                for module, training in modes.items():
+                    module.training = training
+
+        return run
+
+
+def _saved_tokenizer(model: Any) -> Any:
+    remedy = "Pass the pair (model, tokenizer) as the model."
+    if not model.name_or_path:
+        raise TagpipeError(
+            f"This {type(model).__name__} was not loaded from files, so its tokenizer is unknown. {remedy}"
+        )
+    try:
+        return load_tokenizer(locate(model.name_or_path, getattr(model.config, "_commit_hash", None)))
+    except TagpipeError as error:
+        raise TagpipeError(f"Cannot load a tokenizer from {model.name_or_path}. {remedy}") from error
