@@ -1,25 +1,42 @@
 """Language-model features and corrected contrastive pre-training for graphs whose nodes carry text.
 
-The names in `__all__` are the public API; everything in the subpackages may change. They are imported on first
-use, so that `import tagpipe` does not wait for torch.
+The names in `__all__` and `tagpipe.testing` are the public API; everything in the subpackages may change.
+They are imported on first use, so that `import tagpipe` does not wait for torch.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tagpipe.api import compare, encode, load, predict, pretrain, probe, train
-    from tagpipe.benchmark.results import Result
-    from tagpipe.config.settings import IFL, NaP
-    from tagpipe.graph.losses.contrastive import ContrastiveLoss, info_nce
+    from tagpipe.api.experiments import compare, train
+    from tagpipe.api.loading import load
+    from tagpipe.api.predicting import predict
+    from tagpipe.api.stages import encode, pretrain, probe
+    from tagpipe.benchmark.results import Result, Run
+    from tagpipe.data.graph import TextGraph
+    from tagpipe.graph.contrastive import ContrastiveMethod
+    from tagpipe.graph.corrections.ifl import IFL
+    from tagpipe.graph.corrections.nap import NaP
+    from tagpipe.graph.method import Method, TrainedMethod
+    from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
+    from tagpipe.pipeline.estimator import Pipeline
+    from tagpipe.pipeline.predict import Prediction
+    from tagpipe.pipeline.registration import register
     from tagpipe.runtime.errors import TagpipeError
 
 __all__ = [
     "IFL",
     "ContrastiveLoss",
+    "ContrastiveMethod",
+    "Method",
     "NaP",
+    "Pipeline",
+    "Prediction",
     "Result",
+    "Run",
     "TagpipeError",
+    "TextGraph",
+    "TrainedMethod",
     "compare",
     "encode",
     "info_nce",
@@ -27,23 +44,39 @@ __all__ = [
     "predict",
     "pretrain",
     "probe",
+    "register",
     "train",
 ]
 
 _MODULES = {
-    "TagpipeError": "runtime.errors",
+    "load": "api.loading",
+    "encode": "api.stages",
+    "pretrain": "api.stages",
+    "probe": "api.stages",
+    "compare": "api.experiments",
+    "train": "api.experiments",
+    "predict": "api.predicting",
     "Result": "benchmark.results",
-    "IFL": "config.settings",
-    "NaP": "config.settings",
-    "ContrastiveLoss": "graph.losses.contrastive",
-    "info_nce": "graph.losses.contrastive",
+    "Run": "benchmark.results",
+    "TextGraph": "data.graph",
+    "ContrastiveMethod": "graph.contrastive",
+    "IFL": "graph.corrections.ifl",
+    "NaP": "graph.corrections.nap",
+    "Method": "graph.method",
+    "TrainedMethod": "graph.method",
+    "ContrastiveLoss": "graph.own_loop",
+    "info_nce": "graph.own_loop",
+    "Pipeline": "pipeline.estimator",
+    "Prediction": "pipeline.predict",
+    "register": "pipeline.registration",
+    "TagpipeError": "runtime.errors",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tagpipe' has no attribute {name!r}")
-    return getattr(import_module(f"tagpipe.{_MODULES.get(name, 'api')}"), name)
+    return getattr(import_module(f"tagpipe.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -128,3 +128,12 @@ def vectors(graph, model, **options):
     from tagpipe.pipeline.features import Model, featurise
 
     return featurise(graph, Model.of(model, graph, options), torch.device("cpu")).blocks[0]
+
+
+def resolved(method, preset="paper", graph="", nodes=100, **changes):
+    """A run's settings."""
+    from tagpipe.config.component import Context
+    from tagpipe.config.method_name import MethodName
+    from tagpipe.pipeline.resolution import resolve_settings
+
+    return resolve_settings(MethodName.parse(method), Context(preset, graph, nodes, own_features=True), changes)

@@ -13,11 +13,9 @@ import pytest
 import tagpipe
 from tagpipe.benchmark.results import Cell, Difference, Result, Run
 from tagpipe.config.plan import Plan
-from tagpipe.config.presets import resolve_settings
-from tagpipe.config.settings import MethodName, Settings
 from tagpipe.features.prompts import Template
-from tagpipe.graph.trainer import METHODS
-from tests.helpers import topic_graph
+from tagpipe.pipeline.resolution import all_settings
+from tests.helpers import resolved
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,14 +49,6 @@ def test_the_shell_examples_run(cli, real, tmp_path, monkeypatch):
         assert done.status == 0, (command, done.err)
 
 
-def test_the_example_of_a_new_method_trains(monkeypatch):
-    scope = {}
-    exec(examples("extending", "python")[0], scope)
-    monkeypatch.setitem(METHODS, "gbt", scope["Agreement"])
-    losses = tagpipe.train(topic_graph(), "tfidf", "gbt:epochs=20:hidden=8", seeds=1).cells[0].runs[0].losses
-    assert losses[-1] < losses[0]
-
-
 def test_the_reproduction_page_is_what_the_stored_results_give():
     code = "import sys, reproduction_page; sys.stdout.buffer.write(reproduction_page.page().encode())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts").decode() == page("reproduction")
@@ -69,7 +59,7 @@ def test_the_experiment_files_are_valid_and_cover_every_published_score():
     for path in (ROOT / "scripts" / "experiments").glob("*/*.toml"):
         plan = Plan.layered(tomllib.loads(path.read_text(encoding="utf-8")))
         for data, model, method in product(plan.data, plan.models or ["given"], plan.methods):
-            resolve_settings(plan.preset, MethodName.parse(method), data, 1000, plan.settings)
+            resolved(method, plan.preset, data, **plan.settings)
             covered.add((path.stem[:3], data, model, method))
     rows = [line.split(",") for line in (ROOT / "scripts" / "experiments" / "published.csv").read_text().split()[1:]]
     assert {(paper.lower(), data.split("/")[0], model, method) for paper, data, model, method, _ in rows} <= covered
@@ -83,7 +73,7 @@ def test_the_toml_examples_are_valid():
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
-        ("settings", Settings.model_fields),
+        ("settings", sorted(set(all_settings()))),
         ("python", tagpipe.__all__),
         ("formats", [key for record in (Result, Cell, Run, Difference) for key in record.model_fields]),
     ],

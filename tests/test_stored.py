@@ -36,15 +36,21 @@ def test_a_saved_pipeline_still_predicts_the_same(stored, run):
     np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
 
 
-def test_a_result_still_opens_and_its_runs_are_not_repeated(stored):
+def test_a_result_still_opens_and_its_runs_are_not_repeated(stored, cli):
     result = tagpipe.Result.load("compared")
     assert all("gca+ifl" in formatted(result, name) for name in SUFFIXES)
     assert result.cells[0].data_fingerprint == tagpipe.load("graph").fingerprint
-    options = {key: result.plan[key] for key in ("split", "seeds", "controls")}
-    again = tagpipe.compare(
-        "graph", "tfidf", "gca+ifl,ppr", out="compared", settings=result.cells[0].settings, **options
-    )
-    assert [cell.runs for cell in again.cells] == [cell.runs for cell in result.cells]
+    assert cli("compare", "--config", "compared", "--out", "compared").status == 0
+    assert [cell.runs for cell in tagpipe.Result.load("compared").cells] == [cell.runs for cell in result.cells]
+
+
+def test_runs_from_before_a_correction_are_run_again_with_the_reason(stored, caplog):
+    result = tagpipe.Result.load("compared")
+    options = {key: result.plan[key] for key in ("split", "seeds", "controls", "settings")}
+    again = tagpipe.compare("graph", "tfidf", "gca+ifl,ppr", out="compared", **options)
+    assert all(run.probe_weights for cell in again.cells for run in cell.runs)
+    assert all(f"{method} on graph is run again, because" in caplog.text for method in ("gca+ifl", "ppr"))
+    assert "probe_weights" in caplog.text
 
 
 def test_a_diagnosis_under_shift_still_opens(stored):

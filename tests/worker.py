@@ -21,7 +21,7 @@ from tagpipe.graph.losses import tiles
 
 
 def main(folder, dies, commands):
-    rank, update, gradients, updates = int(os.environ.get("RANK", 0)), loop._Training._update, [], []
+    rank, update, gradients, updates = int(os.environ.get("RANK", 0)), loop.Trainer._update, [], []
 
     def watched(self):
         updates.append(None)
@@ -31,7 +31,7 @@ def main(folder, dies, commands):
         if len(self._losses) == 1:
             gradients.append(torch.cat([parameter.grad.flatten() for parameter in self._parameters]))
 
-    loop._Training._update = watched
+    loop.Trainer._update = watched
     checkpoints.EVERY_SECONDS, tiles.TILE_NODES["cpu"] = 0, 20
     PartialState.destroy_process_group = lambda self: None
     for number, command in enumerate(commands):

@@ -10,22 +10,20 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from tagpipe.benchmark.fitting import Fit
+from tagpipe.benchmark.dataset import Dataset
 from tagpipe.benchmark.results import Run
-from tagpipe.benchmark.subject import Prepared, Subject
-from tagpipe.config.settings import MethodName, Settings
+from tagpipe.benchmark.runs import RunSpec
 from tagpipe.data.domains import values_of
 from tagpipe.data.shift import OWN_COLUMN
-from tagpipe.graph.contrastive import Contrastive
-from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.method import Trained
-from tagpipe.graph.nn.views import ViewSampler
+from tagpipe.graph.corrections.ifl import IFLCorrection
+from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.trainer import Snapshot, restored
-from tagpipe.runtime.arrays import UNLABELLED, Embeddings, dense
+from tagpipe.graph.trainer import Snapshot
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.runtime.arrays import UNLABELLED, dense
 
 Measurement = dict[str, Any]
-CLOSEST = 20  # other nodes beside the twin
+CLOSEST = 20  # other nodes beside the positive
 BIAS_NODES, MAP_NODES, TABLE_NODES, SIMILARITY_PAIRS = 300, 1000, 2000, 20_000
 REMOVALS: list[Measurement] = [{"removed_share": share} for share in (0.0, 0.25, 0.5, 0.75, 1.0)]
 THRESHOLDS = (0.8, 0.85, 0.9, 0.95, 0.99)
@@ -35,21 +33,22 @@ def _sample(size: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(size)[:most])
 
 
-def mined_pairs(
-    snapshot: Snapshot, settings: Settings, anchors: np.ndarray, y: np.ndarray, gat: Embeddings
-) -> Measurement:
-    """Of the round that a snapshot falls in. `chance` is the same-class ratio of random pairs."""
-    ifl, pairs = settings.ifl, anchors[snapshot.mining.mined]
+def mined_pairs(spec: RunSpec, snapshot: Snapshot, gat: Pipeline) -> Measurement | None:
+    """Of the round that a snapshot falls in, if any. `chance` is the same-class ratio of random pairs."""
+    ifl, anchors, y = IFLCorrection(spec.settings, spec.settings.epochs), spec.anchors, spec.dataset.graph.y
+    if snapshot.epoch <= ifl.warmup:
+        return None
+    pairs, rows = anchors[snapshot.mining.mined], gat.kept_.embeddings
     first, second = y[pairs[:, (y[pairs] != UNLABELLED).all(axis=0)]]
     left, right = pairs[:, _sample(pairs.shape[1], SIMILARITY_PAIRS)]
     shares = np.bincount(y[anchors][y[anchors] != UNLABELLED])
     return {
-        "mined_at": snapshot.epoch - 1 - (snapshot.epoch - 1 - ifl.warmup_epochs) % ifl.interval,
+        "mined_at": snapshot.epoch - 1 - (snapshot.epoch - 1 - ifl.warmup) % spec.settings.ifl_interval,
         "epoch": snapshot.epoch,
-        "pairs": snapshot.mining.pairs["ifl"],
+        "pairs": snapshot.mining.pairs[ifl.name],
         "same_class_ratio": float((first == second).mean()) if len(first) else None,
         "chance": float(np.square(shares / shares.sum()).sum()),
-        "supervised_similarity": _mean_cosine(gat[left], gat[right]) if len(left) else None,
+        "supervised_similarity": _mean_cosine(rows[left], rows[right]) if len(left) else None,
     }
 
 
@@ -58,40 +57,38 @@ def _mean_cosine(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @torch.no_grad()
-def _two_views(name: MethodName, fitted: Fit, own: Settings, inputs: Inputs, rates: Settings) -> list[Tensor]:
-    """What a loss would compare: the anchors' unit rows in two views, through the projector if there is one."""
-    inputs, generator = inputs.visible or inputs, torch.Generator().manual_seed(fitted.run.seed)
-    method = restored(name, own, inputs.x.shape[1], fitted.snapshot.weights).to(inputs.device)
-    assert isinstance(method, Trained)
-    project = method.projector if isinstance(method, Contrastive) else torch.nn.Identity()
-    centrality = rates.centrality if name.base == "gca" else None
-    views = ViewSampler(inputs.adjacency, inputs.x, rates.edge_drop, rates.column_drop, centrality, generator).draw()
+def _two_views(spec: RunSpec, pipeline: Pipeline) -> list[Tensor]:
+    """What a loss would compare: the anchors' unit rows in two of `spec`'s views, through any projector."""
+    inputs, method = spec.encoded.inputs(spec.settings), pipeline.kept_.snapshot.method
+    inputs, (augmented,) = inputs.visible or inputs, spec.settings.components_of(TrainedMethod)
+    assert isinstance(method, TrainedMethod)
+    project = getattr(method.to(inputs.device), "projector", torch.nn.Identity())
+    views = augmented.view_sampler(inputs, spec.settings, torch.Generator().manual_seed(spec.seed)).draw()
     return [unit_rows(project(inputs.of_anchors(method.backbone(inputs.x, view)))).cpu() for view in views]
 
 
-def sampling_bias(prepared: Prepared, gat: Fit, own: Settings, rates: Settings) -> Iterator[Measurement]:
-    """Under the supervised GAT: a node's cosine to its twin, and to the closest other nodes of the other view."""
-    inputs = prepared.inputs(own)
-    u, v = _two_views(MethodName("gat"), gat, own, inputs, rates)
+def sampling_bias(spec: RunSpec, gat: Pipeline) -> Iterator[Measurement]:
+    """Under the supervised GAT: a node's cosine to its positive, and to the closest other nodes of the other view."""
+    (u, v), anchors = _two_views(spec, gat), spec.anchors
     for node in _sample(len(u), BIAS_NODES):
         cosines = v @ u[node]
-        twin, cosines[node] = float(cosines[node]), -torch.inf
+        positive, cosines[node] = float(cosines[node]), -torch.inf
         closest = cosines.topk(min(CLOSEST, len(u) - 1)).values.tolist()
-        row = {"id": prepared.subject.graph.ids[inputs.anchor_nodes[node]], "twin": twin}
+        row = {"id": spec.dataset.graph.ids[anchors[node]], "twin": positive}
         yield row | {f"other_{rank}": cosine for rank, cosine in enumerate(closest, 1)}
 
 
-def pair_table(prepared: Prepared, name: MethodName, settings: Settings, fitted: Fit) -> Iterator[Measurement]:
+def pair_table(spec: RunSpec, pipeline: Pipeline) -> Iterator[Measurement]:
     """The cross-domain pairs among a sample of nodes, and those that NaP would choose at the kept checkpoint."""
-    inputs, domains = prepared.inputs(settings), prepared.subject.domains
+    settings, domains = spec.settings, spec.dataset.domains
     assert domains is not None
     at = _sample(len(domains), TABLE_NODES)
-    u, v = (rows[at].numpy() for rows in _two_views(name, fitted, settings, inputs, settings))
-    crossing, nodes = domains[at, None] != domains[at], inputs.anchor_nodes[at]
-    ranked = np.argsort(-(u @ v.T)[crossing], kind="stable")
+    u, v = (rows[at].numpy() for rows in _two_views(spec, pipeline))
+    crossing, nodes = domains[at, None] != domains[at], spec.anchors[at]
+    ranked = np.argsort(-(u @ (u if settings.nap_ranking == "within" else v).T)[crossing], kind="stable")
     count = round(settings.nap_ratio * len(ranked))
-    x = dense(prepared.scaler([matrix[nodes] for matrix in prepared.features.matrices]))
-    cosines = {"input_cosine": normalize(x), "embedding_cosine": normalize(fitted.embeddings[nodes])}
+    x = dense(pipeline.kept_.nodes.features[nodes])
+    cosines = {"input_cosine": normalize(x), "embedding_cosine": normalize(pipeline.kept_.embeddings[nodes])}
     cosines = {key: (rows @ rows.T)[crossing] for key, rows in cosines.items()}
     for kind, part in {"all": ranked, "chosen": ranked[:count], "unchosen": ranked[count:]}.items():
         yield {"kind": kind} | {key: float(each[part].mean()) if len(part) else None for key, each in cosines.items()}
@@ -102,24 +99,24 @@ def by_epoch(run: Run) -> Iterator[Measurement]:
     return (point.model_dump(include=keys) for point in run.checkpoints)
 
 
-def embedding_map(subject: Subject, domains: str | None, fitted: Fit) -> Iterator[Measurement]:
-    graph, nodes = subject.graph, _sample(len(subject.graph), MAP_NODES)
-    rows = normalize(fitted.embeddings[nodes])
+def embedding_map(dataset: Dataset, domains: str | None, pipeline: Pipeline) -> Iterator[Measurement]:
+    graph, nodes = dataset.graph, _sample(len(dataset.graph), MAP_NODES)
+    rows = normalize(pipeline.kept_.embeddings[nodes])
     places = np.pad(rows, ((0, 0), (0, 1)))[:, :2]
     if len(np.unique(rows, axis=0)) > 10 and rows.shape[1] > 2:
         places = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(rows)
-    names = _domain_names(subject, domains)
+    names = _domain_names(dataset, domains)
     for node, (x, y) in zip(nodes, places.tolist(), strict=True):
         label = "" if graph.y[node] == UNLABELLED else graph.classes[graph.y[node]]
         yield {"id": graph.ids[node], "x": x, "y": y, "label": label, "domain": names[node]}
 
 
-def _domain_names(subject: Subject, domains: str | None) -> np.ndarray:
-    names, shift = np.full(len(subject.graph), "", object), subject.shift
-    if subject.domains is None:
+def _domain_names(dataset: Dataset, domains: str | None) -> np.ndarray:
+    names, shift = np.full(len(dataset.graph), "", object), dataset.shift
+    if dataset.domains is None:
         return names
-    values, anchors = values_of(subject.graph, domains or OWN_COLUMN), shift.source if shift else np.arange(len(names))
-    groups = [anchors[subject.domains == code] for code in range(subject.domains.max() + 1)]
+    values, anchors = values_of(dataset.graph, domains or OWN_COLUMN), shift.source if shift else np.arange(len(names))
+    groups = [anchors[dataset.domains == code] for code in range(dataset.domains.max() + 1)]
     for nodes in groups:
         names[nodes] = values.span(nodes)
     if shift:
@@ -127,14 +124,14 @@ def _domain_names(subject: Subject, domains: str | None) -> np.ndarray:
     return names
 
 
-def schedules(settings: Settings) -> list[Measurement]:
+def schedules(settings: Any) -> list[Measurement]:
     """A grid of M and K, in proportion to the epochs."""
     warmups = sorted({settings.epochs * quarters // 4 for quarters in (1, 2, 3)})
     intervals = sorted({max(1, settings.epochs // parts) for parts in (20, 10, 4)})
     return [{"ifl_warmup": warmup, "ifl_interval": interval} for warmup in warmups for interval in intervals]
 
 
-def thresholds(settings: Settings) -> list[Measurement]:
+def thresholds(settings: Any) -> list[Measurement]:
     """The paper's values of t. Where τ puts them out of reach, the same shares of what orthogonal rows allow."""
     reach = 1.0 if settings.temperature <= 0.5 else 1 - exp(-1 / settings.temperature)
     return [{"ifl_threshold": round(reach * share, 3)} for share in THRESHOLDS]

@@ -10,18 +10,18 @@ from sklearn.preprocessing import normalize
 
 from tagpipe.benchmark.results import DomainScore, Outcomes
 from tagpipe.data.graph import Split
-from tagpipe.heads.probe import Probe
+from tagpipe.heads.base import Head, NodeData
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Embeddings
 
 
-def score_on_test(probe: Probe, embeddings: Embeddings, y: np.ndarray, split: Split) -> dict[str, Any]:
+def score_on_test(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> dict[str, Any]:
     """The fields of a `Run` that come from the test nodes."""
-    truth, probabilities = y[split.test], probe.probabilities(embeddings, split.test)
-    predicted = probe.classes[probabilities.argmax(axis=1)]
+    truth, probabilities = y[split.test], head.predict_proba(nodes, split.test)
+    predicted = head.classes[probabilities.argmax(axis=1)]
 
     def score(at: np.ndarray) -> DomainScore:
-        binary = len(probe.classes) == 2 and np.array_equal(np.unique(truth[at]), probe.classes)
+        binary = len(head.classes) == 2 and np.array_equal(np.unique(truth[at]), head.classes)
         return DomainScore(
             nodes=len(at),
             accuracy=float((predicted == truth)[at].mean()),
@@ -36,8 +36,8 @@ def score_on_test(probe: Probe, embeddings: Embeddings, y: np.ndarray, split: Sp
         "test_roc_auc": whole.roc_auc,
         "test_calibration_error": calibration_error(probabilities.max(axis=1), predicted == truth),
         "majority_accuracy": whole.majority_accuracy,
-        "in_domain_accuracy": probe.accuracy(embeddings, y, split.in_domain_test),
-        "test_domains": {name: score(np.searchsorted(split.test, nodes)) for name, nodes in split.test_domains.items()},
+        "in_domain_accuracy": head.accuracy(nodes, y, split.in_domain_test),
+        "test_domains": {name: score(np.searchsorted(split.test, own)) for name, own in split.test_domains.items()},
         "outcomes": Outcomes.pack(len(y), split.test, predicted == truth),
     }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from tagpipe.config.plan import Roles
+from tagpipe.config.plan import CONTROLS, Roles
 from tagpipe.config.records import Record
 from tagpipe.runtime.files import check_format, read_document, write_atomically
 from tagpipe.runtime.text import printable
@@ -16,7 +16,7 @@ from tagpipe.runtime.text import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 RESULT_FILE = "result.json"
 
 
@@ -106,6 +106,7 @@ class Run(Record):
     epoch: int  # the checkpoint that was kept
     readout: str
     probe_c: float | None = None
+    probe_weights: str | None = None  # of the classes, as validation chose them
     pairs: dict[str, int] = {}  # what each correction used in the last epoch
     mining_recall: float | None = None  # of the approximate index, in IFL's last round
     split_sizes: dict[str, int] = {}
@@ -138,6 +139,7 @@ class Cell(Record):
     data: str
     model: str
     method: str
+    kind: Literal["control", "self-supervised", "supervised"] = "self-supervised"
     split: str
     data_fingerprint: str
     settings: dict[str, Any] = {}
@@ -146,12 +148,19 @@ class Cell(Record):
     encoding_seconds: float = 0.0  # what the features cost, whenever they were made
     warnings: list[str] = []
     error: str | None = None
+    traceback: str | None = None  # if the error was one of programming
     runs: list[Run] = []
 
     def summary(self, score: str = "test_accuracy") -> Summary | None:
         """The mean and spread of one of the runs' fields."""
         values = [getattr(run, score) for run in self.runs]
         return None if not values or None in values else Summary.of(values)
+
+
+def _with_kind(cell: Cell) -> Cell:
+    """Format 1 did not record a method's kind, and had only these that are not self-supervised."""
+    kinds = dict.fromkeys(CONTROLS, "control") | dict.fromkeys(("gcn", "gat"), "supervised")
+    return cell.updated(kind=kinds.get(cell.method.partition(":")[0], cell.kind))
 
 
 class Difference(Record):
@@ -205,7 +214,8 @@ class Result(Record):
         path = Path(path, RESULT_FILE) if Path(path).is_dir() else Path(path)
         document = read_document(path)
         check_format(document, FORMAT, path)
-        return cls.parse(document, f"key in {path}:")
+        result = cls.parse(document, f"key in {path}:")
+        return result.updated(cells=[_with_kind(cell) for cell in result.cells]) if result.format == 1 else result
 
     def brief(self) -> dict[str, Any]:
         """As JSON, without the bulky material that only statistics and reports need."""

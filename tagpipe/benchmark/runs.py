@@ -1,82 +1,149 @@
-"""One run of a cell, and the store that keeps it from being repeated."""
+"""One seed of one cell: hide the test labels, fit a pipeline, and only then score it."""
 
-import json
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
-from tagpipe.benchmark.fitting import Fit, Watch, library_versions
-from tagpipe.benchmark.results import FORMAT, Cell, Run
+import numpy as np
+
+from tagpipe.benchmark.dataset import Dataset
+from tagpipe.benchmark.metrics import discrepancy, score_on_test
+from tagpipe.benchmark.results import Cell, Checkpoint, Run
 from tagpipe.benchmark.samples import take_samples
-from tagpipe.benchmark.subject import Prepared
-from tagpipe.config.settings import CONTROLS, MethodName, Settings
+from tagpipe.config.method_name import MethodName
+from tagpipe.data.graph import Split
 from tagpipe.graph.checkpoint import CheckpointFile
-from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
-from tagpipe.runtime.files import check_format, digest, read_document, require_unused, write_atomically
-from tagpipe.runtime.processes import process_group
+from tagpipe.graph.method import TrainedMethod
+from tagpipe.heads.base import Labels
+from tagpipe.pipeline.encoded import EncodedGraph
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.fitting import Candidate, Watch
+from tagpipe.runtime.errors import log, recorded_warnings
+from tagpipe.runtime.files import digest
+
+LIBRARIES = ("tagpipe", "torch", "transformers", "sentence-transformers", "scikit-learn", "scipy", "numpy")
+BELOW_MAJORITY = 0.005  # the gap that is worth a warning
 
 
-def run_key(cell: Cell, prepared: Prepared, seed: int) -> str:
-    """A hash of everything that decides a run."""
-    split, fields = prepared.subject.splits[seed], {"data_fingerprint", "method", "settings", "domains", "split"}
-    decisive = cell.model_dump(mode="json", include=fields | ({"roles"} if cell.roles else set()))
-    return digest([decisive, prepared.features.recipes, seed, split and split.fingerprint])
+@cache
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
 
 
-def checkpoint_of(cell: Cell, prepared: Prepared, seed: int) -> CheckpointFile:
-    return CheckpointFile(digest([run_key(cell, prepared, seed), library_versions()]))
+@dataclass(frozen=True, eq=False)
+class RunSpec:
+    """Everything that decides a run."""
+
+    dataset: Dataset
+    encoded: EncodedGraph
+    cell: Cell  # of which only the names count
+    settings: Any
+    seed: int
+
+    @property
+    def method(self) -> MethodName:
+        return MethodName.parse(self.cell.method)
+
+    @property
+    def split(self) -> Split | None:
+        return self.dataset.splits[self.seed]
+
+    def changed(self, **changes: Any) -> "RunSpec":
+        return replace(self, settings=self.settings.updated(**changes))
+
+    def key(self, settings: dict[str, Any] | None = None) -> str:
+        """The name of its stored result. That also records the versions of the components' arithmetic."""
+        fields = {"data_fingerprint", "method", "domains", "split"} | ({"roles"} if self.cell.roles else set())
+        decisive = self.cell.model_dump(mode="json", include=fields)
+        decisive["settings"] = self.settings.decisive() if settings is None else settings
+        return digest([decisive, self.encoded.features.recipes, self.seed, self.split and self.split.fingerprint])
+
+    def checkpoint(self) -> CheckpointFile:
+        return CheckpointFile(digest([self.key(), self.settings.versions(), library_versions()]))
+
+    def fit(self, checkpoint: CheckpointFile | None = None, watch: Watch | None = None) -> tuple[Run, Pipeline]:
+        """The run so far has no test scores, and the pipeline has seen no test label."""
+        encoded, split, y, points = self.encoded, self.split, self.dataset.graph.y, list[Checkpoint]()
+
+        def record(candidate: Candidate) -> None:
+            points.append(self._checkpoint_scores(candidate))
+            if watch:
+                watch(candidate)
+
+        labels = Labels.of_split(y, split.train, split.val, split.selects) if split else None
+        pipeline = Pipeline(encoded.features.model.label, self.cell.method, seed=self.seed, device=str(encoded.device))
+        with recorded_warnings() as warnings:
+            pipeline.fit_encoded(encoded, self.method, self.settings, labels, checkpoint=checkpoint, watch=record)
+        kept, (last, train_seconds, head_seconds) = pipeline.kept_, pipeline.history_
+        run = Run(
+            seed=self.seed,
+            discrepancy=next(point.discrepancy for point in points if point.epoch == kept.snapshot.epoch),
+            train_seconds=train_seconds,
+            epoch_seconds=last.seconds / last.epoch if last.epoch else None,
+            probe_seconds=head_seconds,
+            epoch=kept.snapshot.epoch,
+            readout=kept.readout,
+            pairs=last.mining.pairs,
+            mining_recall=last.mining.recall,
+            losses=[round(loss, 5) for loss in last.losses],
+            checkpoints=points,
+            features=encoded.features.recipes,
+            warnings=warnings,
+            device=encoded.device.type,
+            versions=library_versions(),
+        )
+        if split and kept.head:
+            sizes = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
+            facts = {"val_accuracy": kept.head.accuracy(kept.nodes, y, split.val), **kept.head.run_facts()}
+            run = run.updated(split_sizes=sizes, split_fingerprint=split.fingerprint, **facts)
+        return run, pipeline
+
+    def _checkpoint_scores(self, candidate: Candidate) -> Checkpoint:
+        head, split, domains, y = candidate.head, self.split, self.encoded.domains, self.dataset.graph.y
+        return Checkpoint(
+            epoch=candidate.snapshot.epoch,
+            val_accuracy=candidate.val_accuracy,
+            in_domain_val_accuracy=head.accuracy(candidate.nodes, y, split.in_domain_val) if head and split else None,
+            discrepancy=None if domains is None else discrepancy(candidate.embeddings, self.anchors, domains),
+            pairs=candidate.snapshot.mining.pairs,
+        )
+
+    @property
+    def anchors(self) -> np.ndarray:
+        return self.encoded.inputs(self.settings).anchor_nodes
+
+    def run(
+        self, checkpoint: CheckpointFile | None = None, sampled: bool = False, watch: Watch | None = None
+    ) -> tuple[Run, Pipeline]:
+        """Fit, and score on test. A `sampled` run also keeps material for the report."""
+        (run, pipeline), graph, split = self.fit(checkpoint, watch), self.dataset.graph, self.split
+        kept = pipeline.kept_
+        if split and kept.head:
+            run = _with_majority_warning(run.updated(**score_on_test(kept.head, kept.nodes, graph.y, split)), self.cell)
+        if sampled:
+            run = run.updated(
+                samples=take_samples(graph, kept.embeddings, self.anchors[pipeline.history_.last.mining.mined])
+            )
+        if self.settings.components_of(TrainedMethod):
+            score = "" if run.val_accuracy is None else f"validation {run.val_accuracy:.1%} at epoch {run.epoch}, "
+            pairs = "".join(f", {count:,} {name} pairs" for name, count in run.pairs.items())
+            pairs += "" if run.mining_recall is None else f" (index recall {run.mining_recall:.0%})"
+            log.info("%s, %s, seed %d: %s%.1f s%s", graph.name, self.method, self.seed, score, run.train_seconds, pairs)
+        return run, pipeline
 
 
-def run_once(
-    prepared: Prepared,
-    method: MethodName,
-    settings: Settings,
-    seed: int,
-    checkpoint: CheckpointFile | None = None,
-    sampled: bool = False,
-    watch: Watch | None = None,
-) -> tuple[Run, Fit]:
-    graph = prepared.subject.graph
-    with recorded_warnings() as warnings:
-        fitted = prepared.fit(method, settings, seed, checkpoint, watch)
-    run = fitted.scored(graph.y, prepared.subject.splits[seed]).updated(
-        features=prepared.features.recipes,
-        warnings=warnings,
-        samples=take_samples(graph, fitted.embeddings, fitted.mined) if sampled else None,
+def _with_majority_warning(run: Run, cell: Cell) -> Run:
+    if (run.test_accuracy or 0) >= (run.majority_accuracy or 0) - BELOW_MAJORITY:
+        return run
+    message = (
+        f"On {cell.data}, {cell.method} with {cell.model} scores below the majority class in at least one seed: always "
+        "giving the commonest test label would be more accurate. Read its macro-F1, or ROC-AUC, beside it."
     )
-    if method.base not in CONTROLS:
-        score = "" if run.val_accuracy is None else f"validation {run.val_accuracy:.1%} at epoch {run.epoch}, "
-        pairs = "".join(f", {count:,} {name} pairs" for name, count in run.pairs.items())
-        pairs += "" if run.mining_recall is None else f" (index recall {run.mining_recall:.0%})"
-        log.info("%s, %s, seed %d: %s%.1f s%s", graph.name, method, seed, score, run.train_seconds, pairs)
-    return run, fitted
+    log.warning("%s", message)
+    return run.updated(warnings=[*run.warnings, message])
 
 
-def with_run(cell: Cell, run: Run, prepared: Prepared) -> Cell:
-    cost = sum(block.cost_seconds for block in prepared.features.blocks)
+def with_run(cell: Cell, run: Run, encoded: EncodedGraph) -> Cell:
+    cost = sum(block.cost_seconds for block in encoded.features.blocks)
     return cell.updated(runs=[*cell.runs, run], encoding_seconds=max(cell.encoding_seconds, cost))
-
-
-class RunStore:
-    """One file for each finished piece of work, named after everything that decides it."""
-
-    def __init__(self, out: Path) -> None:
-        self._folder = out / "runs"
-        if process_group().is_main_process and not self._folder.is_dir():
-            require_unused(out)
-            self._folder.mkdir(parents=True, exist_ok=True)
-        process_group().wait()
-
-    def read(self, key: str, field: str = "run") -> Any:
-        path = self._folder / f"{key}.json"
-        if not path.exists():
-            return None
-        try:
-            document = read_document(path)
-        except TagpipeError:
-            log.warning("%s is damaged, so that run is repeated.", path)
-            return None
-        check_format(document, FORMAT, path)
-        return document[field]
-
-    def write(self, key: str, value: Any, field: str = "run") -> None:
-        write_atomically(self._folder / f"{key}.json", json.dumps({"format": FORMAT, field: value}))

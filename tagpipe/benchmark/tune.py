@@ -11,11 +11,12 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from tagpipe.benchmark.runs import RunSpec
 from tagpipe.benchmark.study import Study
-from tagpipe.benchmark.subject import Prepared
-from tagpipe.config.settings import CONTROLS, MethodName, Settings
+from tagpipe.config.component import Range
+from tagpipe.config.settings import merged
 from tagpipe.runtime import processes
-from tagpipe.runtime.errors import FAILURES, TagpipeError, cause_of, log
+from tagpipe.runtime.errors import FAILURES, TagpipeError, cause_of, log, traceback_of
 from tagpipe.runtime.files import digest, require_unused, write_atomically
 
 JOURNAL, SETTINGS_FILE = "trials.jsonl", "settings.toml"
@@ -31,53 +32,52 @@ class Tuned(NamedTuple):
     settings: dict[str, Any]
 
 
-def search_space(method: MethodName, start: Settings) -> dict[str, BaseDistribution]:
-    space: dict[str, BaseDistribution] = {
-        "temperature": FloatDistribution(0.1, 4, log=True),
-        "learning_rate": FloatDistribution(1e-4, 1e-2, log=True),
-        "edge_drop": FloatDistribution(0, 0.7, step=0.05),
-        "column_drop": FloatDistribution(0, 0.7, step=0.05),
-        "hidden": CategoricalDistribution([32, 64, 128, 256]),
-    }
-    warmup = IntDistribution(0, max(0, 3 * start.epochs // 4))
-    if method.base == "gca":
-        space["centrality"] = CategoricalDistribution(["degree", "pagerank", "eigenvector"])
-    if "ifl" in method.corrections:
-        space["ifl_warmup"] = warmup
-        if start.ifl_threshold is None:
-            space |= {
-                "ifl_budget": IntDistribution(1, 100, log=True),
-                "ifl_weight": FloatDistribution(0.05, 5, log=True),
-            }
-        else:
-            space |= {
-                "ifl_threshold": FloatDistribution(0.3, 0.99),
-                "ifl_weight": FloatDistribution(1e-4, 0.1, log=True),
-            }
-    if "nap" in method.corrections:
-        space |= {"nap_warmup": warmup, "nap_ratio": FloatDistribution(0.002, 0.8, log=True)}
-    return {key: values for key, values in space.items() if key in start.used_by(method)}
+def search_space(start: Any) -> dict[str, BaseDistribution]:
+    """The method's own space first, and then its other components'."""
+    *others, method = start.components
+    space = {key: values for each in (method, *others) for key, values in each.search_space(start).items()}
+    used = type(start).model_fields.keys() - start.unused()
+    return {key: _distribution(values) for key, values in space.items() if key in used}
+
+
+def _distribution(values: Range | list[Any]) -> BaseDistribution:
+    if not isinstance(values, Range):
+        return CategoricalDistribution(values)
+    low, high, log_scale, step = values
+    if isinstance(low, int) and isinstance(high, int):
+        return IntDistribution(low, high, log_scale, int(step or 1))
+    return FloatDistribution(low, high, log_scale, step)
+
+
+def _open_journal(path: Path) -> JournalStorage:
+    """A full disk or a kill can leave half a line at the end. That trial is dropped, and drawn again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not (content := path.read_bytes()).endswith(b"\n") and content:
+        log.warning("The last line of %s was cut short, so its trial is run again.", path)
+        write_atomically(path, content[: content.rfind(b"\n") + 1])
+    return JournalStorage(JournalFileBackend(str(path)))
 
 
 def tune(study: Study, out: Path) -> list[Tuned]:
     """Give each method the plan's trials, counting those already in `out`, and write the best settings there."""
-    subject, trials = study.subjects[0], study.plan.trials or TRIALS
-    if len(study.subjects) > 1 or len(subject.models) > 1:
+    dataset, trials = study.datasets[0], study.plan.trials or TRIALS
+    if len(study.datasets) > 1 or len(dataset.models) > 1:
         raise TagpipeError("tune takes one graph and one model. Run it once for each.")
-    if controls := [method.base for method in study.methods if method.base in CONTROLS]:
+    if controls := [kind.name for kind in study.classes.values() if kind.kind == "control"]:
         raise TagpipeError(f"{controls[0]} is a control, with a fixed definition. Tune a trained method.")
-    if not all(split and len(split.val) for split in subject.splits.values()):
+    if not all(split and len(split.val) for split in dataset.splits.values()):
         raise TagpipeError("tune needs validation labels. Check --label-column and --split.")
     group = processes.process_group()
     if group.is_main_process and not (out / JOURNAL).exists():
         require_unused(out)
-    seeds = list(study.prepare(subject, subject.models[0]))
+    seeds = list(study.encoded(dataset, dataset.models[0]))
+    specs = {
+        method: [study.spec(dataset, encoded, method, seed) for seed, encoded in seeds] for method in study.methods
+    }
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    storage = None  # the leader draws the trials and keeps the journal; all processes run them
-    if group.is_main_process:
-        out.mkdir(parents=True, exist_ok=True)
-        storage = JournalStorage(JournalFileBackend(str(out / JOURNAL)))
-    found = [_tune_method(study, method, seeds, trials, storage) for method in study.methods]
+    # The main process draws the trials and keeps the journal. All processes run them.
+    storage = _open_journal(out / JOURNAL) if group.is_main_process else None
+    found = [_tune_method(study, specs[method], trials, storage) for method in study.methods]
     tuned = [each for each in found if each]
     if not group.is_main_process:
         return tuned
@@ -87,8 +87,10 @@ def tune(study: Study, out: Path) -> list[Tuned]:
     for method, each in zip(study.methods, tuned, strict=True):
         # What the user fixed goes in too, as the checked values and not as the strings that were typed.
         asked = {key.replace("-", "_") for key in plan.method_settings.get(each.method, {}) | plan.settings}
-        start = study.settings(seeds[0][1], method)
-        asked |= {"batch_size", "negatives"} if start.batch_size else set()  # a warm-up then counts passes
+        start = specs[method][0].settings
+        asked |= (
+            {"batch_size", "negatives"} if getattr(start, "batch_size", 0) else set()
+        )  # a warm-up then counts passes
         fixed = start.model_dump(mode="json", include=asked)
         tables[each.method] = {key: "none" if value is None else value for key, value in fixed.items()} | each.settings
     heading = f"# The best of {trials} trials for each method, by validation accuracy. Use it with --config.\n"
@@ -96,17 +98,12 @@ def tune(study: Study, out: Path) -> list[Tuned]:
     return tuned
 
 
-def _tune_method(
-    study: Study, method: MethodName, seeds: Sequence[tuple[int, Prepared]], trials: int, storage: Any
-) -> Tuned | None:
-    subject = seeds[0][1].subject
-    start = study.settings(seeds[0][1], method)
-    fixed = {key.replace("-", "_") for key in [*study.plan.settings, *dict(method.changes)]}
-    space = {key: values for key, values in search_space(method, start).items() if key not in fixed}
+def _tune_method(study: Study, specs: Sequence[RunSpec], trials: int, storage: Any) -> Tuned | None:
+    method, start = specs[0].method, specs[0].settings
+    fixed = merged(study.plan.settings, dict(method.changes))
+    space = {key: values for key, values in search_space(start).items() if key not in fixed}
     # Trials are only comparable under the same conditions, so other conditions are another search.
-    cell = study.empty_cell(subject, subject.models[0], method).updated(settings=start.used_by(method))
-    recipes = [[seed, *prepared.features.recipes] for seed, prepared in seeds]
-    name = f"{method}-{digest([cell.model_dump(mode='json', exclude={'warnings'}), recipes, sorted(space)])}"
+    name = f"{method}-{digest([[spec.key() for spec in specs], start.versions(), sorted(space)])}"
     search = optuna.create_study(study_name=name, storage=storage, direction="maximize", load_if_exists=True)
 
     group = processes.process_group()
@@ -114,9 +111,9 @@ def _tune_method(
     def score(changes: dict[str, Any]) -> float | str:
         try:
             with processes.alone():
-                runs = [prepared.fit(method, start.updated(**changes), seed).run for seed, prepared in seeds]
+                runs = [spec.changed(**changes).fit()[0] for spec in specs]
         except FAILURES as error:
-            return cause_of(error)
+            return traceback_of(error) or cause_of(error)
         return statistics.fmean(run.val_accuracy or 0.0 for run in runs)
 
     # A trial that a kill left running is not counted, and is drawn again.

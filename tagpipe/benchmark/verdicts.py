@@ -5,8 +5,8 @@ from typing import Literal
 
 from tagpipe.benchmark.results import Cell, Choice, Difference, Result
 from tagpipe.benchmark.statistics import LEVEL, paired_difference
+from tagpipe.config.method_name import MethodName
 from tagpipe.config.plan import Plan
-from tagpipe.config.settings import CONTROLS, MethodName
 
 Kind = Literal["correction", "control", "choice"]
 
@@ -38,7 +38,7 @@ def _worth_asking(cells: Sequence[Cell], leader: Cell | None) -> Iterator[tuple[
         method = MethodName.parse(cell.method)
         if method.corrections and (base := by_name.get((cell.model, str(method.uncorrected)))):
             yield "correction", cell, base
-        if method.base not in CONTROLS and (control := by_name.get((cell.model, "ppr"))):
+        if cell.kind != "control" and (control := by_name.get((cell.model, "ppr"))):
             yield "control", cell, control
     if leader is None:
         return

@@ -55,7 +55,7 @@ def predict(
     json: Json = False,
     reading: ReadingFlags | None = None,
 ) -> None:
-    """Label a grown or a different graph with a trained pipeline.
+    """Label new documents, or a grown or different graph, with a trained pipeline.
 
     Args:
         run: The folder that `train --out` wrote.
@@ -70,21 +70,24 @@ def predict(
     if out and out.exists() and not overwrite:
         raise TagpipeError(f"{out} already exists. Choose another --out, or add --overwrite.")
     from tagpipe.data.readers.feature_files import write_features
-    from tagpipe.pipeline.predict import position_of, read_for
-    from tagpipe.pipeline.predict import predict as apply
+    from tagpipe.pipeline.estimator import Pipeline
+    from tagpipe.pipeline.new_data import read_like
+    from tagpipe.pipeline.predict import Prediction, named_columns, position_of
     from tagpipe.report.terminal import table
-    from tagpipe.runtime.devices import choose_device
-    from tagpipe.runtime.files import write_atomically
 
-    graph = read_for(run, data, given(reading))
+    pipeline = Pipeline.load(run, device=device or "auto", trust_remote_code=trust_remote_code)
+    state = pipeline.state_
+    graph = read_like(state.graph, data, given(reading), named=named_columns(run, state))
     if similar is not None:
         position_of(similar, graph.ids)
-    prediction = apply(run, graph, choose_device(device or "auto"), trust_remote_code=trust_remote_code)
+    prediction = Prediction.of(state, graph.ids, pipeline.embedded(graph))
+    if state.head and not state.head.calibrated:
+        log.warning("This run had too few labels to calibrate on, so its confidences are not chances.")
     nearest = [] if similar is None else prediction.similar(similar, max(top, 0))
     if out and out.suffix == ".npy":
         write_features(out, graph.ids, prediction.embeddings)
     elif out:
-        write_atomically(out, prediction.to_csv())
+        prediction.to_csv(out)
     log.info(
         "%s nodes, %s texts newly encoded.%s",
         f"{len(graph):,}",

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TrainingFlags, given
 from tagpipe.cli.output import show, show_json
+from tagpipe.config.registry import CORRECTIONS, METHODS
 from tagpipe.runtime import processes
 from tagpipe.runtime.errors import log
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from tagpipe.benchmark.study import Study
 
 _METHODS = (
-    "grace or gca, each with +ifl, +nap or both; dgi, mvgrl, bgrl, gbt, costa; the supervised gcn or gat; or a "
-    "control: raw, sgc, ppr, untrained. By default, gca+ifl."
+    f"One of {', '.join(METHODS.built_in)}, or an installed one. Those that use InfoNCE take "
+    f"{' and '.join(f'+{name}' for name in CORRECTIONS.built_in)}. By default, gca+ifl."
 )
 _SEVERAL = f"Separated by commas: {_METHODS} NAME:epochs=50 gives one its own settings."
 Methods = Annotated[str | None, Parameter(name=["--methods", "--method"], help=_SEVERAL)]
@@ -30,6 +31,7 @@ def study_of(
     training: TrainingFlags | None,
     *groups: Any,
     with_domains: str | None = None,
+    needs_score: bool = True,
     **defaults: Any,
 ) -> Iterator["Study"]:
     from tagpipe.benchmark.results import Result
@@ -54,7 +56,7 @@ def study_of(
     from tagpipe.runtime.devices import deterministic  # after the plan, so that a typo does not wait for torch
 
     with processes.joined(plan.device), deterministic(plan.deterministic):
-        yield Study(plan, record=record)
+        yield Study(plan, record=record, needs_score=needs_score)
 
 
 def show_result(result: "Result", json: bool) -> None:
@@ -81,12 +83,12 @@ def train(
         out: A new folder for the result, the embeddings, the predictions and the trained pipeline.
     """
     flags = {"data": data and [data], "models": model and [model], "methods": method, "controls": False}
-    with study_of(flags, training, options, reading) as study:
+    with study_of(flags, training, options, reading, needs_score=out is None) as study:
         from tagpipe.benchmark.train import train as run
 
         result = run(study, out)
     show_result(result, json)
-    if out and result.cells[0].summary():
+    if out and (out / "predictions.csv").exists():
         log.info(
             "Saved in %s, refitted on all known labels. Use it with: tagpipe predict %s DATA --out F.csv", out, out
         )

@@ -5,18 +5,19 @@ from typing import Any, Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
+from tagpipe.config.component import Preset
+from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import ModelOptions
 from tagpipe.config.reading import Names, Reading
 from tagpipe.config.records import Record
-from tagpipe.config.settings import MethodName
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import parse_seeds
 
 DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
 COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5}
-Preset = Literal["default", "paper"]
 Score = Literal["accuracy", "macro-f1"]
+CONTROLS = ("raw", "sgc", "ppr", "untrained")  # that a comparison adds
 
 
 class Splitting(Record):
@@ -72,12 +73,12 @@ class Plan(Reading, ModelOptions, Splitting):
     def _spelled_one_way(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
         if not methods:
             raise TagpipeError("name at least one method")
-        return tuple(dict.fromkeys(str(MethodName.parse(method)) for method in methods))
+        return tuple(dict.fromkeys(str(MethodName.parse(method).checked()) for method in methods))
 
     @field_validator("method_settings")
     @classmethod
     def _keyed_one_way(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        return {str(MethodName.parse(method)): table for method, table in tables.items()}
+        return {str(MethodName.parse(method).checked()): table for method, table in tables.items()}
 
     @classmethod
     def layered(cls, *layers: Mapping[str, Any]) -> Self:

@@ -33,3 +33,13 @@ class Record(BaseModel):
     def updated(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return self.parse({**dict(self), **changes})
+
+
+class Arguments(Record):
+    """A record that users construct, and that therefore explains a wrong argument."""
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise self._explained(error, f"{type(self).__name__} setting") from None

@@ -16,6 +16,10 @@ _PARTS = {part: part for part in ("train", "val", "test", "id_val", "id_test", "
 }
 
 
+class TooFewLabelsError(TagpipeError):
+    """Some part of a split would be empty."""
+
+
 def make_split(graph: TextGraph, name: str, seed: int) -> Split:
     """`name` is percentages such as `10/10/80`, `shots:K` or `given`."""
     labelled = np.flatnonzero(graph.y != UNLABELLED)
@@ -23,14 +27,14 @@ def make_split(graph: TextGraph, name: str, seed: int) -> Split:
     if match := re.fullmatch(r"shots:([1-9]\d{0,8})", name):
         split = _shots(graph, name, shuffled, int(match[1]))
     elif re.fullmatch(r"\d+(\.\d+)?(/\d+(\.\d+)?){2}", name):
-        split = _percentages(name, shuffled)
+        split = _percentages(name, shuffled, graph.y)
     elif name == "given":
         split = _given(graph, labelled)
     else:
         raise TagpipeError(f"Unknown split {name!r}. Use percentages such as 10/10/80, shots:K, given or domains.")
     trained = len(np.unique(graph.y[split.train]))
     if trained < 2 or not len(split.test) or (split.selects and not len(split.val)):
-        raise TagpipeError(
+        raise TooFewLabelsError(
             f"The split {name} of {len(labelled)} labelled nodes (seed {seed}) has {len(split.train)} to train on, of "
             f"{trained} class(es), {len(split.val)} to validate and {len(split.test)} to test. It needs two classes "
             "in training and no empty part. Label more nodes, or try --split 50/25/25 or shots:1."
@@ -47,11 +51,14 @@ def warn_of_rare_classes(graph: TextGraph) -> None:
         )
 
 
-def _percentages(name: str, shuffled: np.ndarray) -> Split:
+def _percentages(name: str, shuffled: np.ndarray, y: np.ndarray) -> Split:
     train, val, test = map(float, name.split("/"))
     if abs(train + val + test - 100) > 1e-6:
         raise TagpipeError(f"The parts of the split {name} add up to {train + val + test:g}. They must add up to 100.")
     first = round(len(shuffled) * train / 100)
+    others = np.flatnonzero(y[shuffled] != y[shuffled[:1]])
+    if len(others) and 2 <= first <= others[0]:  # by chance the training labels are of one class, so swap one
+        shuffled[[first - 1, others[0]]] = shuffled[[others[0], first - 1]]
     parts = np.split(shuffled, [first, first + round(len(shuffled) * val / 100)])
     return Split(name, np.sort(parts[0]), np.sort(parts[1]), np.sort(parts[2]), selects=val > 0)
 

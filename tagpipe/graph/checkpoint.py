@@ -2,12 +2,13 @@
 
 import io
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import cache_folder, digest, write_atomically
 from tagpipe.runtime.processes import process_group
 
@@ -19,9 +20,10 @@ class CheckpointFile:
         """`key` is a hash of everything that decides the run, the libraries' versions included."""
         self._path: Path = cache_folder() / "checkpoints" / f"{key}.checkpoint"
         self._saved_at, self._writes, self._exists = time.monotonic(), process_group().is_main_process, False
+        self._writable = True
 
     def load(self) -> dict[str, Any] | None:
-        """The leader reads it for all, so that every process goes on from one step."""
+        """The main process reads it for all, so that every process goes on from one step."""
         content = process_group().gather(self._path.read_bytes() if self._writes and self._path.is_file() else None)[0]
         if content is None:
             return None
@@ -29,18 +31,39 @@ class CheckpointFile:
             log.warning("The checkpoint %s is damaged, so training starts again.", self._path)
             return None
         self._exists = True
-        return torch.load(io.BytesIO(content[32:]), map_location="cpu", weights_only=True)
+        return self.decode(content[32:])
+
+    @staticmethod
+    def encode(state: dict[str, Any]) -> bytes:
+        torch.save(state, content := io.BytesIO())
+        return content.getvalue()
+
+    @staticmethod
+    def decode(content: bytes) -> dict[str, Any]:
+        return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
 
     def is_due(self, finished: bool) -> bool:
         """A run long enough to be saved is also saved at its end: the command may have other seeds to go."""
-        return self._writes and (time.monotonic() - self._saved_at >= EVERY_SECONDS or (finished and self._exists))
+        due = time.monotonic() - self._saved_at >= EVERY_SECONDS or (finished and self._exists)
+        return self._writes and self._writable and due
 
     def save(self, state: dict[str, Any]) -> None:
-        content = io.BytesIO()
-        torch.save(state, content)
-        write_atomically(self._path, digest(content.getvalue()).encode() + content.getvalue())
+        content = self.encode(state)
+        try:
+            write_atomically(self._path, digest(content).encode() + content)
+        except TagpipeError as error:
+            cause = getattr(error.__cause__, "strerror", None)
+            log.warning(
+                "Cannot keep checkpoints in %s: %s. Training goes on, but would start again if it were killed. Set "
+                "TAGPIPE_CACHE to a writable folder with room.",
+                self._path.parent,
+                cause,
+            )
+            self._writable = False
+            return
         self._saved_at, self._exists = time.monotonic(), True
 
     def remove(self) -> None:
         if self._writes and self._exists:
-            self._path.unlink(missing_ok=True)
+            with suppress(OSError):  # the cache may be read-only
+                self._path.unlink()

@@ -1,54 +1,141 @@
-"""GRACE and GCA: one method with two ways of drawing views, and any of the corrections."""
+"""Methods whose loss is InfoNCE between two views. They take the corrections, and can train in mini-batches."""
 
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-import torch
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from tagpipe.config.settings import MethodName, Settings
+from tagpipe.config.component import Context, Preset, Range, SearchSpace
+from tagpipe.config.settings import Implied, SampleSize, several
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.losses.contrastive import ContrastiveLoss
+from tagpipe.graph.losses.correction import Correction
+from tagpipe.graph.losses.mini_batch import MiniBatchInfoNCE
+from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.losses.removal import loss_with_removal
-from tagpipe.graph.method import Mining, Trained
-from tagpipe.graph.nn.backbones import make_projector
+from tagpipe.graph.losses.whole_graph import WholeGraphInfoNCE
+from tagpipe.graph.method import TrainedMethod, paper_settings
+from tagpipe.runtime.errors import TagpipeError
 
-MOST_REPORTED = 1 << 20  # mined pairs
+# Chosen on validation scores over the development graphs; see docs/recipe.md.
+RECIPE: dict[str, Any] = {
+    "backbone": "smooth",
+    "hidden": 64,
+    "edge_drop": 0.3,
+    "column_drop": 0.3,
+    "temperature": 2.0,
+    "negatives": 512,
+    "epochs": 30,
+    "learning_rate": 3e-3,
+    "weight_decay": 0.0,
+    "checkpoints": 1,
+    "fanouts": (5, 3),
+}
 
 
-class Contrastive(Trained):
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
-        super().__init__(name, settings, columns)
-        self.projector = make_projector(self.backbone)
-        self.ifl = settings.ifl if "ifl" in name.corrections else None
-        self.nap = settings.nap if "nap" in name.corrections else None
+class ContrastiveMethod(TrainedMethod):
+    """InfoNCE between two sides, with `+ifl` and `+nap`. Subclass it, and write `sides` or `view_sampler`.
+
+    Args:
+        in_channels: The number of feature columns.
+        settings: The run's settings, among them the fields of this class's `Settings`.
+
+    Example:
+        >>> @tagpipe.register
+        ... class Anchored(tagpipe.ContrastiveMethod):
+        ...     def sides(self, step):  # a random view against the graph itself
+        ...         return self.encode(self.views.draw()[0]), self.inputs.of_anchors(self.embed(self.inputs))
+        >>> result = tagpipe.train(graph, "tfidf", "anchored+ifl:epochs=3", seeds=1)
+        >>> result.cells[0].runs[0].pairs["ifl"] > 0
+        True
+    """
+
+    takes_corrections = True
+    trains_in_batches: ClassVar[bool] = True
+
+    class Settings(TrainedMethod.Settings):
+        temperature: PositiveFloat = 0.4
+        negatives: SampleSize = 0  # the exact loss
+        projector_hidden: Annotated[PositiveInt | None, Implied(None)] = None  # the backbone's width
+        batch_size: Annotated[SampleSize, Implied(0)] = 0  # the whole graph
+        fanouts: Annotated[tuple[PositiveInt, ...], BeforeValidator(several), Field(min_length=1)] = (10, 5)
+        removed_share: Annotated[float, Field(ge=0, le=1), Implied(0)] = 0
+
+    settings: Settings
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if vars(cls).keys() & {"sides", "loss"}:  # batches encode sampled subgraphs, and would bypass these
+            cls.trains_in_batches = False
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
+        super().__init__(in_channels, settings)
+        self.projector = self.backbone.projector(settings.projector_hidden)
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        return RECIPE if context.preset == "default" else paper_settings(context)
+
+    @classmethod
+    def defaults_in_batches(cls, preset: Preset, settings: Settings, steps: int) -> dict[str, Any]:
+        """A preset's epochs count updates. A pass in batches makes many, so fewer passes give at least as many."""
+        fewest = 2 if preset == "paper" else 1  # the papers' corrections start after a warm-up
+        return {"epochs": max(fewest, -(-settings.epochs // steps))}
+
+    @classmethod
+    def unused(cls, settings: Settings) -> set[str]:
+        if not cls.trains_in_batches:
+            return {"batch_size", "fanouts"}
+        return set() if settings.batch_size else {"fanouts"}
+
+    @classmethod
+    def whole_graph_settings(cls, settings: Settings) -> list[str]:
+        return ["removed_share"] * (settings.removed_share > 0)
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        if settings.removed_share and settings.components_of(Correction):
+            raise TagpipeError("removed_share is an ablation of plain InfoNCE. Leave out it or the correction.")
+
+    @classmethod
+    def needs_domains(cls, settings: Settings) -> bool:
+        return settings.removed_share > 0 or super().needs_domains(settings)
+
+    @classmethod
+    def search_space(cls, settings: Any) -> SearchSpace:
+        return {"temperature": Range(0.1, 4, log=True), **super().search_space(settings)}
 
     def start(self, inputs: Inputs, seed: int) -> None:
         super().start(inputs, seed)
         settings = self.settings
-        self._loss = ContrastiveLoss(
-            settings.temperature,
-            negatives=settings.negatives,
-            ifl=self.ifl,
-            nap=self.nap,
-            domains=inputs.domains,
-            seed=seed,
-        )
+        self.objective: MiniBatchInfoNCE | WholeGraphInfoNCE
+        if settings.batch_size:
+            self.objective = MiniBatchInfoNCE(self)
+            self.steps = len(self.objective.batches)
+        else:
+            self.objective = WholeGraphInfoNCE(
+                settings.temperature, settings.negatives, self.corrections, inputs.domains, seed
+            )
+
+    def sides(self, step: int) -> tuple[Tensor, Tensor]:
+        """The two sides of the loss, each with a row for every anchor. Row i of one is the positive of the other's."""
+        u, v = (self.projector(self.encode(view)) for view in self.views.draw())
+        return u, v
 
     def loss(self, step: int) -> Tensor:
-        u, v = (self.projector(self.encode(view)) for view in self.views.draw())
-        if self.settings.removed_share:
-            return loss_with_removal(u, v, self.inputs.domains, self.settings, self.generator)
-        return self._loss(u, v)
+        if isinstance(self.objective, MiniBatchInfoNCE):
+            return self.objective(self, step)
+        (u, v), settings = self.sides(step), self.settings
+        if share := settings.removed_share:
+            domains = self.inputs.domains
+            return loss_with_removal(u, v, domains, share, settings.temperature, settings.negatives, self.generator)
+        return self.objective(u, v)
 
     def mining(self) -> Mining:
-        mined = self._loss.mined_pairs.cpu()
-        if mined.shape[1] > MOST_REPORTED:
-            mined = mined[:, torch.randint(mined.shape[1], (MOST_REPORTED,), generator=torch.Generator())]
-        return Mining(self._loss.pairs_used, mined.numpy(), self._loss.mining_recall)
+        return self.objective.mining()
 
-    def progress(self) -> dict[str, Any]:
-        return super().progress() | {"loss": self._loss.state_dict()}
+    def training_state(self) -> dict[str, Any]:
+        return super().training_state() | {"objective": self.objective.state_dict()}
 
-    def resume(self, progress: dict[str, Any]) -> None:
-        super().resume(progress)
-        self._loss.load_state_dict(progress["loss"])
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.objective.load_state_dict(state["objective"])

@@ -16,11 +16,14 @@ from tagpipe.runtime.arrays import Matrix
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """`x` is [N, in_channels], dense or sparse; `dense_x` is always a tensor. `adjacency.whole` is Â."""
+
     x: Tensor | Sparse
     adjacency: Adjacency
     domains: Tensor | None = None  # one for each anchor
     anchors: Tensor | None = None  # the nodes that a loss sees; None is all
     visible: "Inputs | None" = None  # the anchors' own graph, if training may see nothing else
+    standardised: bool = False  # whether every column of x was scaled to one variance
 
     @classmethod
     def on(
@@ -31,13 +34,14 @@ class Inputs:
         domains: np.ndarray | None = None,
         anchors: np.ndarray | None = None,
         visible: "Inputs | None" = None,
+        standardised: bool = False,
     ) -> Self:
         def moved(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(device)
 
         features = moved(x) if isinstance(x, np.ndarray) else Sparse.from_scipy(x, device)
         codes, nodes = (None if each is None else moved(each) for each in (domains, anchors))
-        return cls(features, Adjacency(moved(edge_index), x.shape[0]), codes, nodes, visible)
+        return cls(features, Adjacency(moved(edge_index), x.shape[0]), codes, nodes, visible, standardised)
 
     @property
     def anchor_nodes(self) -> np.ndarray:
@@ -50,6 +54,11 @@ class Inputs:
     def device(self) -> torch.device:
         return self.adjacency.source.device
 
+    @property
+    def edge_index(self) -> Tensor:
+        """[2, 2E]: both directions of each edge, as PyG expects."""
+        return torch.stack([self.adjacency.source, self.adjacency.target])[:, self.adjacency.is_edge]
+
     @cached_property
     def dense_x(self) -> Tensor:
         if isinstance(self.x, Tensor):
@@ -60,7 +69,10 @@ class Inputs:
     @cached_property
     def smoothed(self) -> Tensor:
         """The `ppr` control's output."""
-        return by_columns(partial(ppr, [self.adjacency.whole] * PPR_STEPS), self.dense_x)
+        return self.smooth(self.dense_x)
+
+    def smooth(self, rows: Tensor) -> Tensor:
+        return by_columns(partial(ppr, [self.adjacency.whole] * PPR_STEPS), rows)
 
     @cached_property
     def hops(self) -> tuple[Tensor, Tensor]:

@@ -1,79 +1,167 @@
-"""What the training loop asks of a method."""
+"""What the pipeline and the trainer ask of a method."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal
 
-import numpy as np
 import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tagpipe.config.settings import MethodName, Settings
+from tagpipe.config.component import Component, Context, Range, SearchSpace
+from tagpipe.config.settings import PerView
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.nn.backbones import make_backbone
+from tagpipe.graph.losses.correction import Correction
+from tagpipe.graph.losses.objective import Mining
+from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View, ViewSampler
-from tagpipe.runtime.seeds import stream_seed
+from tagpipe.graph.readouts import Readout
+from tagpipe.runtime.seeds import Stream, stream_seed
+
+Kind = Literal["control", "self-supervised", "supervised"]
+# GRACE's published settings, with the IFL authors' 500 epochs on Cora and CiteSeer. Cora's row serves other graphs.
+_GRACE_KEYS = ("hidden", "activation", "learning_rate", "edge_drop", "column_drop", "temperature", "epochs")
+_GRACE_ROWS = {
+    "cora": (128, "relu", 5e-4, (0.2, 0.4), (0.3, 0.4), 0.4, 500),
+    "citeseer": (256, "prelu", 1e-3, (0.2, 0.0), (0.3, 0.2), 0.9, 500),
+    "pubmed": (256, "relu", 1e-3, (0.4, 0.1), (0.0, 0.2), 0.7, 1500),
+}
 
 
-class Mining(NamedTuple):
-    """What the corrections did in the last epoch."""
-
-    pairs: dict[str, int] = {}  # how many each used
-    mined: np.ndarray = np.zeros((2, 0), int)  # the nodes of IFL's pairs, or of a sample of them
-    recall: float | None = None
+def paper_settings(context: Context) -> dict[str, Any]:
+    row = _GRACE_ROWS.get(context.graph.removeprefix("planetoid-"), _GRACE_ROWS["cora"])
+    return dict(zip(_GRACE_KEYS, row, strict=True)) if context.preset == "paper" else {}
 
 
-class Method(nn.Module):
-    """An embedding. The weights belong to no one graph, so a trained method can embed another."""
+class Method(Component, nn.Module):
+    """An embedding of the nodes. Subclass it for a method with no training, and write `embed`.
 
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
+    Its weights belong to no one graph, so it can embed another.
+
+    Args:
+        in_channels: The number of feature columns.
+        settings: The run's settings, among them the fields of this class's `Settings`.
+
+    Example:
+        >>> class OneHop(tagpipe.Method):
+        ...     def embed(self, inputs):
+        ...         return inputs.adjacency.whole @ inputs.dense_x
+        >>> tagpipe.pretrain(graph, "tfidf", OneHop).shape[0] == len(graph)
+        True
+    """
+
+    kind: ClassVar[Kind] = "control"
+    takes_corrections: ClassVar[bool] = False
+
+    def __init__(self, in_channels: int, settings: Any) -> None:
         super().__init__()
-        self.name, self.settings = name, settings
+        self.settings = settings
 
     def embed(self, inputs: Inputs) -> Tensor:
         """[N, width], from the whole, unaugmented graph."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define embed(self, inputs).")
+
+    def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
+        """Those that a head may choose from. The first serves where it cannot choose."""
+        return ["learned"]
 
     def mining(self) -> Mining:
         return Mining()
 
+    @classmethod
+    def needs_domains(cls, settings: Any) -> bool:
+        return any(each.needs_domains for each in settings.components_of(Correction))
 
-class Trained(Method):
-    """A backbone and a loss. Most methods need only write `loss`, and draw all their chance from `generator`."""
 
-    steps = 1  # in an epoch
+class TrainedMethod(Method):
+    """A backbone and a loss. Subclass it and write `loss`, using `self.generator` for all randomness.
 
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
-        super().__init__(name, settings, columns)
-        self.backbone = make_backbone(columns, settings)
+    Args:
+        in_channels: The number of feature columns.
+        settings: The run's settings, among them the fields of this class's `Settings`.
+
+    Example:
+        >>> class Agreement(tagpipe.TrainedMethod):
+        ...     def loss(self, step):
+        ...         u, v = (self.encode(view) for view in self.views.draw())
+        ...         return (u - v).square().mean() + (1 - (u.var(0) + 1e-4).sqrt()).relu().mean()
+        >>> tagpipe.pretrain(graph, "tfidf", Agreement, settings={"epochs": 3, "hidden": 8}).shape[1]
+        8
+    """
+
+    kind: ClassVar[Kind] = "self-supervised"
+    own_backbone: ClassVar[type[Backbone] | None] = None  # for a method that takes no other
+    steps = 1  # updates in an epoch
+
+    class Settings(Method.Settings):
+        backbone: str = "gcn"
+        hidden: PositiveInt = 128
+        readout: Readout = "auto"
+        edge_drop: PerView = (0.2, 0.4)
+        column_drop: PerView = (0.3, 0.4)
+        epochs: NonNegativeInt = 200
+        learning_rate: PositiveFloat = 5e-4
+        weight_decay: NonNegativeFloat = 1e-5
+        checkpoints: PositiveInt = 10
+
+    settings: Settings
+
+    def __init__(self, in_channels: int, settings: Any) -> None:
+        super().__init__(in_channels, settings)
+        self.backbone = self.make_backbone(in_channels)
+        self.corrections: list[Correction] = [
+            kind(settings, settings.epochs) for kind in settings.components_of(Correction)
+        ]
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        return paper_settings(context)
+
+    @classmethod
+    def search_space(cls, settings: Any) -> SearchSpace:
+        rate = Range(0, 0.7, step=0.05)
+        learning_rate = Range(1e-4, 1e-2, log=True)
+        return {"learning_rate": learning_rate, "edge_drop": rate, "column_drop": rate, "hidden": [32, 64, 128, 256]}
+
+    def make_backbone(self, in_channels: int) -> Backbone:
+        return self.settings.components_of(Backbone)[0](in_channels, self.settings)
 
     def embed(self, inputs: Inputs) -> Tensor:
         return self.backbone(inputs.x, View(inputs.adjacency.whole))
+
+    def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
+        asked = self.settings.readout
+        return self.backbone.readouts(inputs, labels_per_class) if asked == "auto" else [asked]
 
     def start(self, inputs: Inputs, seed: int) -> None:
         """Prepare to train on a graph."""
         self.inputs, self.seed = inputs, seed
         self.generator = torch.Generator().manual_seed(stream_seed(seed, "views"))
-        self.backbone.start_from(inputs)
+        self.backbone.initialise(inputs)
 
     def loss(self, step: int) -> Tensor:
         """The loss of the next update. `step` counts the updates so far."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define loss(self, step).")
 
     @cached_property
     def views(self) -> ViewSampler:
-        inputs, settings = self.inputs, self.settings
-        centrality = settings.centrality if self.name.base == "gca" else None
-        return ViewSampler(
-            inputs.adjacency, inputs.x, settings.edge_drop, settings.column_drop, centrality, self.generator
-        )
+        return self.view_sampler(self.inputs, self.settings, self.generator)
+
+    @classmethod
+    def view_sampler(cls, inputs: Inputs, settings: Any, generator: torch.Generator) -> ViewSampler:
+        """The augmentations. These drop edges and feature columns at uniform rates."""
+        return ViewSampler(inputs.adjacency, inputs.x, settings.edge_drop, settings.column_drop, generator)
 
     def encode(self, view: View, network: nn.Module | None = None) -> Tensor:
         """The backbone's output on a view, for the nodes that the loss may see."""
-        return self.inputs.of_anchors((network or self.backbone)(self.inputs.x, view))
+        return self.inputs.of_anchors((self.backbone if network is None else network)(self.inputs.x, view))
 
-    def progress(self) -> dict[str, Any]:
+    def reseeded(self, stream: Stream, step: int) -> torch.Generator:
+        """The generator, set so that its next draws depend on the seed and the step alone."""
+        return self.generator.manual_seed(stream_seed(self.seed, stream, step))
+
+    def training_state(self) -> dict[str, Any]:
         """What a checkpoint needs beside the weights."""
         return {"generator": self.generator.get_state()}
 
-    def resume(self, progress: dict[str, Any]) -> None:
-        self.generator.set_state(progress["generator"])
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        self.generator.set_state(state["generator"])

@@ -1,12 +1,12 @@
-"""What the probe is shown of a trained backbone. Which one serves depends on the graph and the number of labels."""
+"""What a head is shown of a trained method. Which one serves depends on the graph and the number of labels."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.config.settings import Settings
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
 from tagpipe.graph.ops.norms import unit_rows
@@ -15,17 +15,23 @@ from tagpipe.graph.ops.sparse import Pattern, Sparse
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Embeddings
 
-FEW_LABELS = 2  # for each class, on average
+Readout = Literal["auto", "learned", "joined", "clustered", "smoothed", "smoothed-features", "hops", "features"]
+# What each readout holds. With `auto`, a head chooses among those that the method offers.
+READOUTS = {
+    "learned": "the method's output",
+    "joined": "the trained embedding, beside the smoothed and the unsmoothed features",
+    "clustered": "the trained embedding, smoothed over each node's most similar nodes",
+    "smoothed": "the trained embedding, beside its smoothing over the edges",
+    "smoothed-features": "the features, beside their smoothing over the edges",
+    "hops": "the features and their first two hops, side by side",
+    "features": "the features alone",
+}
+WITHOUT_TRAINING = ("smoothed-features", "hops", "features")
 MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40
 
 
-def candidate_readouts(inputs: Inputs, settings: Settings, labels_per_class: float) -> list[str]:
-    """The readouts worth trying on validation. The first is the one to use without it."""
-    if settings.readout != "auto":
-        return [settings.readout]
-    if settings.backbone != "smooth":
-        return ["learned"]
-    smoothing = ["clustered", "joined"] if labels_per_class <= FEW_LABELS else ["joined"]
+def with_fallbacks(smoothing: list[str], inputs: Inputs) -> list[str]:
+    """Readouts that smooth, and those that need no training. These come first where linked nodes are not alike."""
     alike = neighbours_are_alike(inputs.visible or inputs)
     return [*smoothing, "hops", "features"] if alike else ["features", "hops", *smoothing]
 
@@ -45,13 +51,9 @@ def neighbours_are_alike(inputs: Inputs, most_edges: int = 20_000) -> bool:
 
 
 def read_out(name: str, learned: Tensor, inputs: Inputs) -> Embeddings:
-    """
-    learned    the backbone's output, as in the papers
-    joined     that, beside the smoothed and the unsmoothed features, for a probe with labels enough to weigh them
-    clustered  that, smoothed over each node's most similar nodes, so that one label speaks for a whole cluster
-    hops       the features and their first two hops side by side, where neighbours inform without agreeing
-    features   the features alone, where the edges say nothing of the labels
-    """
+    if name in ("smoothed", "smoothed-features"):
+        own, smoothed = (learned, inputs.smooth(learned)) if name == "smoothed" else (inputs.dense_x, inputs.smoothed)
+        return _side_by_side(len(own), lambda at: [0.5 * unit_rows(own[at]), unit_rows(smoothed[at])])
     if name == "hops":
         x, (first, second) = inputs.dense_x, inputs.hops
         return _side_by_side(len(x), lambda at: [x[at], unit_rows(first[at]), 0.5 * unit_rows(second[at])])

@@ -1,9 +1,10 @@
-"""The table of methods, and the one loop that trains them all."""
+"""The one loop that trains every method."""
 
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,77 +12,57 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.config.settings import MethodName, Settings
-from tagpipe.graph.batched import BatchedContrastive
+from tagpipe.config.settings import ComponentSettings
 from tagpipe.graph.checkpoint import CheckpointFile
-from tagpipe.graph.contrastive import Contrastive
-from tagpipe.graph.controls import PPR, SGC, Raw, Untrained
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.method import Method, Mining, Trained
-from tagpipe.graph.methods.bgrl import BGRL
-from tagpipe.graph.methods.costa import COSTA
-from tagpipe.graph.methods.dgi import DGI
-from tagpipe.graph.methods.gbt import GBT
-from tagpipe.graph.methods.mvgrl import MVGRL
-from tagpipe.graph.methods.supervised import Supervised
+from tagpipe.graph.losses.objective import Mining
+from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.readouts import read_out
+from tagpipe.graph.supervised import SupervisedMethod
 from tagpipe.runtime import progress, scratch
 from tagpipe.runtime.arrays import Embeddings
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.seeds import stream_seed
 
-METHODS: dict[str, type[Method]] = {
-    "grace": Contrastive,
-    "gca": Contrastive,
-    "dgi": DGI,
-    "mvgrl": MVGRL,
-    "bgrl": BGRL,
-    "gbt": GBT,
-    "costa": COSTA,
-    "gcn": Supervised,
-    "gat": Supervised,
-    "raw": Raw,
-    "sgc": SGC,
-    "ppr": PPR,
-    "untrained": Untrained,
-}
-
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """A method at one epoch of its training."""
+
     epoch: int
-    embeddings: dict[str, Embeddings]  # by readout
+    method: Method  # a frozen copy, which can embed
     weights: dict[str, Tensor]
     losses: list[float]  # of every epoch so far
     seconds: float  # that those epochs took
     mining: Mining  # its nodes are numbered among the anchors
 
 
-def restored(name: MethodName, settings: Settings, columns: int, weights: dict[str, Tensor]) -> Method:
+def restored(settings: ComponentSettings, in_channels: int, weights: dict[str, Tensor]) -> Method:
     """A method that can embed, on the CPU. Weights that only training needs may be among those given."""
-    with torch.random.fork_rng(devices=[]):
-        method = METHODS[name.base](name, settings, columns)
+    with _seeded(0):
+        method = settings.components_of(Method)[0](in_channels, settings)
     method.load_state_dict({key: weights[key] for key in method.state_dict()})
     return method.eval()
 
 
 @torch.no_grad()
-def embed(method: Method, inputs: Inputs, readouts: Sequence[str]) -> dict[str, Embeddings]:
+def embed(method: Method, inputs: Inputs) -> Callable[[str], Embeddings]:
+    """A function from the name of a readout to its rows."""
     learned = method.to(inputs.device).embed(inputs)
+    if not isinstance(learned, Tensor) or learned.ndim != 2 or len(learned) != inputs.adjacency.num_nodes:
+        raise TagpipeError(f"{type(method).__name__}.embed must return a tensor with one row for each node.")
     if not all(learned[rows].isfinite().all() for rows in scratch.chunks(*learned.shape)):
         raise TagpipeError(
             f"The embeddings of {method.name} are not finite, so there is no score. Lower learning_rate."
         )
-    return {name: read_out(name, learned, inputs) for name in readouts}
+    return lambda name: read_out(name, learned.detach(), inputs)
 
 
 def pretrain(
     inputs: Inputs,
-    name: MethodName,
-    settings: Settings,
+    settings: ComponentSettings,
     seed: int,
-    readouts: Sequence[str] = ("learned",),
     *,
     labels: np.ndarray | None = None,
     device: torch.device | None = None,
@@ -91,22 +72,30 @@ def pretrain(
 
     `labels` are for the supervised references alone. `device` is where batches go, if not where the inputs are.
     """
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(stream_seed(seed, "weights"))
-        kind = BatchedContrastive if settings.batch_size else METHODS[name.base]
-        method = kind(name, settings, inputs.x.shape[1]).to(device or inputs.device)
-        if isinstance(method, Trained):
+    with _seeded(stream_seed(seed, "weights")):
+        method = settings.components_of(Method)[0](inputs.x.shape[1], settings).to(device or inputs.device)
+        if isinstance(method, TrainedMethod):
             method.start(inputs.visible or inputs, seed)
-        if isinstance(method, Supervised):
-            if labels is None:
-                raise TagpipeError(f"{name.base} is trained on labels, and has none here. Choose another method.")
+        if isinstance(method, SupervisedMethod):
+            assert labels is not None
             method.learn(labels[inputs.anchor_nodes])
-    training = _Training(method, checkpoint) if isinstance(method, Trained) and settings.epochs else None
-    for stop in training.stops() if training else [_stop(method, [], 0.0)]:
-        embeddings = embed(restored(name, settings, inputs.x.shape[1], stop["weights"]), inputs, readouts)
-        pairs, mined, recall = stop["mining"]
+    trains = isinstance(method, TrainedMethod) and method.settings.epochs
+    for stop in Trainer(method, checkpoint).stops() if trains else [_stop(method, [], 0.0)]:
+        frozen, (pairs, mined, recall) = restored(settings, inputs.x.shape[1], stop["weights"]), stop["mining"]
         mining = Mining(pairs, mined.numpy(), recall)
-        yield Snapshot(len(stop["losses"]), embeddings, stop["weights"], stop["losses"], stop["seconds"], mining)
+        yield Snapshot(len(stop["losses"]), frozen, stop["weights"], stop["losses"], stop["seconds"], mining)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's global generator, which initial weights and dropout use, and leave the caller's as it was."""
+    on_cuda = device is not None and device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_cuda else [], device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if on_cuda:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
 
 
 def _stop(method: Method, losses: list[float], seconds: float) -> dict[str, Any]:
@@ -121,8 +110,8 @@ def _stop(method: Method, losses: list[float], seconds: float) -> dict[str, Any]
     }
 
 
-class _Training:
-    def __init__(self, method: Trained, checkpoint: CheckpointFile | None) -> None:
+class Trainer:
+    def __init__(self, method: TrainedMethod, checkpoint: CheckpointFile | None) -> None:
         self._method, self._checkpoint, settings = method, checkpoint, method.settings
         self._parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
         self._optimizer = torch.optim.Adam(self._parameters, settings.learning_rate, weight_decay=settings.weight_decay)
@@ -130,10 +119,11 @@ class _Training:
         self._seconds = 0.0
         self._warnings: dict[str, None] = {}
         self._stops: list[dict[str, Any]] = []
-        for correction in method.name.corrections:
-            if (warmup := getattr(settings, correction).warmup_epochs) >= settings.epochs:
+        self._name = "+".join(each.name for each in (method, *method.corrections))
+        for correction in method.corrections:
+            if correction.warmup >= settings.epochs:
                 message = "%s_warmup=%d is not below epochs=%d, so that correction never starts."
-                log.warning(message, correction, warmup, settings.epochs)
+                log.warning(message, correction.name, correction.warmup, settings.epochs)
 
     def stops(self) -> Iterator[dict[str, Any]]:
         """After a kill, the earlier stops come again, so the caller chooses among the same ones."""
@@ -143,7 +133,7 @@ class _Training:
         if checkpoint and (state := checkpoint.load()):
             self._resume(state)
             yield from self._stops
-        with progress.task(f"Training {method.name}, seed {method.seed}", epochs * steps) as advance:
+        with progress.task(f"Training {self._name}, seed {method.seed}", epochs * steps) as advance:
             advance(len(self._losses))
             for done in range(len(self._losses) + 1, epochs * steps + 1):
                 started = time.perf_counter()
@@ -161,26 +151,27 @@ class _Training:
                     yield self._stops[-1]
 
     def _update(self) -> None:
-        method, step, members = self._method, len(self._losses), process_group()
+        method, step, group = self._method, len(self._losses), process_group()
         self._optimizer.zero_grad()
-        loss = method.loss(step)
+        with _seeded(stream_seed(method.seed, "dropout", step), self._parameters[0].device):
+            loss = method.loss(step)
         self._losses.append(loss.item())
         if not math.isfinite(self._losses[-1]):
             raise TagpipeError(
-                f"The loss is not finite at epoch {step // method.steps + 1} of {method.name}, so there is no score. "
+                f"The loss is not finite at epoch {step // method.steps + 1} of {self._name}, so there is no score. "
                 "Lower learning_rate."
             )
         loss.backward()
-        for parameter in self._parameters if members.size > 1 else ():
-            assert parameter.grad is not None
-            parameter.grad = members.all_reduce(parameter.grad.contiguous()) / members.size
+        for parameter in self._parameters if group.size > 1 else ():
+            if parameter.grad is not None:
+                parameter.grad = group.all_reduce(parameter.grad.contiguous()) / group.size
         self._optimizer.step()
 
     def _state(self) -> dict[str, Any]:
         return {
             "weights": self._method.state_dict(),
             "optimizer": self._optimizer.state_dict(),
-            "method": self._method.progress(),
+            "method": self._method.training_state(),
             "losses": self._losses,
             "seconds": self._seconds,
             "warnings": self._warnings,
@@ -190,7 +181,7 @@ class _Training:
     def _resume(self, state: dict[str, Any]) -> None:
         self._method.load_state_dict(state["weights"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self._method.resume(state["method"])
+        self._method.load_training_state(state["method"])
         self._losses, self._seconds, self._stops = state["losses"], state["seconds"], state["stops"]
         self._warnings = state["warnings"]
         for message in self._warnings:

@@ -1,136 +1,165 @@
-"""The linear probe: a class-balanced logistic regression on embeddings of length 1."""
+"""The linear probe: a logistic regression on one readout's rows, scaled to length 1."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
-from threadpoolctl import ThreadpoolController
+from pydantic import BeforeValidator, Field, PositiveFloat
 
-from tagpipe.data.graph import Split
-from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Embeddings, Matrix
+from tagpipe.config.component import Context
+from tagpipe.config.settings import Implied, several
+from tagpipe.heads.base import Head, HeadState, Labels, NodeData
+from tagpipe.heads.calibration import fit_sharpness
+from tagpipe.heads.logistic import (
+    LinearModel,
+    capped_class_weights,
+    multinomial_path,
+    one_against_rest,
+    sample_with_every_class,
+)
+from tagpipe.heads.selection import cross_validate, is_clearly_better, links_join_like_nodes
+from tagpipe.runtime.arrays import Embeddings
 
-C_GRID = (0.3, 3.0, 30.0, 300.0)
-FIXED_C = 3.0  # where there is no validation set
+FIXED_C = 3.0  # where nothing can be chosen
 MOST_FOR_CHOOSING, MOST_FOR_FITTING = 20_000, 200_000  # labels
+FEW_FOR_CHOOSING = 100  # validation labels, below which the edges are asked too
+Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(several), Field(min_length=1)]
+Weights = Literal["uniform", "balanced"]
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
-    classes: np.ndarray  # [K]: those that it was trained on
-    weight: np.ndarray  # [width, K]
-    bias: np.ndarray  # [K]
-    c: float
-    sharpness: float = 1.0  # scales the logits, and so calibrates the confidences
+class _Trial(NamedTuple):
+    readout: str
+    weights: Weights
+    model: LinearModel
+    correct: np.ndarray  # on the held-out nodes
 
-    def logits(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
-        at = np.arange(embeddings.shape[0]) if nodes is None else nodes
-        parts = scratch.chunks(len(at), len(self.weight))
-        return np.concatenate([normalize(embeddings[at[part]]) @ self.weight + self.bias for part in parts])
-
-    def predict(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
-        return self.classes[self.logits(embeddings, nodes).argmax(axis=1)]
-
-    def probabilities(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
-        return softmax(self.sharpness * self.logits(embeddings, nodes), axis=1)
-
-    def accuracy(self, embeddings: Embeddings, y: np.ndarray, nodes: np.ndarray) -> float | None:
-        return float((self.predict(embeddings, nodes) == y[nodes]).mean()) if len(nodes) else None
+    @property
+    def accuracy(self) -> float:
+        return float(self.correct.mean()) if len(self.correct) else 0.0
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+class Probe(Head):
+    class Settings(Head.Settings):
+        probe_form: Annotated[Literal["multinomial", "one-against-rest"], Implied("multinomial", corrected=True)] = (
+            "multinomial"
+        )
+        probe_weights: Annotated[Literal["auto", Weights], Implied("balanced", corrected=True)] = "auto"
+        probe_grid: Annotated[Grid, Implied((0.3, 3.0, 30.0, 300.0), corrected=True)] = (0.3, 3.0, 30.0, 300.0, 3000.0)
+        probe_reads_edges: Annotated[bool, Implied(False, corrected=True)] = True
 
+    settings: Settings
+    model: LinearModel
+    weights: Weights = "balanced"
 
-def fit_probes(
-    embeddings: Matrix, y: np.ndarray, strengths: Sequence[float], balance: str | dict[int, float] = "balanced"
-) -> list[Probe]:
-    """One probe for each C, each starting from the one before."""
-    model = LogisticRegression(class_weight=balance, max_iter=300, warm_start=True)
-    x, probes = normalize(embeddings), []
-    # Small products are not worth sharing: more threads only make them slower.
-    with _thread_pools().limit(limits=1 if len(y) < 10_000 else None), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a weak penalty on separable data; the labels have settled
-        warnings.filterwarnings("ignore", "The number of unique classes")  # as under shots:1
-        for c in strengths:
-            model.set_params(C=c).fit(x, y)
-            weight, bias = model.coef_.T.astype(np.float32), model.intercept_.astype(np.float32)
-            if len(model.classes_) == 2:  # scikit-learn keeps only the second class's logit
-                weight, bias = np.hstack([np.zeros_like(weight), weight]), np.hstack([np.zeros_like(bias), bias])
-            probes.append(Probe(model.classes_, np.ascontiguousarray(weight), bias, c))
-    return probes
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        authors = {"probe_form": "one-against-rest", "probe_grid": [2.0**power for power in range(-10, 10)]}
+        return authors if context.preset == "paper" else {}
 
+    @classmethod
+    def unused(cls, settings: Settings) -> set[str]:
+        return set() if settings.probe_form == "multinomial" else {"probe_weights"}
 
-def capped_class_weights(y: np.ndarray) -> dict[int, float]:
-    """Balanced class weights, but a class of one or two labels, likely a typo, counts as one of the usual size.
+    def fit(self, nodes: NodeData, labels: Labels) -> Self:
+        y, readouts, crosses = labels.y, list(nodes.embeddings), labels.selection == "cross-validation"
+        train, val = (sample_with_every_class(part, y, MOST_FOR_CHOOSING) for part in (labels.train, labels.val))
+        held_out = {"validation": len(val), "cross-validation": len(train), "nothing": 0}[labels.selection]
+        few = self.settings.probe_reads_edges and held_out < FEW_FOR_CHOOSING
+        if few and "features" in readouts[1:] and not links_join_like_nodes(nodes, y, train):
+            readouts.sort(key=lambda name: name != "features")
+        if labels.selection == "nothing":
+            readouts = readouts[:1]
+        # A small validation set is mostly noise, so the first readout stays unless another is clearly better.
+        trial = self._cross_validated if crosses else self._validated
+        first, *others = (trial(name, nodes.embeddings[name], labels, train, val) for name in readouts)
+        better = [each for each in others if is_clearly_better(each.correct, first.correct, 2 if few else 1)]
+        best = max(better, key=lambda each: each.accuracy, default=first)
+        if self.settings.probe_weights == "auto" and labels.selection == "validation" and not self._is_authors:
+            balanced = self._validated(best.readout, nodes.embeddings[best.readout], labels, train, val, "balanced")
+            best = balanced if is_clearly_better(balanced.correct, best.correct) else best
+        self.readout, self.weights, self.model = best.readout, best.weights, best.model
+        self.classes, score = best.model.classes, best.accuracy if len(best.correct) else None
+        self.val_accuracy, self.estimate = (None, score) if crosses else (score, None)
+        self.calibrated = self.estimate is not None
+        return self
 
-    Balanced in full, five stray labels among a hundred can claim a third of all nodes.
-    """
-    classes, place, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    weights = 1 / np.where(sizes < 3, np.median(sizes[place]), sizes)
-    return dict(zip(classes.tolist(), (weights / weights[place].mean()).tolist(), strict=True))
+    @property
+    def _is_authors(self) -> bool:
+        return self.settings.probe_form == "one-against-rest"
 
+    @property
+    def _first_weights(self) -> Weights:
+        return "balanced" if self.settings.probe_weights == "balanced" else "uniform"
 
-def sample_with_every_class(nodes: np.ndarray, y: np.ndarray, most: int) -> np.ndarray:
-    """A fixed random sample of about `most` of the nodes, with every class of theirs in it."""
-    if len(nodes) <= most:
-        return nodes
-    shuffled = np.random.default_rng(0).permutation(nodes)
-    return np.union1d(shuffled[:most], shuffled[np.unique(y[shuffled], return_index=True)[1]])
+    def _validated(
+        self,
+        readout: str,
+        rows: Embeddings,
+        labels: Labels,
+        train: np.ndarray,
+        val: np.ndarray,
+        weights: Weights | None = None,
+    ) -> _Trial:
+        """The model whose C is best on validation."""
+        y, weights = labels.y, weights or self._first_weights
+        grid = sorted(self.settings.probe_grid) if labels.selection == "validation" else [FIXED_C]
+        if self._is_authors:
+            models = [one_against_rest(rows[train], y[train], grid)]
+        else:
+            models = list(multinomial_path(rows[train], y[train], grid, None if weights == "uniform" else weights))
+        held = rows[val] if len(val) else None
+        scored = [(model, np.zeros(0, bool) if held is None else model.predict(held) == y[val]) for model in models]
+        return max((_Trial(readout, weights, *each) for each in scored), key=lambda each: each.accuracy)
 
+    def _cross_validated(self, readout: str, rows: Embeddings, labels: Labels, train: np.ndarray, _: object) -> _Trial:
+        """Only the choices: `finish` fits the weights."""
+        y, weights = labels.y[train], self._first_weights
+        grid = self.settings.probe_grid if not self._is_authors else self.Settings().probe_grid
+        found = cross_validate(rows[train], y, sorted(grid), weights == "balanced")
+        c, sharpness, correct = found or (FIXED_C, 1.0, np.zeros(0, bool))
+        return _Trial(readout, weights, LinearModel(np.unique(y), np.zeros(0), np.zeros(0), c, sharpness), correct)
 
-def subsample_split(split: Split, y: np.ndarray) -> Split:
-    """The part of a large split that choices are made on."""
-    return replace(
-        split,
-        train=sample_with_every_class(split.train, y, MOST_FOR_CHOOSING),
-        val=sample_with_every_class(split.val, y, MOST_FOR_CHOOSING),
-    )
+    def finish(self, nodes: NodeData, labels: Labels) -> None:
+        """Fit on all training labels, if the choices were made on fewer, and calibrate on validation."""
+        rows, y, crosses = nodes.embeddings[self.readout], labels.y, labels.selection == "cross-validation"
+        if crosses or len(labels.train) > MOST_FOR_CHOOSING:
+            train = sample_with_every_class(labels.train, y, MOST_FOR_FITTING)
+            if self._is_authors and not crosses:
+                self.model = one_against_rest(rows[train], y[train], [self.model.c])
+            else:
+                balanced = capped_class_weights(y[train]) if crosses else "balanced"
+                (model,) = multinomial_path(
+                    rows[train], y[train], [self.model.c], balanced if self.weights == "balanced" else None
+                )
+                self.model = replace(model, sharpness=self.model.sharpness)
+        val = sample_with_every_class(labels.val, y, MOST_FOR_CHOOSING)
+        if labels.selection == "validation" and len(val := val[np.isin(y[val], self.classes)]):
+            sharpness, _ = fit_sharpness(self.model.logits(rows, val), np.searchsorted(self.classes, y[val]))
+            self.model, self.calibrated = replace(self.model, sharpness=sharpness), True
 
+    def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
+        return self.model.probabilities(nodes.embeddings[self.readout], at)
 
-def choose_probe(embeddings: Embeddings, y: np.ndarray, split: Split) -> tuple[Probe, float | None]:
-    """The probe whose C is best on validation, and its accuracy there. No test label is read."""
-    probes = fit_probes(embeddings[split.train], y[split.train], C_GRID if split.selects else [FIXED_C])
-    if not len(split.val):
-        return probes[0], None
-    rows = embeddings[split.val]
-    scores = [float((probe.predict(rows) == y[split.val]).mean()) for probe in probes]
-    return probes[int(np.argmax(scores))], max(scores)
+    def run_facts(self) -> dict[str, Any]:
+        return {"probe_c": self.model.c, "probe_weights": None if self._is_authors else self.weights}
 
+    def state(self) -> HeadState:
+        model = self.model
+        description = {"readout": self.readout, "c": model.c, "sharpness": model.sharpness}
+        facts = {"calibrated": self.calibrated, "estimate": self.estimate}
+        return description | facts, {"classes": model.classes, "weight": model.weight, "bias": model.bias}
 
-def finished(probe: Probe, embeddings: Embeddings, y: np.ndarray, split: Split) -> Probe:
-    """A probe that was chosen on `subsample_split(split)`, fitted on the whole training set and calibrated."""
-    if len(split.train) > MOST_FOR_CHOOSING:
-        train = sample_with_every_class(split.train, y, MOST_FOR_FITTING)
-        (probe,) = fit_probes(embeddings[train], y[train], [probe.c])
-    val = subsample_split(split, y).val
-    return calibrated(probe, embeddings[val], y[val]) if split.selects else probe
-
-
-def calibrated(probe: Probe, embeddings: np.ndarray, y: np.ndarray) -> Probe:
-    """Temperature scaling (Guo et al. 2017) on held-out nodes."""
-    known = np.isin(y, probe.classes)
-    if not known.any():
-        return probe
-    logits, target = probe.logits(embeddings)[known].astype(np.float64), np.searchsorted(probe.classes, y[known])
-    smoothing = 1 / (len(target) + 2)  # or a flawless validation set would call for certainty
-
-    def loss(log_sharpness: float) -> float:
-        log_p = log_softmax(np.exp(log_sharpness) * logits, axis=1)
-        return float(-(1 - smoothing) * log_p[np.arange(len(target)), target].mean() - smoothing * log_p.mean())
-
-    return replace(probe, sharpness=float(np.exp(minimize_scalar(loss, bounds=(-5, 6), method="bounded").x)))
-
-
-def is_clearly_better(correct: np.ndarray, than: np.ndarray) -> bool:
-    """Whether one set of answers beats another on the same nodes by more than one standard error."""
-    gaps = correct.astype(float) - than
-    return bool(gaps.mean() > gaps.std() / np.sqrt(len(gaps)))
+    @classmethod
+    def from_state(cls, settings: Any, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        head = cls(settings)
+        head.readout, head.classes, head.estimate = (
+            description["readout"],
+            arrays["classes"],
+            description.get("estimate"),
+        )
+        head.model = LinearModel(
+            head.classes, arrays["weight"], arrays["bias"], description["c"], description["sharpness"]
+        )
+        head.calibrated = description.get("calibrated", description["sharpness"] != 1)
+        return head

@@ -16,7 +16,6 @@ from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import Block, check_encodable, encode_nodes
 from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
-from tagpipe.features.scaling import Scaler
 from tagpipe.features.tfidf_cache import fit_cached
 from tagpipe.pipeline.layers import choose_layer
 from tagpipe.runtime.arrays import Matrix, dense
@@ -93,9 +92,6 @@ class Features:
     def joined(self) -> LazyRows:
         shape = self.matrices[0].shape[0], self.columns
         return LazyRows(shape, lambda nodes: np.hstack([dense(x[nodes]) for x in self.matrices]))
-
-    def fit_scaler(self) -> Scaler:
-        return Scaler.fit(self.matrices, [recipe["model"] != TFIDF for recipe in self.recipes])
 
 
 def featurise(graph: TextGraph, model: Model, device: torch.device, tfidf: Tfidf | None = None) -> Features:

@@ -7,11 +7,15 @@ from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.features.jobs import check_encodable, encode_nodes
 from tagpipe.features.scaling import Scaler
-from tagpipe.heads.probe import choose_probe, is_clearly_better
+from tagpipe.heads.base import Labels, NodeData
+from tagpipe.heads.probe import Probe
+from tagpipe.heads.selection import is_clearly_better
 from tagpipe.runtime.errors import TagpipeError, log
 
 MOST_LAYERS = 12  # candidates, evenly spaced
 MOST_NODES = 500  # from each of training and validation; only these run at full depth
+# Stored results repeat only while the same layers are chosen, so this probe keeps to the implied settings.
+LAYER_PROBE = Probe.Settings(**Probe.Settings.implied())
 
 
 def choose_layer(graph: TextGraph, spec: ModelSpec, split: Split | None, device: torch.device) -> int:
@@ -27,11 +31,12 @@ def choose_layer(graph: TextGraph, spec: ModelSpec, split: Split | None, device:
     blocks = encode_nodes(graph, [spec.updated(layer=layer) for layer in layers], device, nodes.tolist())
 
     y, rows = graph.y[nodes], np.arange(len(nodes))
-    local = Split(split.name, rows[: len(train)], rows[len(train) :], rows[:0])
+    local = Labels(y, rows[: len(train)], rows[len(train) :], "validation")
     correct = []
     for block in blocks:
         x = Scaler.fit([block.x], [True])([block.x])
-        correct.append(choose_probe(x, y, local)[0].predict(x[local.val]) == y[local.val])
+        probe = Probe(LAYER_PROBE).fit(NodeData({"features": x}, x, np.zeros((2, 0), int)), local)
+        correct.append(probe.model.predict(x, local.val) == y[local.val])
     best = max(correct, key=np.sum)
     layer, own = next(pair for pair in zip(layers, correct, strict=True) if not is_clearly_better(best, pair[1]))
     message = (

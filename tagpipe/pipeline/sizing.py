@@ -1,50 +1,67 @@
 """Choosing between the exact loss, sampled negatives and mini-batches, from the graph's size and the free memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import torch
 
-from tagpipe.config.settings import CONTRASTIVE, CONTROLS, MethodName, Settings
+from tagpipe.config.component import Context
+from tagpipe.config.method_name import MethodName
+from tagpipe.config.settings import merged
+from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.tiles import keep_bytes
+from tagpipe.graph.method import TrainedMethod
+from tagpipe.graph.nn.backbone import Backbone
+from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.runtime.errors import log
 
 EXACT_UP_TO, WHOLE_UP_TO = 25_000, 100_000  # nodes
 NEGATIVES = 1024
 BATCH_SIZE = 1024  # four times as many on an accelerator
+USUAL_PAIRS = 50  # that a correction mines for each anchor
 
 
-class Size(NamedTuple):
+class GraphSize(NamedTuple):
     nodes: int
     edges: int
-    columns: int
+    in_channels: int
     free: int  # bytes on the device
 
 
-def fitted_to(
-    size: Size,
-    device: torch.device,
-    method: MethodName,
-    asked: Mapping[str, Any],
-    resolve: Callable[[Mapping[str, Any]], Settings],
-) -> Settings:
-    """`resolve` gives the settings with our choices beneath the user's, who may have `asked` for any of them."""
+def sized_settings(
+    method: MethodName, context: Context, changes: Sequence[Mapping[str, Any]], size: GraphSize, device: torch.device
+) -> Any:
+    """The run's settings, with our choice of how to train beneath the user's changes. Says what was chosen."""
+    settings = resolve_settings(method, context, *changes)
+    if not settings.components_of(TrainedMethod):
+        return settings
+    if chosen := _way_of_training(settings, merged(*changes, dict(method.changes)), size, device):
+        settings = resolve_settings(method, context, chosen, *changes)
+    need = estimate(size, device, settings)
+    plan = f"{context.graph}, {method}: training {_described(settings)}, in about {max(need / 1e9, 0.1):.1f} GB"
+    if need > size.free:
+        log.warning("%s, but only %.1f GB are free. Lower hidden, or batch_size.", plan, size.free / 1e9)
+    else:
+        log.info("%s.", plan)
+    return settings
+
+
+def _way_of_training(settings: Any, asked: Mapping[str, Any], size: GraphSize, device: torch.device) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         chosen["precision"] = "bfloat16"
-    settings = resolve(chosen)
-    if method.base not in CONTRASTIVE:
-        return settings
-    if size.nodes > EXACT_UP_TO and not settings.negatives:
+    exact = getattr(settings, "negatives", None) == 0
+    if exact and "negatives" in asked:
+        return chosen
+    if exact and size.nodes > EXACT_UP_TO:
         chosen["negatives"] = NEGATIVES
-        settings = resolve(chosen)
-    exact_asked = "negatives" in asked and not settings.negatives
-    if size.nodes <= BATCH_SIZE or exact_asked or "batch_size" in asked or settings.needs_whole_graph:
-        return settings
+        settings = settings.updated(negatives=NEGATIVES)
+    can_batch = hasattr(settings, "batch_size") and "batch_size" not in settings.unused()
+    if size.nodes <= BATCH_SIZE or not can_batch or "batch_size" in asked or settings.whole_graph_only():
+        return chosen
     # Sized as if it mined, so that a method and its corrected form are trained the same way.
-    fits = estimate(size, device, method._replace(corrections=("ifl",)), settings) <= size.free
-    if size.nodes > WHOLE_UP_TO or not fits:
+    if size.nodes > WHOLE_UP_TO or estimate(size, device, settings, USUAL_PAIRS) > size.free:
         chosen["batch_size"] = BATCH_SIZE * (1 if device.type == "cpu" else 4)
         if size.nodes <= WHOLE_UP_TO:
             log.warning(
@@ -53,33 +70,30 @@ def fitted_to(
                 size.free / 1e9,
                 chosen["batch_size"],
             )
-    return resolve(chosen)
+    return chosen
 
 
-def estimate(size: Size, device: torch.device, method: MethodName, settings: Settings) -> int:
-    """Roughly the bytes that training adds to the process. docs/scale.md holds it against measured peaks."""
-    nodes, hidden, entries = size.nodes, settings.hidden, 2 * size.edges + size.nodes
-    batched, smooth = bool(settings.batch_size), settings.backbone == "smooth"
-    graph = 4 * nodes * size.columns + 100 * entries
-    if method.base in CONTROLS:
-        return graph + 4 * nodes * size.columns
-    per_node = 4 * hidden * (16 if smooth else 10 * settings.layers + 10)  # both views, kept for the backward pass
-    mining = "ifl" in method.corrections
-    if batched:
-        sampled = min(nodes, settings.batch_size * prod(1 + fanout for fanout in settings.fanouts))
-        batch = sampled * (4 * size.columns + per_node // 2)
-        return batch if device.type != "cpu" else batch + graph + 4 * nodes * hidden * (7 if mining else 5)
-    tiles = 0
-    if method.base in CONTRASTIVE:
-        tiles = min(8 * nodes * (settings.negatives or nodes), keep_bytes(device))
-    pairs = 2 * nodes * (settings.ifl_budget if settings.ifl_threshold is None else settings.ifl_cap) * mining
-    return graph + 3 * 4 * nodes * size.columns * smooth + nodes * per_node + tiles + 90 * pairs
+def estimate(size: GraphSize, device: torch.device, settings: Any, pairs: int = 0) -> int:
+    """Roughly the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
+    nodes, hidden = size.nodes, settings.hidden
+    graph = 4 * nodes * size.in_channels + 100 * (2 * size.edges + nodes)
+    kept, for_readouts = settings.components_of(Backbone)[0].training_floats(size.in_channels, settings)
+    pairs = max([pairs, *(kind(settings, settings.epochs).nearest for kind in settings.components_of(Correction))])
+    if batch_size := getattr(settings, "batch_size", 0):
+        sampled = min(nodes, batch_size * prod(1 + fanout for fanout in getattr(settings, "fanouts", [1])))
+        batch = sampled * (4 * size.in_channels + 2 * kept)
+        return batch if device.type != "cpu" else batch + graph + 4 * nodes * hidden * (7 if pairs else 5)
+    if not hasattr(settings, "negatives"):
+        return graph + 4 * nodes * (kept + for_readouts)
+    tiles = min(8 * nodes * (settings.negatives or nodes), keep_bytes(device))
+    return graph + 4 * nodes * (kept + for_readouts) + tiles + 180 * nodes * pairs
 
 
-def described(method: MethodName, settings: Settings) -> str:
-    if method.base not in CONTRASTIVE:
-        return "on the whole graph"
-    negatives = f"{settings.negatives:,} sampled negatives" if settings.negatives else "the exact loss"
-    if settings.batch_size:
-        return f"in mini-batches of {settings.batch_size:,}, {settings.epochs} pass(es), with {negatives}"
-    return f"on the whole graph, with {negatives}"
+def _described(settings: Any) -> str:
+    negatives = getattr(settings, "negatives", None)
+    loss = (
+        "" if negatives is None else f", with {f'{negatives:,} sampled negatives' if negatives else 'the exact loss'}"
+    )
+    if batch_size := getattr(settings, "batch_size", 0):
+        return f"in mini-batches of {batch_size:,}, {settings.epochs} pass(es){loss}"
+    return f"on the whole graph{loss}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tagpipe.benchmark.frames import run_rows
 from tagpipe.benchmark.results import Result
-from tagpipe.config.settings import MethodName
+from tagpipe.config.method_name import MethodName
 from tagpipe.report import wording
 from tagpipe.runtime.spreadsheets import csv_text
 

@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tagpipe.benchmark.results import Cell, Difference, Result, Summary
-from tagpipe.config.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
 
 ENOUGH_SEEDS = 5
 
@@ -40,9 +39,9 @@ def pairs_used(cell: Cell) -> str:
 
 
 def loss_kind(cell: Cell) -> str:
-    base, settings = MethodName.parse(cell.method).base, cell.settings
-    if base not in CONTRASTIVE:
-        return "control" if base in CONTROLS else "supervised" if base in SUPERVISED else "its own"
+    settings = cell.settings
+    if "negatives" not in settings:
+        return "its own" if cell.kind == "self-supervised" else cell.kind
     kind = f"{settings['negatives']} sampled" if settings.get("negatives") else "exact"
     return f"{kind}, batches of {settings['batch_size']}" if settings.get("batch_size") else kind
 

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -29,6 +30,11 @@ def first_line(error: BaseException) -> str:
 
 def cause_of(error: BaseException) -> str:
     return str(error) if isinstance(error, TagpipeError) else f"{type(error).__name__}: {first_line(error)}"
+
+
+def traceback_of(error: BaseException) -> str | None:
+    """Of a programming error. A message is enough for bad input."""
+    return None if isinstance(error, TagpipeError) else "".join(traceback.format_exception(error)).rstrip()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagpipe.runtime.errors import TagpipeError
 
-Stream = Literal["split", "weights", "views", "negatives", "batches", "columns"]
+Stream = Literal["split", "weights", "views", "negatives", "batches", "columns", "dropout"]
 MAX_SEEDS = 100_000
 
 
@@ -20,7 +20,7 @@ def parse_seeds(seeds: int | str | Sequence[int]) -> list[int]:
     """`5` is seeds 0 to 4, `10-19` is a range with both ends, and a list is itself."""
     chosen: Sequence[int] = []
     if not isinstance(seeds, int | str):
-        chosen = seeds
+        chosen = seeds if all(isinstance(seed, int | np.integer) for seed in seeds) else []
     elif match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", str(seeds).strip()):
         chosen = range(int(match[1]), int(match[2]) + 1) if match[2] else range(int(match[1]))
     if not 0 < len(chosen) <= MAX_SEEDS or min(chosen) < 0 or len(set(chosen)) < len(chosen):

@@ -6,11 +6,12 @@ import weakref
 import pytest
 
 import tagpipe
-from tagpipe.benchmark import fitting, subject
+from tagpipe.benchmark import runs
 from tagpipe.benchmark.results import Result
 from tagpipe.benchmark.verdicts import conclude
-from tagpipe.config import presets
+from tagpipe.config.registry import METHODS
 from tagpipe.features.encoders import transformer
+from tagpipe.graph import contrastive
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import tiny_checkpoint, topic_graph, write_tables
 
@@ -24,16 +25,16 @@ def fits(monkeypatch):
     class Log(list):
         interrupt_at = None
 
-    log = Log()
+    log, fit = Log(), tagpipe.Pipeline.fit_encoded
 
-    def spy(inputs, y, split, method, settings, seed, **more):
+    def spy(self, encoded, method, *arguments, **more):
         if len(log) == log.interrupt_at:
             log.interrupt_at = None
             raise KeyboardInterrupt
-        log.append((str(method), seed))
-        return fitting.fit(inputs, y, split, method, settings, seed, **more)
+        log.append((str(method), self.seed))
+        return fit(self, encoded, method, *arguments, **more)
 
-    monkeypatch.setattr(subject, "fit", spy)
+    monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", spy)
     return log
 
 
@@ -68,7 +69,7 @@ def test_every_model_is_checked_before_the_first_is_run(folder, tiny, cache, fit
 
 
 def test_the_language_model_is_released_before_training(folder, tiny, monkeypatch):
-    loaded, load = [], transformer.load_model
+    loaded, load, fit_encoded = [], transformer.load_model, tagpipe.Pipeline.fit_encoded
 
     def watched(*arguments):
         model = load(*arguments)
@@ -77,10 +78,10 @@ def test_the_language_model_is_released_before_training(folder, tiny, monkeypatc
 
     def fit(*arguments, **more):
         assert [reference() for reference in loaded] == [None]
-        return fitting.fit(*arguments, **more)
+        return fit_encoded(*arguments, **more)
 
     monkeypatch.setattr(transformer, "load_model", watched)
-    monkeypatch.setattr(subject, "fit", fit)
+    monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", fit)
     gc.disable()
     try:
         tagpipe.compare(folder, tiny(), "raw", controls=False, seeds=1)
@@ -142,7 +143,7 @@ def test_a_result_repeats_from_its_record_even_after_the_defaults_change(folder,
         folder, f"{tiny()}+tfidf", "gca+ifl", layer=2, split="20/20/60", seeds="4-5", out=tmp_path / "a"
     )
     assert {"tagpipe", "torch", "transformers"} <= first.cells[0].runs[0].versions.keys()
-    monkeypatch.setitem(presets.DEFAULT, "epochs", 1)
+    monkeypatch.setitem(contrastive.RECIPE, "epochs", 1)
     again = cli("compare", "--config", tmp_path / "a" / "result.json", "--json").json
     assert [cell["settings"] for cell in again["cells"]] == [cell.settings for cell in first.cells]
     assert scores(Result.parse(again)) == scores(first)
@@ -174,11 +175,13 @@ def test_tune_gives_equal_budgets_resumes_reads_no_test_label_and_feeds_train(fo
         )
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "score_on_test", lambda *_: pytest.fail("scored on test"))
+        patch.setattr(runs, "score_on_test", lambda *_: pytest.fail("scored on test"))
         whole = run("whole", 10).json["methods"]
         assert fits == [("grace", 0)] * 10 + [("gca+ifl+nap", 0)] * 10
         fits.interrupt_at = 7
         assert run("parts", 10).status == 130
+        journal = tmp_path / "parts" / "trials.jsonl"
+        journal.write_bytes(journal.read_bytes()[:-9])  # as a full disk leaves it
         assert run("parts", 10).json["methods"] == whole
         assert len(fits) == 13
     assert all(each["val_accuracy"] >= each["start_val_accuracy"] for each in whole)
@@ -200,3 +203,29 @@ def test_a_method_can_enter_twice_and_meets_its_own_uncorrected_form(folder):
     result = tagpipe.compare(folder, "tfidf", methods, controls=False, **QUICK)
     assert [cell.settings["epochs"] for cell in result.cells] == [4, 2, 2]
     assert [each.second[1] for each in result.differences if each.kind == "correction"] == ["gca:epochs=2"]
+
+
+@pytest.mark.parametrize(
+    "content", ["", "{}", '{"format": 2}', '{"format": 2, "run": {"seed": "x"}}', '{"format": 1, "run": []}']
+)
+def test_a_damaged_run_is_run_again(folder, tmp_path, caplog, content):
+    first = tagpipe.compare(folder, "tfidf", "raw", controls=False, seeds=1, out=tmp_path / "out")
+    (path,) = (tmp_path / "out" / "runs").iterdir()
+    path.write_text(content)
+    assert scores(tagpipe.compare(folder, "tfidf", "raw", controls=False, seeds=1, out=tmp_path / "out")) == scores(
+        first
+    )
+    assert "is damaged, so that run is repeated" in caplog.text
+
+
+def test_a_new_version_of_a_component_runs_its_cells_again_and_says_why(folder, tmp_path, fits, caplog, monkeypatch):
+    def run():
+        fits.clear()
+        tagpipe.compare(folder, "tfidf", "raw,ppr", controls=False, seeds=1, out=tmp_path / "out")
+        return fits
+
+    run()
+    monkeypatch.setattr(METHODS["ppr"], "version", 2)
+    assert run() == [("ppr", 0)]
+    assert "the code of ppr has changed" in caplog.text
+    assert run() == []

@@ -2,7 +2,6 @@ import pandas as pd
 import pytest
 
 import tagpipe
-from tagpipe.benchmark import subject
 from tagpipe.benchmark.diagnose import NEEDS
 
 
@@ -28,7 +27,7 @@ def test_every_diagnostic_is_drawn_kept_and_in_the_report(cli, folder, tmp_path,
     assert set(tables["discrepancy"]["method"]) == {"gca", "gca+ifl", "gca+nap"}
 
     first = tagpipe.Result.load(out)
-    monkeypatch.setattr(subject, "fit", None)  # nothing is trained again
+    monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", None)  # nothing is trained again
     assert cli(*command, "--set", "ifl_budget=4").status == 0
     assert tagpipe.Result.load(out).diagnostics == first.diagnostics
 
@@ -47,8 +46,10 @@ def test_a_diagnostic_that_cannot_be_drawn_is_refused(cli, folder, tmp_path, fla
 
 
 def test_only_what_is_asked_for_is_trained(cli, folder, tmp_path, monkeypatch):
-    trained, fit = [], subject.fit
-    monkeypatch.setattr(subject, "fit", lambda *given, **more: trained.append(str(given[3])) or fit(*given, **more))
+    trained, fit = [], tagpipe.Pipeline.fit_encoded
+    monkeypatch.setattr(
+        tagpipe.Pipeline, "fit_encoded", lambda *given, **more: trained.append(str(given[2])) or fit(*given, **more)
+    )
     (tmp_path / "plan.toml").write_text(
         'domains = "site"\nmodel = "tfidf"\nonly = "discrepancy"\n[settings]\nepochs = 2'
     )

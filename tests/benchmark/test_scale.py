@@ -7,12 +7,11 @@ import pytest
 import torch
 
 import tagpipe
-from tagpipe.benchmark import study
 from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph import trainer as loop
 from tagpipe.graph.ops import search
 from tagpipe.heads import probe
-from tagpipe.pipeline import sizing
+from tagpipe.pipeline import encoded, sizing
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors
@@ -72,7 +71,7 @@ def test_no_room_for_a_mapped_matrix_is_a_clear_error(monkeypatch, tmp_path):
 def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch, limits, free, flags, words):
     for name, value in zip(("EXACT_UP_TO", "WHOLE_UP_TO", "BATCH_SIZE"), (*limits, 100), strict=True):
         monkeypatch.setattr(sizing, name, value)
-    monkeypatch.setattr(study, "free_memory", lambda device: free)
+    monkeypatch.setattr(encoded, "free_memory", lambda device: free)
     torch.save(
         {"x": torch.randn(300, 4), "y": torch.tensor(GRAPH.y), "edge_index": torch.tensor(GRAPH.edges)},
         tmp_path / "g.pt",
@@ -100,7 +99,7 @@ def test_a_killed_command_repeats_no_update_and_cleans_up(monkeypatch, cache):
     options = {"preset": "paper", "seeds": 2, "deterministic": True, "settings": {"epochs": 6, "hidden": 8}}
     options["settings"] |= {"temperature": 2, "ifl_warmup": 0}  # nothing is mined, and the run warns of it
     expected = tagpipe.train(GRAPH, "tfidf", **options).cells[0].runs
-    updates, update = [], loop._Training._update
+    updates, update = [], loop.Trainer._update
 
     def counted(self):
         updates.append(torch.are_deterministic_algorithms_enabled())
@@ -109,7 +108,7 @@ def test_a_killed_command_repeats_no_update_and_cleans_up(monkeypatch, cache):
         update(self)
 
     monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0)
-    monkeypatch.setattr(loop._Training, "_update", counted)
+    monkeypatch.setattr(loop.Trainer, "_update", counted)
     with pytest.raises(KeyboardInterrupt):
         tagpipe.train(GRAPH, "tfidf", **options)
     runs = tagpipe.train(GRAPH, "tfidf", **options).cells[0].runs
@@ -126,10 +125,12 @@ def test_a_method_and_its_correction_are_trained_the_same_way_and_a_record_repea
     cli, folder, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(sizing, "BATCH_SIZE", 100)
-    monkeypatch.setattr(sizing, "estimate", lambda size, device, method, settings: 1 + len(method.corrections))
-    monkeypatch.setattr(study, "free_memory", lambda device: 1)
+    monkeypatch.setattr(
+        sizing, "estimate", lambda size, device, settings, pairs=0: 1 + (pairs > 0 or hasattr(settings, "ifl_budget"))
+    )
+    monkeypatch.setattr(encoded, "free_memory", lambda device: 1)
     first = tagpipe.compare(folder, "tfidf", "gca,gca+ifl", controls=False, seeds=1, out=tmp_path / "out")
-    monkeypatch.setattr(study, "free_memory", lambda device: 9)
+    monkeypatch.setattr(encoded, "free_memory", lambda device: 9)
     again = cli("compare", "--config", tmp_path / "out", "--json").json["cells"]
     assert [cell.settings["batch_size"] for cell in first.cells] == [100, 100]
     assert [cell["settings"] for cell in again] == [cell.settings for cell in first.cells]

@@ -122,6 +122,7 @@ def test_a_graph_without_labels_gives_embeddings(tmp_path):
         "embeddings.npy",
         "model.json",
         "model.safetensors",
+        "features.npy",
     }
 
 
@@ -220,7 +221,5 @@ def test_predict_reads_the_columns_of_the_run(cli, folder, tmp_path):
     assert "trained on the text of Words" in cli("predict", out, folder, "--text-column", "site").err
     nodes.write_text(usual)
     assert cli("predict", out, folder).out.splitlines() == (out / "predictions.csv").read_text().splitlines()
-    nodes.write_text("".join(usual.splitlines(keepends=True)[:30]))
-    assert (
-        "old and the new rows together" in cli("predict", out, folder, "--id-column", "id", "--text-column", "text").err
-    )
+    nodes.write_text("".join(usual.splitlines(keepends=True)[:30]))  # their links to the other nodes stay
+    assert cli("predict", out, folder).out.splitlines() == (out / "predictions.csv").read_text().splitlines()[:30]

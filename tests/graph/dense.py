@@ -37,12 +37,12 @@ def loss(u, v, temperature, ifl=None, nap=None, domains=None, sample=None):
     node = torch.arange(2 * size) % size
     sampled = torch.ones(size, dtype=torch.bool) if sample is None else torch.isin(torch.arange(size), sample)
     share = ((node[:, None] != node) & sampled[node]).to(s) * (size / sampled.sum().item())
-    twin = s[torch.arange(2 * size), torch.arange(2 * size).roll(size)]
-    denominator, numerator = twin + (share * s).sum(1), twin
+    positive = s[torch.arange(2 * size), torch.arange(2 * size).roll(size)]
+    denominator, numerator = positive + (share * s).sum(1), positive
     if nap:
-        m = nap_mask(u.detach(), v.detach(), domains, nap.ratio, sampled)
+        m = nap_mask(u.detach(), (u if nap.ranking == "within" else v).detach(), domains, nap.ratio, sampled)
         paired = torch.cat([m.repeat(1, 2), m.T.repeat(1, 2)])
-        numerator = twin + (paired * share * s).sum(1)
+        numerator = positive + (paired * share * s).sum(1)
     weights = ifl_weights(z.detach(), temperature, ifl) if ifl else None
     if ifl and ifl.form == "linear":
         numerator = numerator + ifl.weight * (weights * s).sum(1)

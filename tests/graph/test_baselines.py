@@ -6,15 +6,12 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
-from tagpipe.config.presets import resolve_settings
-from tagpipe.config.settings import MethodName
+from tagpipe.config.registry import METHODS
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.nn.backbones import make_backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops import diffusion
 from tagpipe.graph.ops.adjacency import Adjacency
-from tagpipe.graph.trainer import METHODS
-from tests.helpers import topic_graph
+from tests.helpers import resolved, topic_graph
 
 EDGES = torch.from_numpy(topic_graph(39).edge_index)  # node 39 is isolated
 X = torch.randn(40, 6, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
@@ -22,7 +19,7 @@ INPUTS = Inputs(X, Adjacency(EDGES, 40, torch.float64))
 
 
 def settings(name, **changes):
-    return resolve_settings("paper", MethodName(name), "", 40, {"hidden": 8, "sketch": 10}, changes)
+    return resolved(name, nodes=40, hidden=8, sketch=10, **changes)
 
 
 def assert_same(actual, expected, parameters):
@@ -34,7 +31,7 @@ def assert_same(actual, expected, parameters):
 @pytest.mark.parametrize("kind", ["gcn", "sage", "gat"])
 def test_a_backbone_equals_pygs_layers_on_a_view(kind):
     torch.manual_seed(0)
-    ours, adjacency = make_backbone(6, settings("grace", backbone=kind)).double(), INPUTS.adjacency
+    ours, adjacency = METHODS["grace"](6, settings("grace", backbone=kind)).backbone.double(), INPUTS.adjacency
     keep, columns = torch.rand(len(adjacency.source)) > 0.3, torch.tensor([1, 0, 1, 1, 0, 1]).double()
     edges, h = torch.stack([adjacency.source, adjacency.target])[:, keep & adjacency.is_edge], X * columns
     for layer, (weight, bias) in enumerate(zip(ours.weights, ours.biases, strict=True)):
@@ -107,7 +104,7 @@ def costa(method):
 
 def started(name):
     torch.manual_seed(0)
-    method = METHODS[name](MethodName(name), settings(name), 6).double()
+    method = METHODS[name](6, settings(name)).double()
     method.start(INPUTS, 0)
     return method
 

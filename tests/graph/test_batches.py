@@ -6,18 +6,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagpipe.config.presets import resolve_settings
-from tagpipe.config.settings import IFL, MethodName
-from tagpipe.graph import batched
-from tagpipe.graph.contrastive import Contrastive
+from tagpipe import IFL
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.losses.ifl import Bank, mine
-from tagpipe.graph.nn.backbones import make_backbone
+from tagpipe.graph.losses import mini_batch
+from tagpipe.graph.losses.mining import Bank
+from tagpipe.graph.methods.grace import GRACE
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.norms import unit_rows
 from tagpipe.graph.ops.sampling import NeighbourSampler
 from tagpipe.graph.ops.search import Search, top_k
-from tests.helpers import topic_graph
+from tests.helpers import resolved, topic_graph
 
 X = np.random.default_rng(0).normal(size=(61, 6)).astype(np.float32)
 INPUTS = Inputs.on(torch.device("cpu"), X, topic_graph(60).edge_index, np.arange(61) % 2)  # node 60 is isolated
@@ -25,17 +23,17 @@ WHOLE = INPUTS.adjacency.whole
 
 
 def settings_of(name, **changes):
-    return resolve_settings("paper", MethodName.parse(name), "", 61, {"hidden": 8}, changes)
+    return resolved(name, nodes=61, hidden=8, **changes)
 
 
 @pytest.mark.parametrize("kind", ["gcn", "sage", "gat", "smooth"])
 def test_with_every_neighbour_a_batch_gets_the_whole_graphs_rows(kind):
     backbone, nodes, columns = (
-        make_backbone(6, settings_of("grace", backbone=kind)),
+        GRACE(6, settings_of("grace", backbone=kind)).backbone,
         torch.tensor([60, 7, 3]),
         torch.ones(6),
     )
-    backbone.start_from(INPUTS)
+    backbone.initialise(INPUTS)
     needed, hops = NeighbourSampler(INPUTS.adjacency, [99] * (4 if kind == "smooth" else 2)).sample(nodes, 0)
     rows = backbone(INPUTS.x[needed], View([hop.of(WHOLE) for hop in hops], columns))
     torch.testing.assert_close(rows, backbone(INPUTS.x, View(WHOLE, columns))[nodes])
@@ -74,15 +72,17 @@ def test_the_index_reports_its_true_recall():
 @pytest.mark.parametrize("ifl", [IFL(budget=5), IFL(threshold=0.6)])
 def test_a_bank_holds_the_pairs_of_exact_mining(ifl):
     z = unit_rows(torch.randn(2, 50, 4, generator=torch.Generator(), dtype=torch.float64))
-    both = Bank(z, 0.5, ifl).all_pairs(), mine(z, 0.5, ifl, torch.arange(50))
+    both = Bank(z, 0.5, ifl._correction()).all_pairs(), ifl._correction().mine(z, 0.5, torch.arange(50))
     assert len(both[0].weight) > 100
-    torch.testing.assert_close(*(pairs.as_matrix(z.device)[0] @ torch.eye(100).to(z) for pairs in both))
+    torch.testing.assert_close(
+        *(z.new_zeros(100, 100).index_put_((each.anchor, each.other), each.weight) for each in both)
+    )
 
 
-def gradient(kind, name, seed=0, **changes):
+def gradient(name, seed=0, **changes):
     plain = {"edge_drop": 0, "column_drop": 0, "fanouts": 99, "nap_warmup": 0, "ifl_warmup": 0, "ifl_budget": 4}
     torch.manual_seed(0)
-    method = kind(MethodName.parse(name), settings_of(name, **plain, **changes), 6)
+    method = GRACE(6, settings_of(name, **plain, **changes))
     method.start(INPUTS, seed)
     loss = method.loss(0)
     return loss.detach(), torch.autograd.grad(loss, method.backbone.weights[0])[0]
@@ -90,22 +90,21 @@ def gradient(kind, name, seed=0, **changes):
 
 @pytest.mark.parametrize("name", ["grace", "grace+nap:nap_ratio=0.1"])
 def test_one_batch_of_all_nodes_has_the_whole_graphs_loss_and_gradient(name):
-    both = gradient(batched.BatchedContrastive, name, batch_size=61), gradient(Contrastive, name)
+    both = gradient(name, batch_size=61), gradient(name)
     torch.testing.assert_close(*both, atol=1e-5, rtol=1e-3)
 
 
 def test_drawing_one_of_ifls_pairs_is_right_on_average(monkeypatch):
-    monkeypatch.setattr(batched, "FEWEST_PAIRED", 40)
-    draws = [gradient(batched.BatchedContrastive, "grace+ifl", seed, batch_size=61) for seed in range(100)]
+    monkeypatch.setattr(mini_batch, "FEWEST_PAIRED", 40)
+    draws = [gradient("grace+ifl", seed, batch_size=61) for seed in range(100)]
     loss, mean = (torch.stack(part).mean(0) for part in zip(*draws, strict=True))
-    expected_loss, expected = gradient(Contrastive, "grace+ifl")
+    expected_loss, expected = gradient("grace+ifl")
     assert loss.item() == pytest.approx(expected_loss.item(), rel=0.005)
-    assert (mean - expected).norm() < 0.1 * (expected - gradient(Contrastive, "grace")[1]).norm()
+    assert (mean - expected).norm() < 0.1 * (expected - gradient("grace")[1]).norm()
 
 
 def test_ifl_mines_beyond_the_batch():
-    name = MethodName.parse("grace+ifl")
-    method = batched.BatchedContrastive(name, settings_of("grace+ifl", batch_size=4, ifl_warmup=0, ifl_budget=9), 6)
+    method = GRACE(6, settings_of("grace+ifl", batch_size=4, ifl_warmup=0, ifl_budget=9))
     method.start(INPUTS, 0)
     method.loss(0)
     anchors, others = map(set, method.mining().mined)

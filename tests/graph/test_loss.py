@@ -5,13 +5,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagpipe.config.settings import IFL, NaP
-from tagpipe.graph.losses import nap, tiles
-from tagpipe.graph.losses.contrastive import ContrastiveLoss, info_nce
-from tagpipe.graph.losses.ifl import mine
-from tagpipe.graph.losses.removal import Kept
+from tagpipe import IFL, NaP
+from tagpipe.graph.losses import cutoff as nap
+from tagpipe.graph.losses import tiles
+from tagpipe.graph.losses.removal import KeptPairs
 from tagpipe.graph.losses.sums import log_sums
 from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
 from tagpipe.runtime.errors import TagpipeError
 from tests.graph import dense
 
@@ -19,6 +19,7 @@ BY_BUDGET = IFL(warmup_epochs=0, budget=3, weight=0.7)
 BY_THRESHOLD = IFL(warmup_epochs=0, threshold=0.3, weight=0.2)
 LINEAR = BY_THRESHOLD.updated(form="linear")
 NAP = NaP(warmup_epochs=0, ratio=0.2)
+WITHIN = NAP.updated(ranking="within")  # an even number of pairs, so that none is parted from its mirror image
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,7 @@ def assert_equals_dense(u, v, temperature, ifl, nap_settings, negatives):
 
 @pytest.mark.parametrize("temperature", [0.5, 0.03, 0.01])
 @pytest.mark.parametrize("negatives", [0, 20])
-@pytest.mark.parametrize("nap_settings", [None, NAP], ids=["", "nap"])
+@pytest.mark.parametrize("nap_settings", [None, NAP, WITHIN], ids=["", "nap", "within"])
 @pytest.mark.parametrize("ifl", [None, BY_BUDGET, BY_THRESHOLD, LINEAR], ids=["", "budget", "threshold", "linear"])
 def test_value_and_gradients_equal_the_equations(ifl, nap_settings, negatives, temperature):
     fast = assert_equals_dense(*views(), temperature, ifl, nap_settings, negatives)
@@ -80,7 +81,7 @@ def test_nap_takes_exactly_r_pairs_among_ties(monkeypatch, listed, distinct, dty
     monkeypatch.setattr(nap, "LISTED_PAIRS", listed)
     rows = unit_rows(views(4, dtype=dtype)[0].detach())[torch.arange(30) % distinct]
     z, domains = torch.stack([rows, rows]), torch.arange(30) % 3
-    cutoff = nap.find_cutoff(z, domains, 30, 0.137, torch.Generator())
+    cutoff = nap.find_cutoff(*z, domains, 30, 0.137, torch.Generator())
     everything = slice(0, 30)
     masks = cutoff.masks(torch.einsum("aih,bjh->aibj", z, z), everything, everything, z.new_empty(2, 30, 30))
     assert masks[0].sum() == cutoff.pairs == round(0.137 * 600)
@@ -110,7 +111,7 @@ def test_nap_prefers_a_negative_cosine_to_a_pair_within_a_domain():
 def test_cap_keeps_the_best_pairs_and_says_so(caplog):
     z = unit_rows(torch.stack(views()).detach())
     capped = IFL(warmup_epochs=0, threshold=0.01, cap=2)
-    pairs = mine(z, 0.5, capped, torch.arange(30))
+    pairs = capped._correction().mine(z, 0.5, torch.arange(30))
     best = dense.ifl_weights(z.flatten(0, 1), 0.5, capped).flatten().topk(120).values
     torch.testing.assert_close(pairs.weight, best)
     ContrastiveLoss(0.5, ifl=capped)(*z)
@@ -209,7 +210,7 @@ def test_removal_leaves_that_share_of_cross_domain_pairs_out_of_the_denominator(
     assert removed.sum() / crossing.sum() == pytest.approx(share, abs=0.04)
     s = (z.flatten(0, 1) @ z.flatten(0, 1).T / temperature).exp()
     expected = (s * ~(removed.repeat(2, 2) | torch.eye(120, dtype=torch.bool))).sum(1).log().view(2, -1)
-    actual = log_sums(z, temperature, 60, Kept(domains, draws, share), tiles.TileStore())[1]
+    actual = log_sums(z, temperature, 60, KeptPairs(domains, draws, share), tiles.TileStore())[1]
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(value.sum(), z)[0] for value in (actual, expected)))
 
@@ -217,7 +218,7 @@ def test_removal_leaves_that_share_of_cross_domain_pairs_out_of_the_denominator(
 def test_the_tile_loop_never_waits_for_the_device():
     """A meta tensor has no values, so reading one back raises."""
     z = torch.empty(2, 30, 4, device="meta", requires_grad=True)
-    kept = Kept(torch.empty(30, device="meta"), torch.empty(30, device="meta"), 0.5)
+    kept = KeptPairs(torch.empty(30, device="meta"), torch.empty(30, device="meta"), 0.5)
     sum(part.sum() for part in log_sums(z, 0.5, 30, kept, tiles.TileStore())).backward()
     assert z.grad.shape == z.shape
 

@@ -2,29 +2,29 @@
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 import torch
 
-from tagpipe.config.presets import resolve_settings
-from tagpipe.config.settings import CONTRASTIVE, CONTROLS, SUPERVISED, MethodName
-from tagpipe.config.settings import NAMES as BASES
+from tagpipe.config.registry import METHODS
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.trainer import METHODS, embed, pretrain, restored
+from tagpipe.graph.trainer import embed, pretrain
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError
-from tests.helpers import topic_graph
+from tagpipe.testing import check_method
+from tests.helpers import resolved, topic_graph
 
 GRAPH = topic_graph(90)
 X = Tfidf.fit(GRAPH.texts).encode(GRAPH.texts)
 X = Scaler.fit([X], [False])([X])
-NAMES = [*METHODS, *(f"{base}+{added}" for base in CONTRASTIVE for added in ("ifl", "nap", "ifl+nap"))]
+BASES = list(METHODS.built_in)
+NAMES = [*BASES, *(f"{base}+{added}" for base in ("grace", "gca", "neighbour") for added in ("ifl", "nap", "ifl+nap"))]
 NAMES += ["gca+ifl:ifl_form=linear", "gca+ifl:ifl_search=approximate", "gca:removed_share=0.5", "dgi:backbone=smooth"]
-NAMES += ["gca+ifl+nap:batch_size=32", "grace:precision=bfloat16"]
+NAMES += ["gca+ifl+nap:batch_size=32", "grace:precision=bfloat16", "neighbour+ifl+nap:batch_size=32"]
+NAMES += ["grace+nap:nap_ranking=within", "gca:backbone=gcn:activation=rrelu:projector_hidden=4"]
 NAMES += [f"{name}:backbone={kind}" for name in ("mvgrl", "gca+ifl:batch_size=32") for kind in ("sage", "gat")]
-TRAINED = [name for name in METHODS if name not in CONTROLS]
+TRAINED = [name for name in BASES if METHODS[name].kind != "control"]
 ACCELERATOR = choose_device()
 
 
@@ -33,44 +33,22 @@ def inputs(x=X, device="cpu"):
 
 
 def run(name, preset="paper", seed=0, given=None, checkpoint=None, **changes):
-    method = MethodName.parse(name)
-    settings = resolve_settings(
-        preset, method, "", 90, {"epochs": 12, "hidden": 8, "checkpoints": 3, "ifl_threshold": 1e-4}, changes
+    settings = resolved(
+        name, preset, nodes=90, **{"epochs": 12, "hidden": 8, "checkpoints": 3, "ifl_threshold": 1e-4} | changes
     )
-    labels = np.where(np.arange(90) < 30, GRAPH.y, -1) if method.base in SUPERVISED else None
-    return list(pretrain(given or inputs(), method, settings, seed, labels=labels, checkpoint=checkpoint)), settings
+    labels = np.where(np.arange(90) < 30, GRAPH.y, -1)
+    return list(pretrain(given or inputs(), settings, seed, labels=labels, checkpoint=checkpoint)), settings
 
 
-def test_every_name_has_a_method():
-    assert set(METHODS) == set(BASES)
+def rows(snapshots):
+    return embed(snapshots[-1].method, inputs())("learned")
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
 @pytest.mark.parametrize("name", NAMES)
 def test_contract(name, preset):
-    state = torch.random.get_rng_state()
-    snapshots, settings = run(name, preset)
-    last, method = snapshots[-1], MethodName.parse(name)
-    embeddings = last.embeddings["learned"]
-    assert torch.equal(state, torch.random.get_rng_state())
-    assert len(embeddings) == 90
-    assert embeddings.std(axis=0).max() > 0
-    assert np.array_equal(embeddings, run(name, preset)[0][-1].embeddings["learned"])
-    assert set(last.mining.pairs) == set(method.corrections)
-    assert all(count > 0 for count in last.mining.pairs.values())
-
-    assert np.array_equal(
-        embed(restored(method, settings, X.shape[1], last.weights), inputs(), ["learned"])["learned"], embeddings
-    )
-    assert [each.epoch for each in snapshots] == ([4, 8, 12] if method.base in TRAINED else [0])
-    if method.base in TRAINED:
-        assert not np.array_equal(embeddings, snapshots[0].embeddings["learned"])
-        assert not np.array_equal(embeddings, run(name, preset, seed=1)[0][-1].embeddings["learned"])
-    from_sparse = run(name, preset, given=inputs(sp.csr_array(X)), epochs=1)[0][-1].embeddings["learned"]
-    from_dense = run(name, preset, epochs=1)[0][-1].embeddings["learned"]
-    np.testing.assert_allclose(
-        from_sparse, from_dense, atol=0.02 if "bfloat16" in name or settings.batch_norm else 1e-4
-    )
+    mining = {"ifl_threshold": 1e-4, "ifl_warmup": 2, "ifl_interval": 3, "nap_warmup": 2}  # a kill falls between rounds
+    check_method(name, preset=preset, settings={"hidden": 8, **mining})
 
 
 @pytest.mark.parametrize("name", [*TRAINED, "gca:batch_size=32"])
@@ -79,24 +57,11 @@ def test_training_lowers_the_loss(name):
     assert np.mean(losses[-10:]) < np.mean(losses[:10]) - 0.1
 
 
-@pytest.mark.parametrize("name", [*TRAINED, "gca+ifl+nap", "gca+ifl+nap:batch_size=32"])
-def test_a_run_goes_on_from_a_checkpoint_to_the_same_result(name, monkeypatch):
+def test_a_cache_that_cannot_be_written_costs_the_checkpoints_and_not_the_run(monkeypatch, cache, caplog):
     monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0)
-    changes = {"ifl_warmup": 2, "ifl_interval": 3, "nap_warmup": 2}
-    whole, _ = run(name, **changes)
-
-    class Killed(checkpoints.CheckpointFile):
-        def save(self, state):
-            super().save(state)
-            if len(state["losses"]) == (20 if "batch" in name else 7):  # between two rounds, and within a pass
-                raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run(name, checkpoint=Killed("key"), **changes)
-    resumed, _ = run(name, checkpoint=Killed("key"), **changes)
-    for one, other in zip(whole, resumed, strict=True):
-        assert (one.losses, one.mining.pairs) == (other.losses, other.mining.pairs)
-        assert np.array_equal(one.embeddings["learned"], other.embeddings["learned"])
+    cache.touch()
+    assert run("grace", checkpoint=checkpoints.CheckpointFile("key"))[0][-1].losses == run("grace")[0][-1].losses
+    assert caplog.text.count("Cannot keep checkpoints") == 1
 
 
 def test_a_damaged_checkpoint_is_noticed(monkeypatch, cache, caplog):
@@ -119,6 +84,7 @@ def test_a_damaged_checkpoint_is_noticed(monkeypatch, cache, caplog):
         "gbt:batch_norm=false",
         "bgrl:batch_norm=false",
         "grace+ifl+nap:batch_size=32",
+        "neighbour+ifl+nap",
     ],
 )
 def test_the_loss_sees_the_anchors_only(name):
@@ -148,23 +114,13 @@ def test_the_controls_equal_their_definitions():
     for _ in range(10):
         h = 0.8 * a @ h + 0.2 * X
     for name, expected in {"raw": X, "sgc": a @ a @ X, "ppr": h}.items():
-        np.testing.assert_allclose(run(name)[0][0].embeddings["learned"], expected, atol=1e-6)
-    assert np.array_equal(*(run(name, epochs=0)[0][0].embeddings["learned"] for name in ("untrained", "grace")))
+        np.testing.assert_allclose(rows(run(name)[0]), expected, atol=1e-6)
+    assert np.array_equal(*(rows(run(name, epochs=0)[0]) for name in ("untrained", "grace")))
 
 
 def test_a_loss_that_is_not_finite_stops_and_names_the_epoch():
     with pytest.raises(TagpipeError, match="loss is not finite at epoch 2"):
         run("grace", learning_rate=1e30)
-
-
-def test_scaling_tames_a_huge_column_and_weighs_blocks_equally():
-    random = np.random.default_rng(0)
-    loud = (random.normal(size=(50, 8)) * [1e4, 1, 1, 1, 1, 1, 1, 0] + 100.1).astype(np.float32)
-    blocks = [loud, random.normal(size=(50, 3)).astype(np.float32)]
-    x = Scaler.fit(blocks, [True, False])(blocks)
-    np.testing.assert_allclose(np.square(x[:, :8]).sum(1), 0.5, rtol=1e-5)
-    assert x[:, 0].std() < 1.5 * x[:, 1].std()
-    assert not x[:, 7].any()
 
 
 def test_a_device_that_is_absent_is_refused_and_not_replaced():

@@ -5,12 +5,13 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.nn import GCNConv
 
-from tagpipe.config.presets import resolve_settings
-from tagpipe.config.settings import MethodName
+from tagpipe.config.registry import METHODS
+from tagpipe.features.scaling import Scaler
+from tagpipe.graph.backbones.gcn import GCN
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.nn.backbones import GCN
-from tagpipe.graph.nn.views import ViewSampler, drop_rates, node_centrality
+from tagpipe.graph.nn.views import drop_rates, node_centrality
 from tagpipe.graph.ops.adjacency import Adjacency
+from tests.helpers import resolved
 
 KARATE = nx.Graph(list(nx.karate_club_graph().edges))
 CENTRALITIES = ["degree", "pagerank", "eigenvector"]
@@ -20,9 +21,12 @@ def edge_index(graph):
     return torch.tensor(list(graph.to_directed().edges)).reshape(-1, 2).T.long()
 
 
-def sampler(graph, x, centrality, p=0.3):
+def sampler(graph, x, centrality, p=0.3, standardised=False):
     adjacency = Adjacency(edge_index(graph), len(x) if isinstance(x, torch.Tensor) else x.shape[0], torch.float64)
-    return adjacency, ViewSampler(adjacency, x, (p, p), (p, p), centrality, torch.Generator().manual_seed(0))
+    name = "gca" if centrality else "grace"
+    settings = resolved(name, edge_drop=p, column_drop=p, centrality=centrality)
+    inputs = Inputs(x, adjacency, standardised=standardised)
+    return adjacency, METHODS[name].view_sampler(inputs, settings, torch.Generator().manual_seed(0))
 
 
 def drawn_rates(adjacency, views, draws=400):
@@ -39,9 +43,7 @@ def test_the_gcn_on_a_view_equals_gcnconv_on_copied_features_and_kept_edges(spar
     features = Inputs.on(torch.device("cpu"), sp.csr_array(x.numpy()), np.zeros((2, 0), int)).x if sparse else x
     adjacency, views = sampler(KARATE, features, "degree")
     view = views.draw()[0]
-    ours = GCN(
-        6, resolve_settings("paper", MethodName("gca"), "", 34, {"hidden": 4, "activation": activation})
-    ).double()
+    ours = GCN(6, resolved("gca", hidden=4, activation=activation)).double()
     kept = torch.stack([adjacency.source, adjacency.target])[:, (view.adjacency.values > 0) & adjacency.is_edge]
 
     h = x * view.columns
@@ -99,3 +101,21 @@ def test_zero_columns_and_isolated_nodes_do_not_break_the_formula(graph, central
     x[:, 0] = 0
     _, columns = drawn_rates(*sampler(graph, x, centrality), draws=200)
     assert columns.mean() == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", ["language model", "centred noise", "bag of words"])
+def test_column_rates_are_uniform_unless_importance_means_something(kind):
+    """On features as the scaler leaves them."""
+    random = np.random.default_rng(0)
+    block = {
+        "language model": random.standard_t(5, (400, 60)) * random.lognormal(size=60) + 1,
+        "centred noise": random.normal(size=(400, 60)),
+        "bag of words": random.random((400, 60)) < np.linspace(0.02, 0.6, 60),
+    }[kind].astype(np.float32)
+    scaler = Scaler.fit([block], [kind != "centred noise"])
+    x = torch.from_numpy(scaler([block])).double()
+    rates = sampler(nx.barabasi_albert_graph(400, 2, 0), x, "degree", 0.3, scaler.standardised)[1]._column_rates[0]
+    if kind == "bag of words":
+        assert rates[:10].mean() > 0.6 > 0.1 > rates[-10:].mean()
+    else:
+        assert (rates == 0.3).all()

@@ -7,14 +7,13 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from tagpipe.config.settings import Settings
 from tagpipe.graph.losses.sums import candidate_count, log_sums
 from tagpipe.graph.losses.tiles import TileStore
 from tagpipe.graph.ops.norms import unit_rows
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class KeptPairs:
     """Each node draws a number in [0, 1). A cross-domain pair goes if the two add up, modulo 1, to under `share`."""
 
     domains: Tensor
@@ -30,12 +29,18 @@ class Kept:
 
 
 def loss_with_removal(
-    u: Tensor, v: Tensor, domains: Tensor | None, settings: Settings, generator: torch.Generator
+    u: Tensor,
+    v: Tensor,
+    domains: Tensor | None,
+    share: float,
+    temperature: float,
+    negatives: int,
+    generator: torch.Generator,
 ) -> Tensor:
     assert domains is not None
     order = torch.randperm(len(u), generator=generator).to(u.device)
     z = unit_rows(torch.stack([u, v]))[:, order]
-    kept = Kept(domains[order], torch.rand(len(u), generator=generator).to(z), settings.removed_share)
-    candidates = candidate_count(settings.negatives, len(u))
-    _, log_denominator = log_sums(z, settings.temperature, candidates, kept, TileStore())
-    return (log_denominator - (z[0] * z[1]).sum(1) / settings.temperature).mean()
+    kept = KeptPairs(domains[order], torch.rand(len(u), generator=generator).to(z), share)
+    candidates = candidate_count(negatives, len(u))
+    _, log_denominator = log_sums(z, temperature, candidates, kept, TileStore())
+    return (log_denominator - (z[0] * z[1]).sum(1) / temperature).mean()

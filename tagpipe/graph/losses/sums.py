@@ -1,8 +1,9 @@
 """The two sums that every loss here needs, for each anchor a, in linear memory.
 
-    D(a) = s(a, twin) + scale · Σ s(a, b) over both views b of the candidate nodes other than a's own
-    M(a) = s(a, twin) + scale · Σ s(a, b) over those of them that NaP pairs with a
+    D(a) = s(a, a⁺) + scale · Σ s(a, b) over both views b of the candidate nodes other than a's own
+    M(a) = s(a, a⁺) + scale · Σ s(a, b) over those of them that NaP pairs with a
 
+a⁺ is a's positive: its node in the other view.
 The candidates are the first `candidates` nodes, and scale is N / candidates. With all N, D is exact. Where several
 processes train together, each takes its share of the tiles.
 """
@@ -24,12 +25,21 @@ LOWEST_UNSHIFTED = 0.025
 Place = tuple[int, int]
 
 
-class Pairing(Protocol):
-    """Which pairs of nodes M sums over. NaP's cut-off is one."""
+class TileMask(Protocol):
+    """Which pairs of nodes M sums over."""
 
     def mapped(self, increasing: Callable[[Tensor], Tensor]) -> Self: ...
 
     def masks(self, tile: Tensor, rows: slice, columns: slice, out: Tensor) -> Tensor: ...
+
+
+class Pairing(TileMask, Protocol):
+    """The pairs that a correction adds to the numerator. NaP's cut-off is one."""
+
+    @property
+    def pairs(self) -> int: ...
+
+    def mask(self, cosines: Tensor) -> Tensor: ...
 
 
 def candidate_count(negatives: int, nodes: int) -> int:
@@ -38,27 +48,27 @@ def candidate_count(negatives: int, nodes: int) -> int:
 
 
 def log_sums(
-    z: Tensor, temperature: float, candidates: int, pairing: Pairing | None, store: TileStore, nodes: int | None = None
+    z: Tensor, temperature: float, candidates: int, pairing: TileMask | None, store: TileStore, nodes: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """log D and log M, each [2, rows], for unit rows `z` of [2, rows, h]. `nodes` is N, if `z` is a batch."""
     scale = (nodes or z.shape[1]) / candidates
-    twin = torch.mul(*z).sum(1) / temperature  # unpacked, since the gradient of each z[i] would be a whole z
+    positive = torch.mul(*z).sum(1) / temperature  # unpacked, since the gradient of each z[i] would be a whole z
     if temperature < LOWEST_UNSHIFTED:
-        return _shifted(z, twin, temperature, candidates, scale, pairing)
+        return _shifted(z, positive, temperature, candidates, scale, pairing)
     others, chosen = _TiledSums.apply(z, temperature, candidates, pairing, store)
-    own = twin.exp()
-    return (own + scale * others).log(), (own + scale * chosen).log() if pairing else twin.expand(2, -1)
+    own = positive.exp()
+    return (own + scale * others).log(), (own + scale * chosen).log() if pairing else positive.expand(2, -1)
 
 
 def _same_node(tile: Tensor, rows: slice, columns: slice) -> Tensor:
-    """The entries of a [view, row, view, column] tile that pair a node with itself or its twin."""
+    """The entries of a [view, row, view, column] tile that pair a node with itself, in either view."""
     return tile.diagonal(rows.start - columns.start, 1, 3)
 
 
 class _Walk:
     """The tiles of s(a, b). When all nodes are candidates the matrix is symmetric, and its upper triangle serves."""
 
-    def __init__(self, z: Tensor, temperature: float, candidates: int, pairing: Pairing | None) -> None:
+    def __init__(self, z: Tensor, temperature: float, candidates: int, pairing: TileMask | None) -> None:
         side = tile_nodes(z.device)
         self.symmetric = candidates == z.shape[1]
         self.columns = blocks(candidates, side)
@@ -145,7 +155,7 @@ class _TiledSums(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, z: Tensor, temperature: float, candidates: int, pairing: Pairing | None, store: TileStore
+        ctx: Any, z: Tensor, temperature: float, candidates: int, pairing: TileMask | None, store: TileStore
     ) -> tuple[Tensor, Tensor]:
         walk = _Walk(z, temperature, candidates, pairing)
         arena = store.take(sum(prod(walk.shape(*at)) for at in walk.tiles) if ctx.needs_input_grad[0] else 0, z)
@@ -169,7 +179,7 @@ class _TiledSums(torch.autograd.Function):
 
 
 def _shifted(
-    z: Tensor, twin: Tensor, temperature: float, candidates: int, scale: float, pairing: Pairing | None
+    z: Tensor, positive: Tensor, temperature: float, candidates: int, scale: float, pairing: TileMask | None
 ) -> tuple[Tensor, Tensor]:
     """The same at a low temperature, where each row needs its own shift. Strips are recomputed for the gradient."""
     size, columns = z.shape[1], slice(0, candidates)
@@ -180,18 +190,18 @@ def _shifted(
         _same_node(logits, rows, columns).fill_(-inf)
         own = own.expand(2, -1)
 
-        def with_twin(terms: Tensor) -> Tensor:
+        def with_positive(terms: Tensor) -> Tensor:
             return torch.cat([own[..., None], terms.flatten(2)], dim=2).logsumexp(2)
 
         if pairing is None:
-            return torch.stack([with_twin(logits), own])
+            return torch.stack([with_positive(logits), own])
         masks = pairing.masks(cosines.detach(), rows, columns, z.new_empty(2, anchors.shape[1], candidates))
-        return torch.stack([with_twin(logits), with_twin(logits.masked_fill(masks[:, :, None] == 0, -inf))])
+        return torch.stack([with_positive(logits), with_positive(logits.masked_fill(masks[:, :, None] == 0, -inf))])
 
     # Strips this large come straight from the system and go back to it; smaller ones fragment the heap.
     height = max(1, 16 * tile_nodes(z.device) ** 2 // candidates)
     parts = [
-        checkpoint(strip, z[:, rows], z[:, columns], twin[rows], rows, use_reentrant=False)
+        checkpoint(strip, z[:, rows], z[:, columns], positive[rows], rows, use_reentrant=False)
         for rows in blocks(size, height)
     ]
     log_denominator, log_numerator = torch.cat(parts, dim=2)

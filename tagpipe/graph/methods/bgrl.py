@@ -2,24 +2,30 @@
 
 from copy import deepcopy
 from math import cos, pi
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from tagpipe.config.settings import MethodName, Settings
+from tagpipe.config.component import Context
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.method import Trained
+from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.ops.norms import unit_rows
 
 MOMENTUM = 0.99  # at the start; it rises to 1 along a cosine
 
 
-class BGRL(Trained):
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
-        super().__init__(name, settings, columns)
+class BGRL(TrainedMethod):
+    def __init__(self, in_channels: int, settings: TrainedMethod.Settings) -> None:
+        super().__init__(in_channels, settings)
         width = self.backbone.width
         self.target = deepcopy(self.backbone).requires_grad_(False)
         self.predictor = nn.Sequential(nn.Linear(width, 2 * width), nn.PReLU(), nn.Linear(2 * width, width))
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"hidden": 256, "batch_norm": True, "activation": "prelu"}
+        return architecture | {"learning_rate": 5e-4, "epochs": 100, "edge_drop": 0.5, "column_drop": 0.5}
 
     def start(self, inputs: Inputs, seed: int) -> None:
         super().start(inputs, seed)

@@ -1,18 +1,38 @@
 """COSTA (Zhang et al. 2022): InfoNCE between the views' Gaussian sketches, which keep the rows' covariance."""
 
+from typing import Annotated, Any
+
 import torch
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from tagpipe.config.settings import MethodName, Settings
-from tagpipe.graph.method import Trained
-from tagpipe.graph.nn.backbones import make_projector
+from tagpipe.config.component import Context, Range, SearchSpace
+from tagpipe.graph.method import TrainedMethod, paper_settings
 from tagpipe.graph.ops.norms import unit_rows
 
+MOST_ROWS = 10_000  # the sketch and its loss are quadratic in size
 
-class COSTA(Trained):
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
-        super().__init__(name, settings, columns)
-        self.projector = make_projector(self.backbone)
+
+class COSTA(TrainedMethod):
+    class Settings(TrainedMethod.Settings):
+        temperature: PositiveFloat = 0.4
+        sketch: Annotated[int, Field(ge=2)] = 512
+
+    settings: Settings
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
+        super().__init__(in_channels, settings)
+        self.projector = self.backbone.projector()
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        """The IFL authors sketch the nodes down to half as many rows."""
+        sketch = max(2, min(context.nodes // 2, MOST_ROWS))
+        return paper_settings(context) | {"sketch": sketch} if context.preset == "paper" else {}
+
+    @classmethod
+    def search_space(cls, settings: Any) -> SearchSpace:
+        return {"temperature": Range(0.1, 4, log=True), **super().search_space(settings)}
 
     def loss(self, step: int) -> Tensor:
         u, v = (self.encode(view) for view in self.views.draw())

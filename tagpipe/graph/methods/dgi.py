@@ -1,19 +1,30 @@
 """Deep Graph Infomax (Veličković et al. 2019): tell nodes from row-shuffled nodes, given the graph's mean."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from tagpipe.config.settings import MethodName, Settings
-from tagpipe.graph.method import Trained
+from tagpipe.config.component import Context
+from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.sparse import Sparse
 
 
-class DGI(Trained):
-    def __init__(self, name: MethodName, settings: Settings, columns: int) -> None:
-        super().__init__(name, settings, columns)
+class DGI(TrainedMethod):
+    def __init__(self, in_channels: int, settings: TrainedMethod.Settings) -> None:
+        super().__init__(in_channels, settings)
         self.bilinear = nn.Parameter(nn.init.xavier_uniform_(torch.empty(self.backbone.width, self.backbone.width)))
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"hidden": 512, "layers": 1, "activation": "prelu"}
+        return architecture | {"learning_rate": 1e-3, "weight_decay": 0.0, "epochs": 200}
+
+    @classmethod
+    def unused(cls, settings: Any) -> set[str]:
+        return {"edge_drop", "column_drop"}
 
     def loss(self, step: int) -> Tensor:
         real, corrupt = (self.encode(view) for view in self.real_and_corrupt(self.inputs.adjacency.whole))

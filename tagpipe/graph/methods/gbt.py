@@ -1,11 +1,19 @@
 """Graph Barlow Twins (Bielak et al. 2022): push the two views' cross-correlation to the identity."""
 
+from typing import Any
+
 from torch import Tensor
 
-from tagpipe.graph.method import Trained
+from tagpipe.config.component import Context
+from tagpipe.graph.method import TrainedMethod
 
 
-class GBT(Trained):
+class GBT(TrainedMethod):
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"hidden": 256, "batch_norm": True, "activation": "prelu"}
+        return architecture | {"learning_rate": 5e-4, "epochs": 100, "edge_drop": 0.5, "column_drop": 0.5}
+
     def loss(self, step: int) -> Tensor:
         return barlow_twins(*(self.encode(view) for view in self.views.draw()))
 

@@ -1,1 +1,1 @@
-"""Backbones and augmentations."""
+"""What backbones are built from, and the augmentations that they see."""

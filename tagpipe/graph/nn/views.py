@@ -1,6 +1,6 @@
 """Random views of a graph. GRACE (Zhu et al. 2020) drops uniformly; GCA (Zhu et al. 2021) spares what is central."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,11 +8,11 @@ import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from tagpipe.config.settings import Centrality
 from tagpipe.graph.ops.adjacency import Adjacency
 from tagpipe.graph.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
+Centrality = Literal["degree", "pagerank", "eigenvector"]
 MAX_DROP = 0.7
 DAMPING = 0.85
 
@@ -33,17 +33,16 @@ class ViewSampler:
         x: Tensor | Sparse,
         edge_drop: tuple[float, float],
         column_drop: tuple[float, float],
-        centrality: Centrality | None,
         generator: torch.Generator,
+        centrality: Tensor | None = None,
+        column_importance: Tensor | None = None,
     ) -> None:
-        """Without a `centrality`, every edge is as likely to go as another, and so is every column."""
+        """Edges between nodes of high `centrality` are dropped less often, and so are important columns."""
         self._adjacency, self._generator = adjacency, generator
         is_edge = adjacency.is_edge.cpu()
-        edges, columns = torch.ones(int(is_edge.sum())), torch.ones(x.shape[1])
-        if centrality:
-            central = node_centrality(adjacency, centrality)
-            edges = (central[adjacency.source.cpu()] + central[adjacency.target.cpu()])[is_edge] / 2
-            columns = _column_importance(x, central.to(adjacency.whole.values.dtype).to(adjacency.source.device))
+        central = torch.ones(adjacency.num_nodes) if centrality is None else centrality
+        edges = (central[adjacency.source.cpu()] + central[adjacency.target.cpu()])[is_edge] / 2
+        columns = torch.ones(x.shape[1]) if column_importance is None else column_importance
         self._edge_rates = [torch.zeros(len(is_edge)).masked_scatter(is_edge, drop_rates(edges, p)) for p in edge_drop]
         self._column_rates = [drop_rates(columns, p) for p in column_drop]
 
@@ -73,11 +72,20 @@ def drop_rates(importance: Tensor, p: float) -> Tensor:
     return (p * (g.max() - g) / (g.max() - g.mean())).clamp(max=MAX_DROP).float()
 
 
-def _column_importance(x: Tensor | Sparse, centrality: Tensor) -> Tensor:
+def column_importance(x: Tensor | Sparse, centrality: Tensor, power: int = 1) -> Tensor:
     """Σ over nodes of |x| · c. Testing `x != 0` instead would make all dense columns tie."""
     if isinstance(x, Sparse):
-        return (x.with_values(x.values.abs()).T @ centrality[:, None])[:, 0].cpu()
-    return torch.stack([centrality[rows] @ x[rows].abs() for rows in scratch.chunks(*x.shape)]).sum(0).cpu()
+        return (x.with_values(x.values.abs() ** power).T @ centrality.to(x.values)[:, None])[:, 0].cpu()
+    parts = [centrality[rows].to(x) @ x[rows].abs().pow_(power) for rows in scratch.chunks(*x.shape)]
+    return torch.stack(parts).sum(0).cpu()
+
+
+def differs_beyond_chance(importance: Tensor, x: Tensor | Sparse, centrality: Tensor) -> bool:
+    """Whether the columns' importances vary more than twice as much as they would with the nodes drawn anew."""
+    share = torch.full((x.shape[0],), 1 / x.shape[0])
+    variance = column_importance(x, share, 2) - column_importance(x, share).square()
+    by_chance = variance.mean() * centrality.square().sum()
+    return len(importance) > 1 and bool(importance.var() > 2 * by_chance)
 
 
 def node_centrality(adjacency: Adjacency, kind: Centrality) -> Tensor:

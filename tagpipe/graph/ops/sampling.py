@@ -31,16 +31,16 @@ class NeighbourSampler:
         self._place = torch.full((adjacency.num_nodes,), -1)  # in the current sample
 
     def sample(self, nodes: Tensor, seed: int) -> tuple[Tensor, list[Hop]]:
-        """For distinct nodes: all whose features they need, themselves first, and the hops from the outermost in."""
+        """A sampled subgraph's nodes, with the distinct target `nodes` first, and its hops from the outermost in."""
         hops: list[Hop] = []
         self._place[nodes] = torch.arange(len(nodes))
         for depth, fanout in enumerate(self._fanouts):
             row, entries, scale = self._draw(nodes, fanout, _uniform(nodes, seed + depth))
-            heard, listeners = self._pattern.column[entries], len(nodes)
-            fresh = heard[self._place[heard] < 0].unique()
-            self._place[fresh] = torch.arange(listeners, listeners + len(fresh))
+            sources, targets = self._pattern.column[entries], len(nodes)
+            fresh = sources[self._place[sources] < 0].unique()
+            self._place[fresh] = torch.arange(targets, targets + len(fresh))
             nodes = torch.cat([nodes, fresh])
-            hops.insert(0, Hop(Pattern(row, self._place[heard], (listeners, len(nodes))), entries, scale))
+            hops.insert(0, Hop(Pattern(row, self._place[sources], (targets, len(nodes))), entries, scale))
         self._place[nodes] = -1
         return nodes, hops
 

@@ -1,5 +1,6 @@
 """Each query's most similar rows: exactly, or through an inverted-file index whose recall is measured."""
 
+import sys
 from math import inf, isqrt
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tagpipe.graph.losses.tiles import strips
+from tagpipe.runtime.errors import TagpipeError
 
 EXACT_UP_TO = 50_000  # rows
 WANTED_RECALL = 0.9
@@ -16,8 +18,13 @@ SAMPLED_QUERIES = 256
 ROWS_PER_CENTROID = 40  # that k-means is shown
 
 
+def has_index() -> bool:
+    """faiss and torch each bring an OpenMP runtime, and on macOS loading both can abort the process."""
+    return sys.platform != "darwin"
+
+
 def is_too_many(rows: int) -> bool:
-    return rows > EXACT_UP_TO
+    return rows > EXACT_UP_TO and has_index()
 
 
 def top_k(strip: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -42,6 +49,8 @@ class Search:
         self.recall: float | None = None
         if not approximate:
             return
+        if not has_index():
+            raise TagpipeError("The approximate index needs faiss, which clashes with torch on macOS. Search exactly.")
         import faiss
 
         random, points = np.random.default_rng(0), rows.cpu().numpy()

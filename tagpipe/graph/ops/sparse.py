@@ -9,6 +9,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+_IGNORES_OUT = torch.__version__ >= "2.13"
+
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
@@ -60,6 +62,9 @@ class Sparse:
         row, column, values = (part.to(device) for part in (self.pattern.row, self.pattern.column, self.values))
         return Sparse(Pattern(row, column, self.shape), values)
 
+    def to_dense(self) -> Tensor:
+        return self.values.new_zeros(self.shape).index_put_((self.pattern.row, self.pattern.column), self.values)
+
     def index_select(self, dim: Literal[0], rows: Tensor) -> "Sparse":
         starts = self.pattern.pointers[rows]
         row, place = ragged(self.pattern.pointers[rows + 1] - starts)
@@ -89,7 +94,8 @@ class Sparse:
             return (
                 self.multiply_by_scatter(dense) if torch.are_deterministic_algorithms_enabled() else self._csr @ dense
             )
-        out = dense.new_empty(self.shape[0], dense.shape[1])  # `@` would fill it with zeros first
+        # `@` would fill the result with zeros first. Older builds need that, or they keep the NaNs that `out` holds.
+        out = (dense.new_empty if _IGNORES_OUT else dense.new_zeros)(self.shape[0], dense.shape[1])
         return torch.addmm(out, self._csr, dense.contiguous(), beta=0, out=out)
 
     def multiply_by_scatter(self, dense: Tensor, chunk: int = 1 << 16) -> Tensor:

@@ -1,4 +1,4 @@
-"""NaP, from "Negative as Positive": the most similar cross-domain pairs (u_i, v_j) count as positives.
+"""The most similar cross-domain pairs (u_i, v_j), which NaP counts as positives.
 
 The pairs can be quadratic in number, so they are never listed. A cut-off similarity stands for them. Ties at the
 cut-off go by position, row first; the loss has put the nodes in a seeded order.
@@ -31,6 +31,7 @@ class Cutoff:
     last_row: int
     last_limits: Tensor
     pairs: int
+    within: bool = False  # whether pairs are ranked by u_i · u_j
 
     def mapped(self, increasing: Callable[[Tensor], Tensor]) -> Self:
         """The same cut-off, for similarities that went through an increasing function."""
@@ -38,10 +39,17 @@ class Cutoff:
 
     def masks(self, tile: Tensor, rows: slice, columns: slice, out: Tensor) -> Tensor:
         """From a tile of [view, row, view, column], 1 where an anchor of [view, row] is paired with a column's node."""
-        self._above(tile[0, :, 1], rows, columns, out[0])
-        self._above(tile[1, :, 0].T, columns, rows, out[1].T)
+        other = 0 if self.within else 1
+        self._above(tile[0, :, other], rows, columns, out[0])
+        self._above(tile[other, :, 0].T, columns, rows, out[1].T)
         crossing = torch.ne(self.domains[rows, None], self.domains[columns], out=torch.empty_like(out[0]))
         return out.mul_(crossing)
+
+    def mask(self, cosines: Tensor) -> Tensor:
+        """The same from the whole matrix of u_i · v_j, for the anchors u_i."""
+        rows, columns = (slice(0, size) for size in cosines.shape)
+        self._above(cosines, rows, columns, out := torch.empty_like(cosines))
+        return (out > 0) & (self.domains[rows, None] != self.domains[columns])
 
     def _above(self, uv: Tensor, left: slice, right: slice, out: Tensor) -> None:
         torch.gt(uv, self.limits[left, None], out=out)
@@ -60,28 +68,38 @@ class _Band(NamedTuple):
 
 
 @torch.no_grad()
-def find_cutoff(z: Tensor, domains: Tensor, candidates: int, ratio: float, generator: torch.Generator) -> Cutoff | None:
+def find_cutoff(
+    u: Tensor,
+    v: Tensor,
+    domains: Tensor,
+    candidates: int,
+    ratio: float,
+    generator: torch.Generator,
+    within: bool = False,
+) -> Cutoff | None:
     """The cut-off that chooses `ratio` of the cross-domain pairs (i, j) with j < `candidates`, or None if that is 0.
 
-    `z` is [2, N, h] with unit rows. A sample brackets the cut-off, and one pass over the pairs usually pins it.
+    `u` and `v` have unit rows, and `u` may hold only the first nodes. A sample brackets the cut-off, and one pass over
+    the pairs usually finds it.
     """
-    u, v = z[0], z[1, :candidates]
-    total = int((len(u) - torch.bincount(domains)[domains[:candidates]]).sum())
+    sizes = torch.bincount(domains[: len(u)], minlength=int(domains.max()) + 1)
+    total = int((len(u) - sizes[domains[:candidates]]).sum())
     wanted = round(ratio * total)
     if wanted == 0:
         return None
-    domains = domains.to(z.dtype)  # comparisons that read and write one type are several times as fast
-    rounding = 8 * torch.finfo(z.dtype).eps  # closer similarities are ties
-    band = _search(u, v, domains, wanted, _bracket(u, v, domains, ratio, generator), rounding)
+    domains = domains.to(u.dtype)  # comparisons that read and write one type are several times as fast
+    rounding = 8 * torch.finfo(u.dtype).eps  # closer similarities are ties
+    guess = _bracket(u, v[:candidates], domains, ratio, generator)
+    band = _search(u, v[:candidates], domains, wanted, guess, rounding)
 
     through = band.per_row.cumsum(0)
     last_row = int(torch.searchsorted(through, wanted - band.above))
     left = wanted - band.above - int(through[last_row] - band.per_row[last_row])
-    row = z[1] @ u[last_row]
+    row = v @ u[last_row]
     tied = (row > band.low) & (row <= band.high) & (domains != domains[last_row])
-    low, high = z.new_tensor(band.low), z.new_tensor(band.high)
-    limits = torch.where(torch.arange(len(u), device=z.device) < last_row, low, high)
-    return Cutoff(domains, limits, last_row, torch.where(tied.cumsum(0) <= left, low, high), wanted)
+    low, high = u.new_tensor(band.low), u.new_tensor(band.high)
+    limits = torch.where(torch.arange(len(u), device=u.device) < last_row, low, high)
+    return Cutoff(domains, limits, last_row, torch.where(tied.cumsum(0) <= left, low, high), wanted, within)
 
 
 def _bracket(u: Tensor, v: Tensor, domains: Tensor, ratio: float, generator: torch.Generator) -> tuple[float, float]:

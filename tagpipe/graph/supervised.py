@@ -1,17 +1,35 @@
 """The supervised references. They are handed the training labels only, and the probe reads their last layer."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from tagpipe.graph.method import Trained
+from tagpipe.config.component import Context
+from tagpipe.graph.method import TrainedMethod
 from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError
 
 DROPOUT = 0.5
 
 
-class Supervised(Trained):
+class SupervisedMethod(TrainedMethod):
+    """A subclass is named after its backbone."""
+
+    kind = "supervised"
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"backbone": cls.name, "hidden": 64, "activation": "relu", "edge_drop": 0.2, "column_drop": 0.5}
+        return architecture | {"learning_rate": 1e-2, "weight_decay": 5e-4, "epochs": 100}
+
+    @classmethod
+    def check(cls, settings: TrainedMethod.Settings) -> None:
+        if settings.backbone != cls.name:
+            raise TagpipeError(f"The method {cls.name} is named after its backbone. Give the others NAME:backbone=...")
+
     def learn(self, labels: np.ndarray) -> None:
         """One label for each anchor, UNLABELLED outside the training set."""
         self._labels = torch.from_numpy(labels).to(self.inputs.device)

@@ -1,0 +1,67 @@
+"""From names to components. Nothing is imported until it is asked for, and a stored file can only ask by name."""
+
+import pkgutil
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from tagpipe.runtime.errors import TagpipeError, unknown
+
+
+class Registry:
+    """The components of one kind: the package's own, those registered in this process, and installed ones.
+
+    The package's own are the modules of one folder. A module's name, up to any underscore, is the component's.
+    """
+
+    def __init__(self, kind: str, package: str, helpers: Sequence[str] = ()) -> None:
+        self.kind, self._package, self._helpers = kind, package, helpers
+        self._registered: dict[str, Any] = {}
+
+    @cached_property
+    def built_in(self) -> dict[str, str]:
+        folder = Path(__file__).parents[2].joinpath(*self._package.split("."))
+        modules = [each.name for each in pkgutil.iter_modules([str(folder)]) if each.name not in self._helpers]
+        return {module.partition("_")[0]: f"{self._package}.{module}" for module in modules}
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {point.name: point for point in entry_points(group=f"tagpipe.{self.kind}s")}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.built_in | self._registered | self._installed)
+
+    def check(self, name: str) -> str:
+        if name not in self.built_in and name not in self._registered and name not in self._installed:
+            raise TagpipeError(
+                f"{unknown(self.kind, name, self)} One from another package must be installed, or passed to "
+                "tagpipe.register first."
+            )
+        return name
+
+    def __getitem__(self, name: str) -> Any:
+        if self.check(name) in self.built_in:
+            classes = (each for each in vars(import_module(self.built_in[name])).values() if isinstance(each, type))
+            return next(each for each in classes if vars(each).get("name") == name)
+        if name not in self._registered:
+            self.add(self._installed[name].load(), name)
+        return self._registered[name]
+
+    def add(self, component: Any, name: str) -> str:
+        """A later component replaces an earlier one of its name, as when a notebook's cell is run again."""
+        if not re.fullmatch(r"[a-z][a-z0-9_.-]*", name):
+            raise TagpipeError(f"{name!r} cannot name a {self.kind}. Use lower-case letters, digits and hyphens.")
+        if name in self.built_in and component is not self[name]:
+            raise TagpipeError(f"tagpipe has a {self.kind} called {name!r}. Give yours another `name`.")
+        self._registered[name] = component
+        return name
+
+
+METHODS = Registry("method", "tagpipe.graph.methods")
+CORRECTIONS = Registry("correction", "tagpipe.graph.corrections")
+BACKBONES = Registry("backbone", "tagpipe.graph.backbones")
+HEADS = Registry("head", "tagpipe.heads", helpers=("base", "calibration", "logistic", "selection"))

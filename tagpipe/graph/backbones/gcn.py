@@ -1,0 +1,58 @@
+"""GRACE's encoder: graph convolutions (Kipf and Welling 2017), in → 2h → h, each with its activation."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from tagpipe.config.settings import Implied
+from tagpipe.graph.nn.backbone import Backbone
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops.sparse import Sparse
+
+Activation = Literal["relu", "prelu", "rrelu"]
+_ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "prelu": nn.PReLU, "rrelu": nn.RReLU}
+
+
+class GCN(Backbone):
+    MAPS = 1  # linear maps in a layer
+
+    class Settings(Backbone.Settings):
+        layers: Annotated[int, Field(ge=1, le=8), Implied(2)] = 2
+        batch_norm: Annotated[bool, Implied(False)] = False
+        activation: Activation = "relu"
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
+        super().__init__(in_channels, settings)
+        self.widths = [2 * self.width] * (settings.layers - 1) + [self.width]
+        self.weights = nn.ParameterList(
+            nn.init.xavier_uniform_(torch.empty(before, self.MAPS * after))
+            for before, after in pairwise([in_channels, *self.widths])
+        )
+        self.biases = nn.ParameterList(torch.zeros(width) for width in self.widths)
+        self.norms = nn.ModuleList((nn.BatchNorm1d if settings.batch_norm else nn.Identity)(n) for n in self.widths)
+        self.activation = _ACTIVATIONS[settings.activation]()
+
+    @classmethod
+    def whole_graph_settings(cls, settings: Settings) -> list[str]:
+        return ["batch_norm"] * settings.batch_norm
+
+    @classmethod
+    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
+        return 10 * (settings.layers + 1) * settings.hidden, 0
+
+    def fanouts(self, asked: list[int]) -> list[int]:
+        return (asked + asked[-1:] * len(self.widths))[: len(self.widths)]
+
+    def forward(self, x: Tensor | Sparse, view: View) -> Tensor:
+        h = self._first_layer(x, self.weights[0], view)
+        for layer, adjacency in enumerate(view.hops(len(self.widths))):
+            h = self._linear(h, self.weights[layer]) if layer else h
+            h = self.activation(self.norms[layer](self._aggregate(layer, adjacency, h).add_(self.biases[layer])))
+        return h
+
+    def _aggregate(self, layer: int, adjacency: Sparse, h: Tensor) -> Tensor:
+        return adjacency @ h

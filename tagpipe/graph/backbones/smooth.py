@@ -1,0 +1,57 @@
+"""A linear map, then personalised PageRank smoothing. It starts as the leading principal components of `ppr`.
+
+With few labels, smoothing alone beats a GCN trained from random weights, so training starts from there.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.nn.backbone import Backbone
+from tagpipe.graph.nn.views import View
+from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
+from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.graph.readouts import with_fallbacks
+
+EXACT_COMPONENTS_UP_TO = 1024  # columns; beyond that a randomised SVD is much faster
+MOST_ROWS = 50_000  # that the components are estimated from
+TRAINING_STEPS = 4  # further steps change a view little, and cost as much as the first
+FEW_LABELS = 2  # for each class, on average
+
+
+class Smooth(Backbone):
+    def __init__(self, in_channels: int, settings: Backbone.Settings) -> None:
+        super().__init__(in_channels, settings)
+        self.width = min(self.width, in_channels)
+        self.weight = nn.Parameter(torch.zeros(in_channels, self.width))
+
+    @classmethod
+    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
+        return 16 * settings.hidden, 3 * in_channels
+
+    @torch.no_grad()
+    def initialise(self, inputs: Inputs) -> None:
+        nodes = torch.from_numpy(inputs.anchor_nodes)
+        if len(nodes) > MOST_ROWS:
+            nodes = nodes[torch.randperm(len(nodes))[:MOST_ROWS]]
+        smoothed = unit_rows(inputs.smoothed[nodes])
+        centred = smoothed.sub_(smoothed.mean(0)).cpu()
+        if centred.shape[1] <= EXACT_COMPONENTS_UP_TO:
+            self.weight.copy_(torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, : self.width])
+        else:
+            components = torch.svd_lowrank(centred, q=min(2 * self.width, *centred.shape), niter=4)[2][:, : self.width]
+            self.weight[:, : components.shape[1]] = components
+
+    def projector(self, hidden: int | None = None) -> nn.Module:
+        """A random projector would scramble the initial weights' structure."""
+        return nn.Identity()
+
+    def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
+        return with_fallbacks(["clustered", "joined"] if labels_per_class <= FEW_LABELS else ["joined"], inputs)
+
+    def forward(self, x: Tensor | Sparse, view: View) -> Tensor:
+        steps = PPR_STEPS if view.columns is None else TRAINING_STEPS
+        return ppr(view.hops(steps), self._first_layer(x, self.weight, view))

@@ -1,0 +1,1 @@
+"""One file for each correction of InfoNCE, named after it."""

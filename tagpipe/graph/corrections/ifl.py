@@ -1,0 +1,172 @@
+"""IFL, from "InfoNCE is a Free Lunch": pairs that are probably false negatives become weighted positives.
+
+loss = mean over anchors a of  −log P(a, positive(a)) − β Σ over mined (a, b) of ŝ(a, b) · log P(a, b)
+"""
+
+from collections.abc import Mapping
+from math import log
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor
+
+from tagpipe.config.component import Context, Preset, Range, SearchSpace
+from tagpipe.config.records import Arguments
+from tagpipe.config.settings import Implied, Rate
+from tagpipe.graph.losses.correction import Correction, Positives, Terms
+from tagpipe.graph.losses.mining import Candidates, CosineBlocks, MinedPairs, uses_index
+from tagpipe.graph.ops.sparse import log_sum_rows, products_at
+
+Form = Literal["log", "linear"]
+SearchKind = Literal["auto", "exact", "approximate"]
+MOST_BUDGET, NODES_PER_PAIR = 50, 20  # on a small graph, 50 pairs an anchor would reach across classes
+THRESHOLD_WEIGHT = 0.01  # a budget's weights sum to 1 for each anchor, and a threshold's to as many as it mines
+# ŝ cannot reach 0.9 at the temperatures of GRACE's rows for these graphs.
+_PAPER_THRESHOLDS = {"citeseer": 0.7, "pubmed": 0.8}
+# Chosen on validation for this graph's bag of words, where the usual values mine too few pairs to matter.
+_PAPER_BY_GRAPH = {"planetoid-cora": {"ifl_threshold": 0.5, "ifl_weight": 0.03}}
+
+
+class IFLCorrection(Correction):
+    name = "ifl"
+
+    class Settings(Correction.Settings):
+        ifl_warmup: NonNegativeInt | None = None  # half the epochs
+        ifl_interval: PositiveInt = 20
+        ifl_threshold: Rate | None = None  # mine by budget
+        ifl_budget: PositiveInt = 20
+        ifl_weight: NonNegativeFloat | None = None  # 1 under a budget, THRESHOLD_WEIGHT under a threshold
+        ifl_cap: PositiveInt = 50
+        ifl_form: Annotated[Form, Implied("log")] = "log"
+        ifl_search: Annotated[SearchKind, Implied("auto")] = "auto"
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, epochs: int) -> None:
+        super().__init__(settings, epochs)
+        self.warmup = epochs // 2 if settings.ifl_warmup is None else settings.ifl_warmup
+        self._threshold, self.search = settings.ifl_threshold, settings.ifl_search
+        self.nearest, usual = (
+            (settings.ifl_budget, 1.0) if self._threshold is None else (settings.ifl_cap, THRESHOLD_WEIGHT)
+        )
+        self.weight = usual if settings.ifl_weight is None else settings.ifl_weight
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        if context.preset == "paper":
+            threshold = _PAPER_THRESHOLDS.get(context.graph.removeprefix("planetoid-"), 0.9)
+            return {"ifl_threshold": threshold} | _PAPER_BY_GRAPH.get(context.graph, {})
+        budget = max(1, min(MOST_BUDGET, context.nodes // NODES_PER_PAIR))
+        return {"ifl_warmup": 0, "ifl_interval": 10, "ifl_budget": budget}
+
+    @classmethod
+    def defaults_in_batches(cls, preset: Preset, settings: Settings, steps: int) -> dict[str, Any]:
+        return {"ifl_interval": -(-settings.ifl_interval // steps)}
+
+    @classmethod
+    def completed(cls, change: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Setting a budget means mining by it."""
+        return {"ifl_threshold": None, **change} if "ifl_budget" in change else change
+
+    @classmethod
+    def fitting_defaults(cls, defaults: dict[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
+        """A preset's weight that was chosen with its threshold does not suit another way of mining."""
+        replaced = "ifl_threshold" in asked and defaults["ifl_threshold"] is not None
+        return defaults | {"ifl_weight": None} if replaced else defaults
+
+    @classmethod
+    def whole_graph_settings(cls, settings: Settings) -> list[str]:
+        return ["ifl_form=linear"] * (settings.ifl_form == "linear")
+
+    @classmethod
+    def search_space(cls, settings: Any) -> SearchSpace:
+        space: SearchSpace = {"ifl_warmup": Range(0, 3 * settings.epochs // 4)}
+        if settings.ifl_threshold is None:
+            return space | {"ifl_budget": Range(1, 100, log=True), "ifl_weight": Range(0.05, 5, log=True)}
+        return space | {"ifl_threshold": Range(0.3, 0.99), "ifl_weight": Range(1e-4, 0.1, log=True)}
+
+    def mines_at(self, epoch: int) -> bool:
+        return epoch >= self.warmup and (epoch - self.warmup) % self.settings.ifl_interval == 0
+
+    def weigh(self, candidates: Candidates) -> Tensor:
+        if self._threshold is not None:
+            similarity = candidates.similarity.clamp(0, 1)
+            return similarity * (similarity > self._threshold)
+        # ŝ scaled to sum to 1. It underflows at a low τ, so the shares come from its logarithm.
+        cosines, least, most, temperature = candidates
+        gap = -((least - cosines) / temperature).expm1()
+        return ((cosines - most) / temperature + gap.clamp(min=torch.finfo(gap.dtype).tiny).log()).softmax(1)
+
+    @torch.no_grad()
+    def mine(self, z: Tensor, temperature: float, order: Tensor) -> MinedPairs:
+        """With exact search, a threshold's cap holds on average over the anchors, and not for each."""
+        if self._threshold is None or uses_index(self, len(order)):
+            return super().mine(z, temperature, order)
+        blocks = CosineBlocks(z[:, order], temperature)
+        return blocks.above(self._threshold, 2 * len(order) * self.nearest).in_order(order)
+
+    def loss(self, terms: Terms, positives: Positives) -> Tensor:
+        if self.weight == 0:
+            return terms.loss
+        if self.settings.ifl_form == "log":
+            return terms.loss + self.weight * positives.cross_entropy(terms) / len(terms.anchors)
+        pattern, weights = positives.weights.pattern, positives.weights.values
+        logs = products_at(pattern, terms.anchors, terms.rows) / terms.temperature + weights.log()
+        return terms._replace(
+            log_numerator=log_sum_rows(pattern.row, logs + log(self.weight), terms.log_numerator)
+        ).loss
+
+    def review(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
+        if pairs == 0:
+            self.warn_once(
+                "none",
+                f"IFL mined no pairs: the largest ŝ was {largest:.3f} and the threshold is {self._threshold}. Lower "
+                "the threshold (ifl_threshold), or mine by a budget (ifl_budget).",
+            )
+        elif capped and self._threshold is not None:
+            self.warn_once(
+                "cap",
+                f"IFL's cap of {self.nearest} pairs an anchor was reached, so only the best pairs are used. Raise the "
+                "threshold (ifl_threshold) or the cap (ifl_cap).",
+            )
+
+
+class IFL(Arguments):
+    """IFL's settings, for `ContrastiveLoss`.
+
+    Args:
+        warmup_epochs: M, the epochs of plain InfoNCE before the first round of mining.
+        interval: K, the epochs between rounds.
+        weight: β. By default 1, and 0.01 under a threshold.
+        budget: The pairs that each anchor takes, unless there is a threshold.
+        threshold: t. Every pair with ŝ above it is mined.
+        cap: Under a threshold, the most pairs for each anchor on average.
+        form: `linear` puts the mined pairs inside the logarithm.
+        search: `exact`, `approximate`, or `auto`, which is exact up to 25,000 nodes.
+
+    Example:
+        >>> tagpipe.IFL(threshold=0.9).weight
+        0.01
+    """
+
+    warmup_epochs: NonNegativeInt = 40
+    interval: PositiveInt = 20
+    weight: NonNegativeFloat = 1.0
+    budget: PositiveInt = 20
+    threshold: Rate | None = None
+    cap: PositiveInt = 50
+    form: Form = "log"
+    search: SearchKind = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _natural_weight(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given if given.get("threshold") is None else {"weight": THRESHOLD_WEIGHT} | given
+
+    def mines_at(self, epochs_done: int) -> bool:
+        return self._correction().mines_at(epochs_done)
+
+    def _correction(self) -> IFLCorrection:
+        values = {f"ifl_{key.removesuffix('_epochs')}": value for key, value in self}
+        return IFLCorrection(IFLCorrection.Settings(**values), 0)

@@ -1,0 +1,7 @@
+"""A supervised GAT (Veličković et al. 2018), as a reference."""
+
+from tagpipe.graph.supervised import SupervisedMethod
+
+
+class SupervisedGAT(SupervisedMethod):
+    name = "gat"

@@ -1,0 +1,7 @@
+"""A supervised GCN (Kipf and Welling 2017), as a reference."""
+
+from tagpipe.graph.supervised import SupervisedMethod
+
+
+class SupervisedGCN(SupervisedMethod):
+    name = "gcn"

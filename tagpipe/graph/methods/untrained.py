@@ -1,0 +1,32 @@
+"""GRACE's GCN, with its random initial weights. It is a control, so its definition is fixed."""
+
+from typing import Any
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from tagpipe.config.component import Context
+from tagpipe.graph.backbones.gcn import GCN, Activation
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.method import Method, paper_settings
+from tagpipe.graph.nn.views import View
+
+
+class Untrained(Method):
+    class Settings(Method.Settings):
+        hidden: PositiveInt = 128
+        activation: Activation = "relu"
+
+    class _Architecture(Settings, GCN.Settings):
+        pass
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
+        super().__init__(in_channels, settings)
+        self.backbone = GCN(in_channels, self._Architecture(hidden=settings.hidden, activation=settings.activation))
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        return paper_settings(context)
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        return self.backbone(inputs.x, View(inputs.adjacency.whole))

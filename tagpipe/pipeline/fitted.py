@@ -1,0 +1,67 @@
+"""All that a pipeline has learned, and its one way of answering for a graph."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from tagpipe.config.method_name import MethodName
+from tagpipe.config.model_spec import ModelSpec, model_label
+from tagpipe.data.graph import TextGraph
+from tagpipe.features.encoders.callable import Encoder
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.features.scaling import Scaler
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.method import Method
+from tagpipe.heads.base import Head, NodeData
+from tagpipe.pipeline.encoded import inputs_device
+from tagpipe.pipeline.features import Model, featurise
+from tagpipe.pipeline.fitting import forward
+from tagpipe.pipeline.training_graph import Joined, TrainingGraph
+from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.scratch import LazyRows
+
+
+class Embedded(NamedTuple):
+    """A graph on its way through the pipeline, short of the head."""
+
+    nodes: NodeData
+    asked: np.ndarray | None = None  # the graph's own nodes, if the training graph's were put beside them
+    encoded: int = 0  # texts that had to go through a language model
+
+    def embeddings(self, readout: str) -> Embeddings:
+        rows, asked = self.nodes.embeddings[readout], self.asked
+        return rows if asked is None else LazyRows((len(asked), rows.shape[1]), lambda at: rows[asked[at]])
+
+
+@dataclass(frozen=True, eq=False)
+class FittedState:
+    """Everything between a graph's texts and its labels, but the language model's own weights."""
+
+    specs: list[ModelSpec]  # with nothing left to a default
+    recipes: list[dict[str, Any]]
+    tfidf: Tfidf | None
+    scaler: Scaler
+    name: MethodName
+    settings: Any
+    method: Method
+    readout: str
+    head: Head | None
+    classes: list[str]
+    graph: TrainingGraph | None  # a pipeline of format 1 kept none
+
+    def embed(self, graph: TextGraph, device: torch.device, encoder: Encoder | None) -> Embedded:
+        features = featurise(graph, Model(self.specs, model_label(self.specs), encoder), device, self.tfidf)
+        for block, recipe in zip(features.blocks, self.recipes, strict=True):
+            if block.recipe.get("revision") != recipe.get("revision"):
+                raise TagpipeError(
+                    f"{recipe['model']} no longer gives the vectors that this run was trained on. Train again."
+                )
+        x = self.scaler(features.matrices)
+        x, edges, asked, training_nodes = self.graph.join(graph, x) if self.graph else Joined(x, graph.edges)
+        inputs = Inputs.on(inputs_device(self.settings, device), x, np.hstack([edges, edges[::-1]]))
+        nodes = forward(self.method, inputs, x, edges, self.head.readouts if self.head else [self.readout])
+        encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
+        return Embedded(replace(nodes, training_nodes=training_nodes), asked, encoded)

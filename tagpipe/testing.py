@@ -1,0 +1,156 @@
+"""The contract that every method keeps. Run it on your own, in a test or at a prompt."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from tagpipe.config.component import Context, Preset
+from tagpipe.config.method_name import MethodName
+from tagpipe.graph.checkpoint import CheckpointFile
+from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.method import Method, TrainedMethod
+from tagpipe.graph.nn.pyg_network import Network
+from tagpipe.graph.trainer import Snapshot, embed, pretrain
+from tagpipe.pipeline.registration import name_of_method, named_settings
+from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.runtime.arguments import checks_arguments
+from tagpipe.runtime.arrays import UNLABELLED, Matrix
+from tagpipe.runtime.devices import CPU
+
+__all__ = ["check_method"]
+NODES, COLUMNS, EPOCHS = 90, 24, 12
+
+
+@checks_arguments()
+def check_method(
+    method: str | type[Method],
+    *,
+    backbone: str | Network | None = None,
+    preset: Preset = "default",
+    settings: Mapping[str, Any] | None = None,
+) -> None:
+    """Train a method on a small generated graph, and raise an AssertionError that says what it does wrong.
+
+    One seed must give one result, whatever torch's global generator holds, and another seed another. Training must
+    change the embeddings, and corrections must find pairs. Saved weights must embed the same, and embed another
+    graph. Sparse and dense features must agree. A killed run must go on from its checkpoint to the same result.
+
+    Args:
+        method: A subclass of `Method`, or a name, which may have corrections and settings.
+        backbone: A name, or a PyG network as `register` takes it.
+        preset: `default` or `paper`.
+        settings: Changes to the preset. The checks set `epochs` and `checkpoints` themselves.
+
+    Example:
+        >>> from tagpipe.testing import check_method
+        >>> check_method("gbt", settings={"hidden": 8})
+    """
+    name = MethodName.parse(name_of_method(method)).checked()
+    changes = named_settings(settings, backbone) | {"epochs": EPOCHS, "checkpoints": 3}
+    case = _Case(name, resolve_settings(name, Context(preset, "", NODES), changes))
+    state = torch.random.get_rng_state()
+    snapshots = case.train()
+    _require(torch.equal(state, torch.random.get_rng_state()), "it changes torch's global generator")
+    checks: list[Callable[[_Case, list[Snapshot]], None]] = [_embeds, _is_repeatable, _takes_sparse_features]
+    for check in checks + [_learns, _resumes] * bool(case.settings.components_of(TrainedMethod)):
+        check(case, snapshots)
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise AssertionError(f"The method breaks the contract: {fault}.")
+
+
+def _inputs(size: int = NODES, stored_as: Callable[[np.ndarray], Matrix] = np.asarray) -> Inputs:
+    """Three classes, whose nodes link to their own more often than not."""
+    random, y = np.random.default_rng(0), np.arange(size) % 3
+    x = random.normal(size=(size, COLUMNS)) + 2 * np.eye(3, COLUMNS)[y]
+    source = np.repeat(np.arange(size), 3)
+    target = (source + 3 * random.integers(1, size // 3, len(source)) + (random.random(len(source)) < 0.2)) % size
+    edge_index = np.unique(np.hstack([[source, target], [target, source]]), axis=1)
+    x = (x / np.linalg.norm(x, axis=1, keepdims=True)).astype(np.float32)
+    return Inputs.on(CPU, stored_as(x), edge_index, np.arange(size) % 2)
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: MethodName
+    settings: Any
+
+    def train(
+        self, seed: int = 0, inputs: Inputs | None = None, checkpoint: CheckpointFile | None = None, **changes: Any
+    ) -> list[Snapshot]:
+        labels = np.where(np.arange(NODES) < 30, np.arange(NODES) % 3, UNLABELLED)
+        settings = self.settings.updated(**{key: changes[key] for key in changes if hasattr(self.settings, key)})
+        return list(pretrain(inputs or _inputs(), settings, seed, labels=labels, checkpoint=checkpoint))
+
+
+def _rows(snapshot: Snapshot, inputs: Inputs | None = None) -> np.ndarray:
+    return np.asarray(embed(snapshot.method, inputs or _inputs())("learned"))
+
+
+def _embeds(case: _Case, snapshots: list[Snapshot]) -> None:
+    rows = _rows(snapshots[-1])
+    _require(rows.std(axis=0).max() > 0, "every node has the same embedding")
+    _require(np.array_equal(rows, _rows(snapshots[-1])), "embed is random. Keep dropout and views to loss")
+    _require(_rows(snapshots[-1], _inputs(60)).shape == (60, rows.shape[1]), "it cannot embed a graph of another size")
+
+
+def _is_repeatable(case: _Case, snapshots: list[Snapshot]) -> None:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(1)
+        again = case.train()[-1]
+    _require(np.array_equal(_rows(snapshots[-1]), _rows(again)), "one seed gives two results. Use self.generator")
+
+
+def _takes_sparse_features(case: _Case, snapshots: list[Snapshot]) -> None:
+    both = [_inputs(stored_as=kind) for kind in (np.asarray, sp.csr_array)]
+    from_dense, from_sparse = (_rows(case.train(inputs=inputs, epochs=1)[-1], inputs) for inputs in both)
+    # Adam's first step moves a weight by the learning rate even if its gradient is only rounding, as before a norm.
+    rough = getattr(case.settings, "batch_norm", False) or getattr(case.settings, "precision", None) == "bfloat16"
+    _require(np.allclose(from_dense, from_sparse, atol=0.02 if rough else 1e-4), "sparse features give another result")
+
+
+def _learns(case: _Case, snapshots: list[Snapshot]) -> None:
+    first, *_, last = snapshots
+    _require([each.epoch for each in snapshots] == [4, 8, 12], "its checkpoints are not at the epochs asked for")
+    _require(not np.array_equal(_rows(first), _rows(last)), "training does not change the embeddings")
+    _require(not np.array_equal(_rows(last), _rows(case.train(seed=1)[-1])), "two seeds give one result")
+    for correction in case.name.corrections:
+        _require(last.mining.pairs.get(correction), f"{correction} finds no pairs")
+
+
+class _Killed(CheckpointFile):
+    """Keeps its state in memory after every update, and stops the run once, a little past half-way."""
+
+    def __init__(self, at: int) -> None:
+        self._at, self._state = at, b""
+
+    def load(self) -> dict[str, Any] | None:
+        return self.decode(self._state) if self._state else None
+
+    def is_due(self, finished: bool) -> bool:
+        return not self._state
+
+    def save(self, state: dict[str, Any]) -> None:
+        if len(state["losses"]) == self._at:
+            self._state = self.encode(state)
+            raise InterruptedError
+
+
+def _resumes(case: _Case, snapshots: list[Snapshot]) -> None:
+    steps = -(-NODES // (getattr(case.settings, "batch_size", 0) or NODES))
+    checkpoint = _Killed(7 * steps + steps // 2)
+    with suppress(InterruptedError):
+        case.train(checkpoint=checkpoint)
+    for whole, resumed in zip(snapshots, case.train(checkpoint=checkpoint), strict=True):
+        same = (whole.losses, whole.mining.pairs) == (resumed.losses, resumed.mining.pairs)
+        _require(
+            same and np.array_equal(_rows(whole), _rows(resumed)),
+            "a resumed run ends elsewhere. Keep its state in buffers, or in training_state and load_training_state",
+        )
