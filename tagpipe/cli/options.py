@@ -33,6 +33,8 @@ class ReadingFlags:
     "The table of edges, if it is not edges.* beside nodes.*."
     features: str | None = None
     "Features made elsewhere, with ids. They become the model `given`."
+    features_in_order: bool | None = None
+    "Declare that a feature file without ids is in the node table's order."
     id_column: str | None = None
     "By default, `id`."
     text_column: str | None = None

@@ -23,6 +23,7 @@ class Reading(Record):
 
     edges: str | None = None
     features: str | None = None
+    features_in_order: bool = False
     id_column: str | None = None
     text_column: Names = ()
     label_column: str | None = None

@@ -1,5 +1,6 @@
 """The one place where nodes and edges, however they were read, become a `TextGraph`."""
 
+import re
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,9 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import multiple_labels, single_labels
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
+
+# pandas writes whole numbers as decimals once a column has a gap, and NumPy and R write them with an exponent.
+_WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e\+\d+)?")
 
 
 class UnknownNodeError(TagpipeError):
@@ -23,7 +27,7 @@ class MissingColumnError(TagpipeError):
 def build_graph(
     name: str,
     ids: Sequence[str],
-    edge_index: np.ndarray,
+    edge_index: np.ndarray | None,
     *,
     labels: Sequence[str] | None = None,
     multi_label: bool = False,
@@ -38,10 +42,13 @@ def build_graph(
 
     Args:
         edge_index: [2, rows] of node positions. Position `len(ids) + k` is the k-th of `num_known` outside nodes.
+            None if no edges were given at all.
         labels: one cell a node. An empty cell is no label.
         unknown_edges: the rows that were already dropped for naming an unknown id.
     """
     size, total = len(ids), len(ids) + num_known
+    advice = "" if edge_index is not None else " If it has links, add --edges or --neighbours-column."
+    edge_index = np.zeros((2, 0), np.int64) if edge_index is None else edge_index
     if size == 0:
         raise TagpipeError(f"{name} has no nodes. Add a row for each node below the header.")
     if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < total:
@@ -55,7 +62,7 @@ def build_graph(
         "unknown_ids": unknown_edges,
     } | ({"between_known_nodes": int(outside.sum())} if num_known else {})
     if pairs.size == 0:
-        log.warning("%s has no edges, so the graph methods have nothing but each node's own features.", name)
+        log.warning("%s has no edges, so the graph methods have nothing but each node's own features.%s", name, advice)
     if texts and x is None and not any(text.strip() for text in texts):
         log.warning("Every text of %s is empty. Fill them in, or read another column as the text.", name)
     classes, y, label_sets = (multiple_labels if multi_label else single_labels)(labels or [""] * size)
@@ -83,41 +90,51 @@ def _normalised_text(text: str) -> str:
     return text if text.isascii() else text.replace("\xa0", " ").encode(errors="replace").decode()
 
 
+def find_node(cell: str, position: Mapping[str, int]) -> int | None:
+    """The position of the node that a cell names. If no id is spelled that way, `7.0` and `7e+00` name `7`."""
+    found = position.get(cell)
+    if found is None and _WHOLE_NUMBER.fullmatch(cell) and float(cell).is_integer() and abs(float(cell)) < 2**53:
+        whole = str(int(float(cell)))
+        return position.get(whole, position.get(f"{whole}.0"))
+    return found
+
+
 def resolve_edges(
     pairs: Iterable[tuple[int, str, str]], position: Mapping[str, int], place: Callable[[int], str], drop_unknown: bool
 ) -> tuple[np.ndarray, int]:
     """Numbered pairs of ids as [2, rows] of positions, and how many were dropped for an id that is no node."""
-    ends, unknown, first = array("q"), 0, (0, "")
+    ends, unknown, problem = array("q"), 0, ""
     for number, source, target in pairs:
-        if source in position and target in position:
-            ends.append(position[source])
-            ends.append(position[target])
-        else:
-            unknown += 1
-            if unknown == 1:
-                first = (number, target if source in position else source)
+        one, other = find_node(source, position), find_node(target, position)
+        if one is not None and other is not None:
+            ends.append(one)
+            ends.append(other)
+            continue
+        unknown += 1
+        if unknown == 1:
+            cell = source if one is None else target
+            problem = f"{place(number)}: " + (f"{cell[:200]!r} is not the id of a node" if cell else "an end is empty")
     if unknown > 1 and not ends:
         raise UnknownNodeError(
-            f"{place(first[0])}: {first[1]!r} is not the id of a node, and none of the {unknown:,} edge(s) joins two "
-            f"nodes. Their ids are such as {next(iter(position), '')!r}: name another column with --id-column, or add "
-            "the missing rows."
+            f"{problem}, and none of the {unknown:,} edge(s) joins two nodes. The nodes' ids are such as "
+            f"{next(iter(position), '')!r}. Are they from the right column, and are the edges from the same graph?"
         )
     if unknown and not drop_unknown:
         raise UnknownNodeError(
-            f"{place(first[0])}: {first[1]!r} is not the id of a node. {unknown:,} edge(s) name such an id. "
-            "Correct the ids, or add --drop-unknown-edges to leave those edges out."
+            f"{problem}. {unknown:,} edge(s) have an end that is no node. Correct them, or add --drop-unknown-edges to "
+            "leave them out."
         )
     return np.frombuffer(ends, np.int64).reshape(-1, 2).T, unknown
 
 
 def index_ids(ids: Sequence[str], place: Callable[[int], str]) -> dict[str, int]:
-    """Each id's position. `place` words where a position came from."""
+    """Each id's position. `place` describes the row at a position, for an error."""
     position: dict[str, int] = {}
     for index, node in enumerate(ids):
         if not node:
             raise TagpipeError(f"{place(index)} has no id. Give it one, or remove the row.")
         if position.setdefault(node, index) != index:
             raise TagpipeError(
-                f"The id {node!r} stands twice: {place(position[node])} and {place(index)}. Keep one of the rows."
+                f"The id {node!r} appears twice: {place(position[node])} and {place(index)}. Keep one of the rows."
             )
     return position

@@ -5,7 +5,7 @@ import math
 import re
 
 _ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?\d+(?:\.\d*)?)"""
-_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[,\s]*)*+\]")
+_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[,;|\s]*)*+\]")
 
 
 def as_number(text: str) -> float | None:

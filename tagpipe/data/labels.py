@@ -14,8 +14,23 @@ from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import log
 
 MULTI_LABEL_ADVICE = "For several labels a node, use `tagpipe label --multi-label`."
-SPREADSHEET_ERRORS = ("#n/a", "#name?", "#value!", "#ref!", "#div/0!", "#num!", "#null!", "#spill!", "#calc!")
-MISSING_MARKERS = ("na", "n/a", "n.a", "nan", "nat", "<na>", "null", "none", "nil", r"\n", "?", "-", "--", "-1", "{}")
+# What spreadsheets, pandas and SQL dumps write for a missing value. No one calls a class that.
+NO_LABEL = (
+    "#N/A",
+    "#NAME?",
+    "#VALUE!",
+    "#REF!",
+    "#DIV/0!",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+    "<NA>",
+    r"\N",
+    "{}",
+)
+# These may also be real classes, such as NA for North America.
+_PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "none", "nil", "?", "-", "--", "-1")
 _SEPARATORS = re.compile(r"[;|]")
 
 
@@ -39,6 +54,7 @@ def split_labels(cell: str) -> list[str]:
 
 def single_labels(cells: Sequence[str]) -> Labels:
     """One class a node. An empty cell or list is no label, and a list of one label is that label."""
+    cells = _without_markers(cells)
     lists = {cell: items for cell in set(cells) if (items := literal_items(cell)) is not None}
     label_of = {cell: cell for cell in set(cells)} | {
         cell: "".join(items) for cell, items in lists.items() if len(items) < 2
@@ -64,6 +80,7 @@ def single_labels(cells: Sequence[str]) -> Labels:
 
 def multiple_labels(cells: Sequence[str]) -> Labels:
     """Any number of classes a node. A node without one is unlabelled, and has an empty row."""
+    cells = _without_markers(cells)
     labels_of = {cell: split_labels(cell) for cell in set(cells)}
     classes = sorted({label for labels in labels_of.values() for label in labels})
     _warn_of_doubtful_spellings(classes)
@@ -74,6 +91,17 @@ def multiple_labels(cells: Sequence[str]) -> Labels:
     starts = np.cumsum([0, *(len(labels_of[cell]) for cell in cells)])
     sets = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(cells), len(classes)))
     return Labels(classes, np.full(len(cells), UNLABELLED, np.int64), sets)
+
+
+def _without_markers(cells: Sequence[str]) -> Sequence[str]:
+    if not (markers := Counter(cell for cell in cells if cell in NO_LABEL)):
+        return cells
+    log.warning(
+        "%d label(s) are %s, which is no class, so those nodes are unlabelled. To say so, leave the cell empty.",
+        markers.total(),
+        " or ".join(markers),
+    )
+    return ["" if cell in markers else cell for cell in cells]
 
 
 def _normalised(label: str) -> str:
@@ -87,6 +115,8 @@ def _warn_of_doubtful_spellings(classes: Sequence[str]) -> None:
     spellings = Counter(normalised.values())
     if alike := sorted((label for label in classes if spellings[normalised[label]] > 1), key=normalised.__getitem__):
         log.warning("These labels are spelled almost alike, and are separate classes: %s.", ", ".join(alike[:6]))
-    if markers := [label for label in classes if normalised[label] in (*MISSING_MARKERS, *SPREADSHEET_ERRORS)]:
-        listed = " and ".join(f"'{label}'" for label in markers)
+    if markers := [label for label in classes if normalised[label] in _PERHAPS_NO_LABEL]:
+        listed = " and ".join(map(repr, markers))
         log.warning("%s is a class like any other. For a node with no label, leave the cell empty.", listed)
+    if objects := [label for label in classes if re.match(r"""\{["'].*["']: """, label)]:
+        log.warning("Labels such as %s are objects, not classes. Export the name of each by itself.", objects[0][:60])

@@ -1,6 +1,6 @@
 """Telling what kind of source a user gave, and reading it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,54 +9,88 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.datasets.arxiv import find_arxiv, read_arxiv
 from tagpipe.data.datasets.catalogue import CATALOGUE
 from tagpipe.data.datasets.facebook import read_facebook, school_files
-from tagpipe.data.datasets.tape import is_tape, read_tape
+from tagpipe.data.datasets.linqs import content_files, read_linqs
+from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.labels import multiple_labels
 from tagpipe.data.readers.feature_files import with_features
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES
+from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
+from tagpipe.data.readers.text_files import suffix_of
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
+
+_PYG_OPTIONS = ("id_column", "text_column", "label_column", "split_column")
+_EDGE_OPTIONS = ("source_column", "target_column")
+_TABLE_OPTIONS = (*_PYG_OPTIONS, *_EDGE_OPTIONS, "neighbours_column", "encoding")
 
 
 def load_graph(
     source: Any, reading: Reading | None = None, edges: Any = None, known_ids: Sequence[str] = ()
 ) -> TextGraph:
-    """Read a graph.
+    """Read a graph from anything that docs/data.md lists.
 
     Args:
-        edges: an edge table in memory. One in a file is named by `reading`.
+        source: a catalogue name, a path, a table of nodes, or a graph in memory.
+        reading: the columns to read, and the other options.
+        edges: the edges of a table of nodes, in place of `reading.edges`: a path, a table, a networkx graph, a list
+            of pairs or a SciPy matrix.
         known_ids: the nodes of another graph, which edges may also name. See `TextGraph.outside_links`.
+
+    >>> load_graph([{"id": "a", "text": "One"}, {"id": "b", "text": "Two"}], edges=[("a", "b")])
+    TextGraph('graph', nodes=2, edges=1, classes=0)
     """
     reading = reading or Reading()
     with recorded_warnings() as warnings:
-        graph = _read(source, reading, reading.edges if edges is None else edges, known_ids)
+        graph, used = _read(source, reading, reading.edges if edges is None else edges, known_ids)
         if reading.features:
             graph = with_features(graph, Path(reading.features).expanduser(), reading)
+            used = (*used, "id_column", "encoding", "features_in_order")
+        if ignored := [
+            key for key in (*_TABLE_OPTIONS, "features_in_order") if getattr(reading, key) and key not in used
+        ]:
+            flags = " and ".join("--" + key.replace("_", "-") for key in ignored)
+            log.warning("%s does not apply to %s, and is ignored.", flags, graph.name)
+        if reading.multi_label and graph.label_sets is None:
+            classes, y, sets = multiple_labels([graph.classes[code] if code >= 0 else "" for code in graph.y])
+            graph = replace(graph, classes=classes, y=y, label_sets=sets)
     return replace(graph, warnings=(*graph.warnings, *warnings)) if warnings else graph
 
 
-def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -> TextGraph:
+def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -> tuple[TextGraph, Collection[str]]:
+    """The graph, and the options that its reader takes."""
     if isinstance(source, TextGraph):
-        return source
-    if isinstance(source, str) and source in CATALOGUE:
+        if edges is not None:
+            log.warning("%s was already read with its edges, so --edges is ignored.", source.name)
+        return source, ()
+    name = "graph"
+    if isinstance(source, str) and source.startswith(HUB_PREFIX):
+        name = source
+    elif isinstance(source, str) and source in CATALOGUE:
         if Path(source).exists():
             log.warning("%s is the catalogue's graph. For the one in this folder, write ./%s.", source, source)
         _require_no_edges(source, edges)
-        return CATALOGUE[source]()
-    if isinstance(source, str) and source.startswith(HUB_PREFIX):
-        return read_tables(source, source, edges, reading, known_ids)
-    if isinstance(source, str | Path):
-        return _read_path(Path(source).expanduser(), reading, edges, known_ids)
-    if _is_pyg(source):
+        return CATALOGUE[source](), ()
+    elif isinstance(source, str | Path):
+        source = _main_file(Path(source).expanduser())
+        if found := _read_research_files(source, reading, edges):
+            return found
+        name = source.name.split(".")[0]
+        if name.lower() in ("nodes", "texts"):
+            beside = _file_in(source.parent, "edges") if edges is None else edges
+            name, edges = source.resolve().parent.name if name.lower() == "nodes" else name, beside
+    elif type(source) is dict or has_base(source, "torch_geometric"):
         from tagpipe.data.readers.pickles import fields_of
         from tagpipe.data.readers.pyg import from_fields
 
         _require_no_edges("A PyG Data", edges)
-        return from_fields("graph", fields_of(source, "The Data"), reading)
-    return read_tables("graph", source, edges, reading, known_ids)
+        return from_fields(name, fields_of(source, "The Data"), reading), _PYG_OPTIONS
 
-
-def _is_pyg(source: Any) -> bool:
-    return type(source) is dict or any(kind.__module__.startswith("torch_geometric.") for kind in type(source).__mro__)
+    if tables := as_tables(source, reading.encoding):
+        _require_no_edges(tables[0].name, edges)
+        return read_tables(name, *tables, reading, known_ids, needs_text=False), _TABLE_OPTIONS
+    used = [key for key in _TABLE_OPTIONS if edges is not None or key not in _EDGE_OPTIONS]
+    return read_tables(name, source, edges, reading, known_ids), used
 
 
 def _require_no_edges(what: object, edges: Any) -> None:
@@ -64,45 +98,45 @@ def _require_no_edges(what: object, edges: Any) -> None:
         raise TagpipeError(f"{what} brings its own edges. Leave out --edges.")
 
 
-def _read_path(path: Path, reading: Reading, edges: Any, known_ids: Sequence[str]) -> TextGraph:
+def _main_file(path: Path) -> Path:
+    """The file that stands for a folder, if there is one."""
     if not path.exists():
         raise TagpipeError(f"{str(path)!r} is not a file or a folder, nor one of: {', '.join(CATALOGUE)}.")
-    if path.is_dir() and is_tape(path):
-        _require_no_edges(path, edges)
-        return read_tape(path, reading)
-    if path.is_dir() and (path / "processed_data.pt").is_file():
-        path /= "processed_data.pt"
-    if path.is_file() and path.suffix.lower() in (".pt", ".pth"):
+    if not path.is_dir() or ((path / "mccallum").is_dir() and content_files(path)):
+        return path
+    if (path / "processed_data.pt").is_file():
+        return path / "processed_data.pt"
+    if nodes := _file_in(path, "nodes"):
+        return nodes
+    if find_arxiv(path) or school_files(path) or content_files(path) or is_wikics(path):
+        return path
+    graphs = [file for file in sorted(path.iterdir()) if suffix_of(file) in GRAPH_SUFFIXES]
+    if found := _file_in(path, "texts") or (len(graphs) == 1 and graphs[0]):
+        return found
+    raise TagpipeError(f"{path} has no nodes.csv or other nodes.* table. Add it, or give the path of a file.")
+
+
+def _read_research_files(path: Path, reading: Reading, edges: Any) -> tuple[TextGraph, Collection[str]] | None:
+    """The layouts in which data sets are published, or None for a file in another format."""
+    is_pt = path.is_file() and path.suffix.lower() in (".pt", ".pth")
+    if not (is_pt or path.is_dir() or content_files(path) or school_files(path) or is_wikics(path)):
+        return None
+    _require_no_edges(path, edges)
+    if is_pt:
         from tagpipe.data.readers.pyg import read_pt
 
-        _require_no_edges(path, edges)
-        return read_pt(path, reading)
-    nodes = _table_in(path, "nodes") if path.is_dir() else path
-    if nodes is None and (arxiv := find_arxiv(path)):
-        _require_no_edges(path, edges)
-        return read_arxiv(arxiv)
-    if nodes in (None, path) and school_files(path):
-        _require_no_edges(path, edges)
-        return read_facebook(path)
-    if nodes is None:
-        raise TagpipeError(f"{path} has no nodes.csv or other nodes.* table. Add it, or give the table's own path.")
-    stem = nodes.name.split(".")[0]
-    if stem.lower() != "nodes":
-        return read_tables(stem, nodes, edges, reading, known_ids)
-    return read_tables(
-        nodes.resolve().parent.name,
-        nodes,
-        _table_in(nodes.parent, "edges") if edges is None else edges,
-        reading,
-        known_ids,
-    )
+        return read_pt(path, reading), _PYG_OPTIONS
+    if content_files(path):
+        return read_linqs(path, reading), ()
+    if is_wikics(path):
+        return read_wikics_folder(path if path.is_dir() else path.parent), ()
+    return read_arxiv(arxiv) if path.is_dir() and (arxiv := find_arxiv(path)) else read_facebook(path), ()
 
 
-def _table_in(folder: Path, stem: str) -> Path | None:
-    found = sorted(
-        path for path in folder.iterdir() if path.name.lower().removesuffix(".gz") in {stem + each for each in SUFFIXES}
-    )
+def _file_in(folder: Path, stem: str) -> Path | None:
+    names = {stem + suffix for suffix in (*SUFFIXES, *(GRAPH_SUFFIXES if stem == "edges" else ()))}
+    found = sorted(path for path in folder.iterdir() if path.name.lower().removesuffix(".gz") in names)
     if len(found) > 1:
-        remedy = "Give the path of one" if stem == "nodes" else "Name one with --edges"
+        remedy = "Name one with --edges" if stem == "edges" else "Give the path of one"
         raise TagpipeError(f"{folder} has several {stem} tables: {', '.join(path.name for path in found)}. {remedy}.")
     return found[0] if found else None

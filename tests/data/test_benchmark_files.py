@@ -11,7 +11,7 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.datasets import CitationFull, WikiCS
 
 import tagpipe
-from tagpipe.data.datasets import full_cora, wikics
+from tagpipe.data.datasets import download, full_cora, wikics
 from tagpipe.data.datasets.download import Remote
 from tagpipe.runtime.arrays import dense
 from tagpipe.runtime.errors import TagpipeError
@@ -24,6 +24,13 @@ WIKICS = {
     "val_masks": [[False, True, False, False], [False, False, True, False]],
     "stopping_masks": [[False, False, True, False], [True, False, False, False]],
     "test_mask": [False, False, False, True],
+}
+METADATA = {
+    "labels": {"0": "Databases", "1": "Compilers", "2": "Networks"},
+    "nodes": [
+        {"id": 90 + node, "title": f"Page_{node}", "label": label, "tokens": ["some", "words"]}
+        for node, label in enumerate(["Compilers", "Databases", "Compilers", "Networks"])
+    ],
 }
 
 
@@ -74,6 +81,18 @@ def test_the_graph_is_the_one_that_pyg_reads(root, tmp_path, name):
     assert graph.x.dtype == np.float32 and np.array_equal(dense(graph.x), data.x)
 
 
+def test_wikics_has_texts_and_class_names_where_its_metadata_is(root):
+    metadata = write_wikics(root).with_name("metadata.json")
+    assert "metadata.json" in tagpipe.load("wikics").warnings[0]
+    metadata.write_text(json.dumps(METADATA))
+    graph = tagpipe.load("wikics")
+    assert (graph.classes, graph.y.tolist()) == (["Compilers", "Databases", "Networks"], [0, 1, 0, 2])
+    assert (graph.texts[3], tagpipe.load(metadata.parent).fingerprint) == ("Page 3\nsome words", graph.fingerprint)
+    metadata.write_text(json.dumps(METADATA | {"nodes": METADATA["nodes"][::-1]}))
+    with pytest.raises(TagpipeError, match=r"metadata\.json is not the published file"):
+        tagpipe.load("wikics")
+
+
 def test_the_addresses_are_pygs():
     assert (wikics.FILE.url, full_cora.FILE.url) == (f"{WikiCS.url}/data.json", CitationFull.url.format("cora"))
 
@@ -81,10 +100,18 @@ def test_the_addresses_are_pygs():
 @pytest.mark.parametrize(("name", "module"), [("wikics", wikics), ("good-cora", full_cora)])
 def test_an_absent_file_is_downloaded_into_the_cache(root, tmp_path, serve, closed_port, monkeypatch, name, module):
     path = WRITERS[name](tmp_path / "server")
-    monkeypatch.setattr(module, "FILE", Remote(f"{closed_port}/{path.name}"))
+    files = {path.name: path.read_bytes(), "metadata.json": json.dumps(METADATA).encode()}
+
+    def point_at(address):
+        monkeypatch.setattr(module, "FILE", Remote(f"{address}/{path.name}"))
+        monkeypatch.setattr(wikics, "METADATA", Remote(f"{address}/metadata.json"))
+
+    monkeypatch.setattr(download, "RETRIES", 0)
+    point_at(closed_port)
     with pytest.raises(TagpipeError, match=f"TAGPIPE_DATA/{path.parent.relative_to(tmp_path / 'server')}"):
         tagpipe.load(name)
-    monkeypatch.setattr(module, "FILE", Remote(f"{serve(lambda *_: (200, path.read_bytes()))}/{path.name}"))
+    point_at(serve(lambda request, body: (200, files[request.path[1:]])))
+    assert bool(tagpipe.load(name).texts) == (name == "wikics")
     assert len(tagpipe.load(name)) == 4 and not root.exists()
 
 

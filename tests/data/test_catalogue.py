@@ -1,5 +1,6 @@
 import hashlib
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,7 @@ FILES = {"citeseer_texts.txt": b"a\nFirst\nAI\nb\nSecond\nDB", "citeseer.cites":
 def pin(monkeypatch):
     """Point the catalogue's CiteSeer at an address of ours."""
     monkeypatch.delenv("TAGPIPE_DATA", raising=False)
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
 
     def at(address):
         remotes = [Remote(f"{address}/{name}", hashlib.sha256(data).hexdigest()) for name, data in FILES.items()]
@@ -42,6 +44,12 @@ def test_files_are_downloaded_once_with_progress(serve, pin):
         graphs = [tagpipe.load("citeseer") for _ in range(2)]
     assert (graphs[1].texts, graphs[1].edges.tolist()) == (["First", "Second"], [[0], [1]])
     assert (len(asked), totals) == (2, [len(data) for data in FILES.values()])
+
+
+def test_a_download_that_fails_once_is_tried_again(serve, pin):
+    statuses = iter([503, 200, 200])
+    pin(serve(lambda request, body: (next(statuses), FILES[request.path[1:]])))
+    assert tagpipe.load("citeseer").texts == ["First", "Second"]
 
 
 def test_a_wrong_checksum_keeps_nothing(serve, pin, cache):

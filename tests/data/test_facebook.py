@@ -55,6 +55,15 @@ def test_absent_schools_are_named_and_never_replaced(tmp_path, schools, has_spli
     assert message in graph.warnings[0]
 
 
+def test_a_negative_year_is_missing(tmp_path):
+    clean = tagpipe.load(write(tmp_path, "Reed98"))
+    info = INFO.astype(int)
+    info[1, 5] = -1
+    graph = tagpipe.load(write(tmp_path, "Reed98", local_info=info))
+    assert graph.fingerprint == clean.fingerprint
+    assert "1 negative" in graph.warnings[0]
+
+
 def test_one_school_is_a_graph(tmp_path):
     graph = tagpipe.load(write(tmp_path, "Reed98", "Emory27") / "Reed98.mat")
     assert (graph.name, len(graph)) == ("Reed98", 3)

@@ -8,6 +8,8 @@ import torch
 from torch_geometric.data import Data, InMemoryDataset
 
 import tagpipe
+from tagpipe.config.reading import Reading
+from tagpipe.data.sources import load_graph
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, write_tables
 
@@ -95,11 +97,39 @@ def test_tapes_folder_never_lends_a_paper_its_neighbours_text(tmp_path):
     assert "2 paper(s)" in graph.warnings[0]
 
 
+def test_linqs_files_without_texts(tmp_path):
+    (tmp_path / "web.content").write_text("p\t0\t1\tstaff\nq\t1\t0\tcourse\n")
+    (tmp_path / "web.cites").write_text("p q\nq gone\n")
+    for path in (tmp_path, tmp_path / "web.content"):
+        graph = tagpipe.load(path, drop_unknown_edges=True)
+        assert (graph.ids, graph.texts, graph.y.tolist(), graph.x.tolist()) == (
+            ["p", "q"],
+            None,
+            [1, 0],
+            [[0, 1], [1, 0]],
+        )
+        assert (graph.edges.T.tolist(), graph.dropped["unknown_ids"]) == ([[0, 1]], 1)
+
+
+def test_a_label_attribute_is_the_label():
+    graph = tagpipe.load(data(y=None, label=["k", "l", "k", ""]))
+    assert (graph.classes, graph.y.tolist(), list(graph.columns)) == (["k", "l"], [0, 1, 0, -1], ["split"])
+
+
+def test_a_damaged_pickle_does_not_advise_the_flag_that_was_given(tmp_path):
+    (tmp_path / "g.pt").write_bytes(b"\xffnot a pickle")
+    with pytest.raises(TagpipeError, match="Copy it again"):
+        tagpipe.load(tmp_path / "g.pt", trust_pickle=True)
+
+
 IDS, X = ["n2", "extra", "n0", "n1"], np.array([[2, 2], [9, 9], [0, 5], [1, 1]], np.float32)
 FEATURE_FILES = {
     "f.npz": lambda path: np.savez(path, ids=IDS, x=X),
     "f.pt": lambda path: torch.save({"ids": IDS, "x": torch.from_numpy(X)}, path),
     "f.csv": lambda path: pd.DataFrame(X).assign(id=IDS, label=1).to_csv(path),
+    "twice.csv": lambda path: pd.DataFrame(X).assign(id=IDS).reset_index(names="Unnamed: 0").reset_index().to_csv(path),
+    "index.csv": lambda path: pd.DataFrame(X, IDS).to_csv(path),
+    "index.parquet": lambda path: pd.DataFrame(X, IDS, ["a", "b"]).to_parquet(path),
     "f.parquet": lambda path: pd.DataFrame({"id": IDS, "vector": list(X)}).to_parquet(path),
     "f.jsonl": lambda path: pd.DataFrame({"id": IDS, "vector": X.tolist()}).to_json(path, orient="records", lines=True),
 }
@@ -122,6 +152,28 @@ def test_features_of_the_right_shape_but_no_or_other_ids_are_refused(three, tmp_
     for name, message in [("bare.npy", "proves nothing"), ("other.npz", "another copy")]:
         with pytest.raises(TagpipeError, match=message):
             tagpipe.load(three, features=tmp_path / name)
+
+
+IN_ORDER = {
+    "f.npy": np.save,
+    "f.npz": np.savez,
+    "sparse.npz": lambda path, x: sp.save_npz(path, sp.csr_array(x)),
+    "f.pt": lambda path, x: torch.save(torch.from_numpy(x), path),
+    "f.txt": np.savetxt,
+    "f.csv": lambda path, x: pd.DataFrame(x).to_csv(path, index=False),
+    "index.csv": lambda path, x: pd.DataFrame(x).to_csv(path),
+}
+
+
+@pytest.mark.parametrize("name", IN_ORDER)
+def test_features_declared_to_be_in_order(three, tmp_path, name):
+    reading = Reading(features=str(tmp_path / name), features_in_order=True)
+    IN_ORDER[name](tmp_path / name, X[:3])
+    assert load_graph(three, reading).x.tolist() == X[:3].tolist()
+    IN_ORDER[name](tmp_path / name, X)
+    with pytest.raises(TagpipeError, match="4 rows for 3 nodes") as caught:
+        load_graph(three, reading)
+    assert "--features" not in str(caught.value)
 
 
 def test_a_bag_of_words_stays_sparse():

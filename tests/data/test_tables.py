@@ -14,35 +14,7 @@ import tagpipe
 from tagpipe.data.readers import limits
 from tagpipe.data.summary import summarise
 from tagpipe.runtime.errors import TagpipeError
-
-NODES = 'id,text,label\n7,"Café, ""first""",ml\n07,Beta graphs,db\nNA,Naïve Bayes,ml\n1e3,Delta,\nlast,,db\n'
-EDGES = "source,target\n7,07\n07,NA\nNA,1e3\n"
-EXPECTED = (
-    [
-        ("7", 'Café, "first"', "ml"),
-        ("07", "Beta graphs", "db"),
-        ("NA", "Naïve Bayes", "ml"),
-        ("1e3", "Delta", None),
-        ("last", "", "db"),
-    ],
-    [[0, 1], [1, 2], [2, 3]],
-)
-
-
-def content(graph):
-    labels = [graph.classes[code] if code >= 0 else None for code in graph.y]
-    return list(zip(graph.ids, graph.texts, labels, strict=True)), graph.edges.T.tolist()
-
-
-@pytest.fixture
-def read(tmp_path):
-    def call(nodes=NODES, edges=EDGES, suffix="csv", **options):
-        for name, data in (("nodes", nodes), ("edges", edges)):
-            if data is not None:
-                (tmp_path / f"{name}.{suffix}").write_bytes(data.encode() if isinstance(data, str) else data)
-        return tagpipe.load(tmp_path, **options)
-
-    return call
+from tests.data.samples import EDGES, EXPECTED, NODES, content
 
 
 def frame(text):
@@ -63,6 +35,8 @@ AS_SAVED = {
     "clean": lambda text: text,
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -90,6 +64,11 @@ FORMATS = {
     "tsv": lambda text: written(text, "to_csv", sep="\t", index=False),
     "jsonl": lambda text: written(text, "to_json", orient="records", lines=True),
     "json": lambda text: written(text, "to_json", orient="records", indent=1),
+    **{
+        f"{orient}.json": lambda text, orient=orient: written(text, "to_json", orient=orient)
+        for orient in ("columns", "index", "split", "table")
+    },
+    "lists.json": lambda text: json.dumps(frame(text).to_dict("list")).encode(),
     "parquet": lambda text: written(text, "to_parquet"),
     "xlsx": lambda text: written(text, "to_excel", index=False, startrow=2, startcol=1),
 }
@@ -99,7 +78,7 @@ FORMATS = {
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_every_format_gives_the_same_graph(read, suffix, packed):
     files = [gzip.compress(FORMATS[suffix](text)) if packed else FORMATS[suffix](text) for text in (NODES, EDGES)]
-    assert content(read(*files, suffix=suffix + ".gz" * packed)) == EXPECTED
+    assert content(read(*files, suffix=suffix.split(".")[-1] + ".gz" * packed)) == EXPECTED
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "csv.gz"])
@@ -216,7 +195,7 @@ def test_neighbours_as_a_real_list():
     [
         ({"edges": EDGES + "7,zz\nyy,7\n"}, r"edges.csv, line 5: 'zz'.* 2 edge.*--drop-unknown-edges"),
         ({"edges": "7,zz\n7,07\n"}, "line 1: 'zz'"),
-        ({"nodes": 'id,text\n7,"a\nb"\n07,c\n7,d\n'}, "'7' stands twice.*line 2.*line 5"),
+        ({"nodes": 'id,text\n7,"a\nb"\n07,c\n7,d\n'}, "'7' appears twice.*line 2.*line 5"),
         ({"nodes": "id,text\n7,a\n,b\n"}, "line 3 has no id"),
         ({"nodes": "id,text,label\n7,a, b,ml\n"}, "line 2 has 4 cells"),
         ({"nodes": 'id,text\n7,"never closed\n07,b\n'}, "line 2: a quotation mark"),
@@ -225,12 +204,12 @@ def test_neighbours_as_a_real_list():
         ({"nodes": "id,text\n"}, "no nodes"),
         ({"nodes": ""}, "is empty"),
         ({"nodes": b"id,text\n7,\x81\x8d\n"}, "line 2 has the byte 0x81"),
-        ({"edges": "a,b,c\n7,07,1\n"}, "--source-column"),
+        ({"edges": "a,b,c\n7,07,NA\n"}, "--source-column"),
         ({"label_column": "lable"}, "Did you mean 'label'"),
         ({"text_column": "text,label"}, "labels never enter"),
-        ({"encoding": "klingon"}, "Unknown --encoding"),
+        ({"encoding": "klingon"}, "Unknown encoding"),
         ({"nodes": '{"id": 1}\n{"id": ', "suffix": "jsonl"}, "line 2 is not valid JSON"),
-        ({"nodes": '{"text": ' + "[" * 20 + "]" * 20 + "}", "suffix": "jsonl"}, "line 1: A cell is nested"),
+        ({"nodes": '{"id": 1, "text": ' + "[" * 20 + "]" * 20 + "}", "suffix": "jsonl"}, "line 1: A cell is nested"),
         ({"nodes": '{"text": ' + "[" * 100_000, "suffix": "jsonl"}, "nested"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Catalogue files: found under TAGPIPE_DATA, or downloaded once into the cache and held to any checksum."""
+"""Catalogue files: found under TAGPIPE_DATA, or downloaded once into the cache and verified by any checksum."""
 
 import logging
 import os
@@ -11,7 +11,8 @@ from tagpipe.runtime import progress
 from tagpipe.runtime.errors import TagpipeError, first_line
 from tagpipe.runtime.files import cache_folder
 
-TIMEOUT = 20
+TIMEOUT = 20  # seconds
+RETRIES = 2
 
 
 class Remote(NamedTuple):
@@ -46,11 +47,16 @@ def fetch(folder: str, files: Sequence[Remote]) -> list[Path]:
             continue
         try:
             with ExitStack() as stack:
-                downloader = pooch.HTTPDownloader(
-                    progressbar=_Bar(file.name, stack), timeout=TIMEOUT, chunk_size=1 << 16
+                bar = _Bar(file.name, stack)
+                downloader = pooch.HTTPDownloader(progressbar=bar, timeout=TIMEOUT, chunk_size=1 << 16)
+                store = pooch.Pooch(
+                    download_folder(folder),
+                    "",
+                    {file.name: file.sha256},
+                    {file.name: file.url},
+                    retry_if_failed=RETRIES,
                 )
-                found = pooch.retrieve(file.url, file.sha256, file.name, download_folder(folder), downloader=downloader)
-            paths.append(Path(found))
+                paths.append(Path(store.fetch(file.name, downloader=downloader)))
         except (OSError, ValueError) as error:  # the ValueError is a wrong checksum
             cause = "its checksum is wrong" if "SHA256" in str(error) else first_line(error)[:120]
             wanted = "".join(f"\n  {each.url}" for each in files)
@@ -62,8 +68,8 @@ def fetch(folder: str, files: Sequence[Remote]) -> list[Path]:
 
 
 @contextmanager
-def blamed(path: Path, remote: Remote) -> Iterator[Path]:
-    """Around the reading of a file that has no checksum: whatever goes wrong names the file and its address."""
+def errors_naming(path: Path, remote: Remote) -> Iterator[Path]:
+    """Turn any error in reading a file that has no checksum into one that names the file and its address."""
     try:
         yield path
     except MemoryError:

@@ -27,7 +27,7 @@ ATTRIBUTES = ("status", "gender", "major", "minor", "dorm", "year", "high school
 
 
 def school_files(path: Path) -> list[Path]:
-    """The archive's `schools.mat` only lists names, and macOS leaves a hidden twin beside each file."""
+    """The archive's `schools.mat` only lists names, and macOS leaves a hidden copy beside each file."""
     return [
         file
         for file in (sorted(path.iterdir(), key=lambda file: file.name) if path.is_dir() else [path])
@@ -72,15 +72,17 @@ def _read_school(file: Path) -> tuple[np.ndarray, np.ndarray]:
         size = len(table)
         if (adjacency.shape, table.shape) != ((size, size), (size, len(ATTRIBUTES))):
             raise ValueError(f"A is {list(adjacency.shape)} and local_info {list(table.shape)}, not [N, N] and [N, 7]")
-        if not (np.isfinite(table) & (table >= 0) & (table == table.round())).all():
+        if not (np.isfinite(table) & (table == table.round())).all():
             raise ValueError("local_info should hold whole numbers, with 0 for a missing one")
     except Exception as error:  # a damaged file can raise anything
         raise TagpipeError(
             f"{file} is not a school of Facebook100 ({first_line(error)}). Copy it again, or move it out of the "
             "folder. A graph of your own needs a nodes.csv."
         ) from error
+    if negative := int((table < 0).sum()):  # one school has such a year
+        log.warning("%s has %d negative attribute(s), which are taken as missing.", file, negative)
     friends = adjacency != 0
-    return np.array(sp.triu(friends + friends.T).nonzero(), np.int64), table.astype(np.int64)
+    return np.array(sp.triu(friends + friends.T).nonzero(), np.int64), table.clip(min=0).astype(np.int64)
 
 
 def _one_hot(codes: np.ndarray) -> sp.csr_array:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.lib.npyio import NpzFile
 
 from tagpipe.data.build import build_graph
-from tagpipe.data.datasets.download import Remote, blamed, fetch
+from tagpipe.data.datasets.download import Remote, errors_naming, fetch
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.feature_files import compact
 
@@ -17,7 +17,7 @@ FILE = Remote("https://github.com/abojchevski/graph2gauss/raw/master/data/cora.n
 def read_full_cora() -> TextGraph:
     """Not through PyG's reader, which makes the bag of words dense: 690 MB."""
     (path,) = fetch("citationfull/cora/raw", [FILE])
-    with blamed(path, FILE), path.open("rb") as file, NpzFile(file) as stored:
+    with errors_naming(path, FILE), path.open("rb") as file, NpzFile(file) as stored:
         words, adjacency, labels = _matrix(stored, "attr"), _matrix(stored, "adj"), stored["labels"]
         size = words.shape[0]
         if (adjacency.shape, labels.shape) != ((size, size), (size,)):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.data.build import build_graph
-from tagpipe.data.datasets.download import Remote, blamed, fetch
+from tagpipe.data.datasets.download import Remote, errors_naming, fetch
 from tagpipe.data.graph import TextGraph
 
 ADDRESS = "https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input"
@@ -42,11 +42,11 @@ def read_twitch() -> TextGraph:
     ids: list[str] = []
     domains, labels, edges, blocks = [], [], [], []
     for language, network in NETWORKS.items():
-        with blamed(*next(files)) as path:
+        with errors_naming(*next(files)) as path:
             edges.append(_edges(path, network) + len(ids))
-        with blamed(*next(files)) as path:
+        with errors_naming(*next(files)) as path:
             blocks.append(_features(path, network))
-        with blamed(*next(files)) as path:
+        with errors_naming(*next(files)) as path:
             labels += _labels(path, network)
         ids += [f"{language}:{node}" for node in range(network.nodes)]
         domains += [language] * network.nodes

@@ -10,11 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import index_ids
+from tagpipe.data.build import find_node, index_ids
+from tagpipe.data.cells import as_number
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.formats import open_table
-from tagpipe.data.readers.rows import as_name
-from tagpipe.data.readers.tables import ID_NAMES, LABEL_NAMES
+from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES
+from tagpipe.data.readers.rows import as_name, header_key, is_saved_index
 from tagpipe.runtime.arrays import Embeddings, Matrix, dense
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 from tagpipe.runtime.files import new_file, read_document, write_atomically
@@ -47,26 +48,48 @@ def write_features(path: Path, ids: Sequence[str], x: Embeddings) -> None:
 
 def with_features(graph: TextGraph, path: Path, reading: Reading) -> TextGraph:
     if not path.is_file():
-        raise TagpipeError(f"There is no feature file {path}. Check --features.")
+        raise TagpipeError(f"There is no feature file {path}. Check the path.")
     arrays = path.suffix.lower() in (".npy", ".npz", ".pt", ".emb")
-    stored_ids, values = _read_arrays(path, reading) if arrays else _read_table(path, reading)
-    ids, x = [as_name(node) for node in stored_ids], compact(values, str(path))
+    stored_ids, values = _read_arrays(path, reading) if arrays else _read_table(path, graph, reading)
+    x = compact(values, str(path))
+    if stored_ids is None:
+        return replace(graph, x=_in_order(x, path, len(graph), reading))
+    if reading.features_in_order:
+        log.warning("%s has ids, so its rows are joined by id and not by their order.", path)
+    ids = [as_name(node) for node in stored_ids]
     if len(ids) != x.shape[0]:
         raise TagpipeError(f"{path} has {x.shape[0]} rows for {len(ids)} ids. Save both again.")
     position = index_ids(ids, lambda index: f"{path}, row {index + 1}")
-    if absent := [node for node in graph.ids if node not in position]:
+    rows = [find_node(node, position) for node in graph.ids]
+    if None in rows:
         raise TagpipeError(
-            f"{path} has no row for {len(absent):,} node(s), such as {absent[0]!r}. Was it made from another copy "
-            "of the graph? Its ids must be those of the node table."
+            f"{path} has no row for {rows.count(None):,} node(s), such as {graph.ids[rows.index(None)]!r}. Was it made "
+            "from another copy of the graph? Its ids must be those of the node table."
         )
     if all(node == str(index) for index, node in enumerate(graph.ids)):
         log.warning(
             "The ids are row numbers, which differ between copies of a graph. Be sure %s is from this one.", path
         )
-    return replace(graph, x=x[[position[node] for node in graph.ids]])
+    return replace(graph, x=x[np.array(rows)])
 
 
-def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any], Any]:
+def _in_order(x: Matrix, path: Path, num_nodes: int, reading: Reading) -> Matrix:
+    remedy = (
+        f'Add an id column, save it with numpy.savez(file, ids=ids, x=x), or write {{"ids": [...]}} to '
+        f"{ids_beside(path)}."
+    )
+    if x.shape[0] != num_nodes:
+        raise TagpipeError(f"{path} has {x.shape[0]:,} rows for {num_nodes:,} nodes, and no ids. {remedy}")
+    if not reading.features_in_order:
+        raise TagpipeError(
+            f"{path} does not say which node each row belongs to, and an equal number of rows proves nothing. "
+            f"{remedy} If the rows are in the node table's order, declare that with --features-in-order."
+        )
+    return x
+
+
+def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any] | None, Any]:
+    """The ids, if the file has them, and the rows."""
     if path.suffix.lower() in (".pt", ".emb"):
         from tagpipe.data.readers.pickles import load_pt
 
@@ -80,33 +103,43 @@ def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any], Any]:
                 f"Cannot read {path} ({first_line(error)}). Save ids as str, and x as numbers."
             ) from error
     fields = stored if isinstance(stored, dict) else {"x": stored}
+    if {"format", "shape", "data"} <= fields.keys():
+        fields = {"x": sp.load_npz(path)}
     if "ids" not in fields and ids_beside(path).is_file():
         fields |= read_document(ids_beside(path))
-    if not {"ids", "x"} <= fields.keys():
-        raise TagpipeError(
-            f"{path} does not say which node each row belongs to, and an equal number of rows proves nothing. Save "
-            f'it with numpy.savez(file, ids=ids, x=x), or write {{"ids": [...]}} to {ids_beside(path)}.'
-        )
-    ids, x = fields["ids"], fields["x"]
-    return ids.tolist() if hasattr(ids, "tolist") else ids, x.detach().float() if hasattr(x, "detach") else x
+    if "x" not in fields and len(fields) > 1:
+        raise TagpipeError(f"{path} holds {', '.join(map(str, list(fields)[:8]))}. Save the features as x, beside ids.")
+    ids, x = fields.get("ids"), fields.get("x", next(iter(fields.values()), None))
+    return ids.tolist() if hasattr(ids, "tolist") else ids, x.detach().float() if hasattr(x, "detach") else x  # type: ignore[union-attr]
 
 
-def _read_table(path: Path, reading: Reading) -> tuple[Sequence[Any], Any]:
-    """An id column, then a column for each number or one column of lists."""
-    table = open_table(path, [*ID_NAMES, reading.id_column or "id"], reading.encoding)
-    id_at = table.column(None, [reading.id_column or "id", *ID_NAMES])
-    if id_at is None:
-        raise TagpipeError(f"{path} has no id column, so its rows cannot be matched to nodes. Add one called id.")
-    label_at = table.column(None, [reading.label_column or "label", *LABEL_NAMES[:2]])
-    numeric = [index for index, name in enumerate(table.header) if name and index not in (id_at, label_at)]
+def _read_table(path: Path, graph: TextGraph, reading: Reading) -> tuple[Sequence[Any] | None, Any]:
+    """A column for each number or one column of lists, and perhaps ids. An index or a label is never a feature."""
+    id_names = [reading.id_column or "id", *ID_NAMES]
+    table = open_table(path, id_names, reading.encoding)
+    indexes = [at for at, name in enumerate(table.header) if is_saved_index(name) or name in ("index", "level_0")]
+    id_at = table.column(None, id_names)
+    saved = [at for at in indexes if at == 0 or table.header[at]]
+    if id_at is None and saved and not reading.features_in_order:
+        id_at = saved[-1]
+    labels = {header_key(name) for name in (graph.read_from.get("label_column", "label"), *LABEL_NAMES[:2])}
+    numeric = [
+        at for at, name in enumerate(table.header) if at not in (id_at, *indexes) and header_key(name) not in labels
+    ]
+    if left_out := [name for at, name in enumerate(table.header) if name and at not in (id_at, *numeric)]:
+        log.info("%s: %s is not a feature, and is left out.", path, " and ".join(map(repr, left_out)))
     ids, vectors = [], []
     for number, row in table.rows:
         try:
-            cells = [json.loads(cell) if str(cell)[:1] == "[" and isinstance(cell, str) else cell for cell in row]
+            cells = [json.loads(cell) if isinstance(cell, str) and cell[:1] == "[" else cell for cell in row]
             vectors.append(np.hstack([np.asarray(cells[index], np.float32) for index in numeric]))
         except (ValueError, TypeError) as error:
             raise TagpipeError(
                 f"{table.place(number)}: every column but the id must hold numbers ({error})."
             ) from error
-        ids.append(row[id_at])
-    return ids, vectors
+        ids.append(None if id_at is None else row[id_at])
+    # numpy.savetxt writes no header, and pandas numbers the columns of an array.
+    first = [as_number(name) for name in table.header]
+    if id_at is None and None not in first and table.header != [str(at) for at in range(len(first))]:
+        vectors.insert(0, np.array(first, np.float32))
+    return None if id_at is None else ids, vectors

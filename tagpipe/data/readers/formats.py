@@ -1,100 +1,59 @@
 """Opening a table in any format, from a file, the Hub or a Python object."""
 
 import io
-import json
 import re
-import warnings
-import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tagpipe.data.readers import limits
-from tagpipe.data.readers.delimited import read_delimited, with_header
-from tagpipe.data.readers.rows import Rows, Table, header_key
-from tagpipe.data.readers.text_files import TextFile, chunks
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.data.readers.delimited import read_delimited
+from tagpipe.data.readers.headers import Expected
+from tagpipe.data.readers.json_files import JSON_SUFFIXES, read_json
+from tagpipe.data.readers.rows import Rows, Table, from_records, header_key
+from tagpipe.data.readers.text_files import TextFile, chunks, suffix_of
+from tagpipe.data.readers.workbooks import WORKBOOK_SUFFIXES, read_workbook
+from tagpipe.runtime.errors import TagpipeError, first_line
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", *JSON_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
 HUB_PREFIX = "hf:"
 
 
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def open_table(
+    source: Any,
+    known: Collection[str],
+    encoding: str | None = None,
+    *,
+    ids: Mapping[str, int] | None = None,
+    or_lines: bool = False,
+) -> Table:
+    """Open a path, an `hf:` address, a DataFrame, a Dataset or a list of dicts.
 
-
-def open_table(source: Any, known: Collection[str], encoding: str | None = None) -> Table:
-    """`known` are the column names that the caller can use. They tell the header from a title above it."""
+    Args:
+        known: the column names that the caller can use. They tell the header from a title above it.
+        ids: the nodes, if this is a table of edges. It may then lack a header.
+        or_lines: whether a .txt file without a header holds one text on each line.
+    """
     if not isinstance(source, str | Path):
         return _from_object(source)
     if str(source).startswith(HUB_PREFIX):
         return _from_hub(str(source))
-    path, keys = Path(source).expanduser(), {header_key(name) for name in known}
+    path, expected = Path(source).expanduser(), Expected({header_key(name) for name in known}, ids)
     try:
         start = next(chunks(path), b"")
     except OSError as error:
         raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
-    if start.startswith(b"PK\3\4"):
-        return _from_workbook(path, keys)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise TagpipeError(f"{path} is an old .xls workbook, or has a password. Save it as a plain .xlsx or as CSV.")
-    if suffix_of(path) in (".parquet", ".xlsx"):
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(path, expected)
+    if suffix_of(path) in (".parquet", ".xlsx", ".ods"):
         raise TagpipeError(f"{path} does not hold what its name says. Save it again, or correct the name.")
-    file = TextFile.checked(path, encoding)
-    return _from_json(file) if suffix_of(path) in (".jsonl", ".ndjson", ".json") else read_delimited(file, keys)
-
-
-def _seekable(path: Path) -> Path | io.BytesIO:
-    return io.BytesIO(b"".join(chunks(path))) if path.suffix.lower() == ".gz" else path
-
-
-def _require_small(path: Path, unpacked: int) -> None:
-    if unpacked > (limit := limits.unpacked_limit(path.stat().st_size)):
-        raise TagpipeError(f"{path} unpacks to more than {limit >> 20:,} MB. If that is right, save it as CSV.")
-
-
-def _from_json(file: TextFile) -> Table:
-    """JSON Lines, or one array of objects. Objects may differ in their keys, so a first pass collects them."""
-    header = list(dict.fromkeys(key for _, record in _json_records(file) for key in record))
-    if not header and not _is_array(file):
-        raise TagpipeError(f"{file.path} is empty. It needs one JSON object on each line; write [] for no edges.")
-    rows = ((number, [record.get(key) for key in header]) for number, record in _json_records(file))
-    return Table(str(file.path), header or ["source", "target"], rows, "item" if _is_array(file) else "line")
-
-
-def _is_array(file: TextFile) -> bool:
-    return next((line.lstrip() for line in file.lines() if line.strip()), "").startswith("[")
-
-
-def _json_records(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    # Numbers stay as they were typed, since 1e3 may be an id. Only 7.0, which pandas writes for 7, is undone.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=lambda typed: typed.removesuffix(".0"))
-
-    def decoded(number: int, text: str) -> Any:
-        try:
-            return decoder.decode(text)
-        except json.JSONDecodeError as error:
-            raise TagpipeError(
-                f"{file.path}, line {number + error.lineno - 1} is not valid JSON ({error.msg}). The file should "
-                "hold one object on each line, or one array of objects."
-            ) from error
-        except RecursionError:
-            raise TagpipeError(
-                f"{file.path}, line {number} is nested more than {limits.NESTING} deep. Flatten it."
-            ) from None
-
-    records: Iterable[tuple[int, Any]]
-    if _is_array(file):
-        records = enumerate(decoded(1, "".join(file.lines())), 1)
-    else:
-        records = ((at, decoded(at, line.rstrip())) for at, line in enumerate(file.lines(), 1) if line.strip())
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise TagpipeError(f'{file.path}: entry {number} is not an object such as {{"id": "a", "text": "..."}}.')
-        if any(value is not None for value in record.values()):
-            yield number, record
+    if start.lstrip(b"\xef\xbb\xbf").startswith(b"<?xml"):
+        raise TagpipeError(f"{path} is XML, not a table. If it is a graph, end its name with .graphml or .gexf.")
+    if suffix_of(path) in JSON_SUFFIXES:
+        return read_json(TextFile(path, encoding), expected)
+    return read_delimited(TextFile(path, encoding), expected, or_lines and suffix_of(path) == ".txt")
 
 
 def _from_parquet(path: Path) -> Table:
@@ -105,10 +64,12 @@ def _from_parquet(path: Path) -> Table:
         return TagpipeError(f"{path} is not a sound Parquet file ({first_line(error)}). Save or copy it again.")
 
     try:
-        file = pq.ParquetFile(_seekable(path))
+        file = pq.ParquetFile(io.BytesIO(b"".join(chunks(path))) if path.suffix.lower() == ".gz" else path)
     except (pa.ArrowException, OSError) as error:
         raise damaged(error) from error
-    _require_small(path, sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)))
+    limits.require_small(
+        path, sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+    )
 
     def rows() -> Rows:
         try:
@@ -116,46 +77,18 @@ def _from_parquet(path: Path) -> Table:
         except (pa.ArrowException, OSError) as error:
             raise damaged(error) from error
 
-    return Table(str(path), file.schema_arrow.names, rows(), "row")
+    names = file.schema_arrow.names
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict):  # pandas stores a RangeIndex as its bounds
+            numbered = ((at, [index["start"] + (at - 1) * index["step"], *row]) for at, row in rows())
+            if len(range(index["start"], index["stop"], index["step"])) == file.metadata.num_rows:
+                return Table(str(path), ["", *names], numbered, "row")
+    return Table(str(path), names, rows(), "row")
 
 
 def _arrow_rows(batches: Iterable[Any]) -> Rows:
     rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
     return enumerate(rows, 1)
-
-
-def _from_workbook(path: Path, known: Collection[str]) -> Table:
-    """The sheet whose header has the most known names."""
-    import openpyxl
-
-    content = io.BytesIO(b"".join(chunks(path)))
-
-    def rows(sheet: Any) -> Rows:
-        sheet.reset_dimensions()  # some programs store a wrong size
-        return enumerate(sheet.iter_rows(values_only=True), 1)
-
-    try:
-        _require_small(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
-        with warnings.catch_warnings(action="ignore"):  # about styles
-            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        sheets = {sheet.title: list(rows(sheet)) for sheet in book.worksheets}
-    except TagpipeError:
-        raise
-    except Exception as error:  # from zipfile, the XML parser or openpyxl
-        raise TagpipeError(f"{path} is not a sound .xlsx workbook ({first_line(error)}). Save it again.") from error
-    tables = []
-    for title, records in sheets.items():
-        width = max((len(row) for _, row in records), default=0)
-        if any(cell is not None for _, row in records for cell in row):
-            padded = ((number, [*row, *[None] * (width - len(row))]) for number, row in records)
-            tables.append(with_header(f"{path} (sheet {title})", padded, known, "row"))
-    if not tables:
-        raise TagpipeError(f"{path} is empty. It needs at least a header.")
-    merits = [sum(header_key(name) in known for name in table.header) for table in tables]
-    best = tables[merits.index(max(merits))]
-    if merits.count(max(merits)) > 1:
-        log.warning("Several sheets could hold this table. Only %s is read.", best.name)
-    return best
 
 
 def _from_hub(address: str) -> Table:
@@ -192,12 +125,19 @@ def _from_dataset(dataset: Any, name: str) -> Table:
 
 
 def _from_object(source: Any) -> Table:
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, list | tuple) and all(isinstance(item, Mapping) for item in source):
+        return from_records("the list", lambda: enumerate(source, 1), "item")
     import pandas as pd
 
     if type(source).__module__.startswith("datasets."):
         return _from_dataset(source, "the Dataset")
     if not isinstance(source, pd.DataFrame):
-        raise TagpipeError(f"Cannot read a {type(source).__name__}. Pass a path, a DataFrame, a Dataset or a PyG Data.")
+        raise TagpipeError(
+            f"Cannot read this {type(source).__name__}. Pass a path, a DataFrame, a Dataset, a PyG Data, a networkx "
+            "graph, a list of pairs or a SciPy matrix."
+        )
     if source.index.name is not None and source.index.name not in source.columns:
         source = source.reset_index()
     elif not source.index.equals(pd.RangeIndex(len(source))) and "index" not in source.columns:

@@ -31,14 +31,14 @@ def load_pt(path: Path, trust_pickle: bool = False) -> Any:
     try:
         with torch.serialization.safe_globals(_allowed()):
             return torch.load(path, map_location="cpu", weights_only=not trust_pickle)
-    except pickle.UnpicklingError as error:
+    except Exception as error:  # a damaged pickle can raise anything
+        if trust_pickle or not isinstance(error, pickle.UnpicklingError):
+            raise TagpipeError(f"{path} is not a sound .pt file ({first_line(error)}). Copy it again.") from error
         named = re.search(r"GLOBAL (\S+)", str(error))
         raise TagpipeError(
             f"{path} holds {named[1] if named else 'something that is not plain data'}, and loading that could run "
             "any code. If you trust whoever made the file, add --trust-pickle."
         ) from error
-    except Exception as error:  # a damaged pickle can raise anything
-        raise TagpipeError(f"{path} is not a sound .pt file ({first_line(error)}). Copy it again.") from error
 
 
 def fields_of(stored: Any, name: str) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from typing import Any
 
@@ -20,10 +20,9 @@ Rows = Iterator[tuple[int, Sequence[Any]]]
 @dataclass(frozen=True)
 class Table:
     name: str
-    header: list[str]
-    rows: Rows  # each as wide as the header; can be read once
+    header: list[str]  # empty for a list of edges without one
+    rows: Rows  # each as wide as the header, if there is one; can be read once
     unit: str = "line"
-    header_at: int | None = None  # set if no known name vouches for the header, so that it may be a row of data
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -42,6 +41,57 @@ class Table:
         if named:
             raise MissingColumnError(f"{self.name}: {unknown('column', named, self.header)}")
         return None
+
+    def with_fields(self, names: Iterable[str | None]) -> "Table":
+        """With a column for each dotted name, such as `topic.name`, that reaches into a column of objects."""
+        keys = [header_key(name) for name in self.header]
+        paths = {
+            name: (keys.index(header_key(path[0])), path[1:])
+            for name in filter(None, names)
+            if header_key(name) not in keys and header_key((path := name.split("."))[0]) in keys
+        }
+
+        def rows() -> Rows:
+            absent, fields = set(paths), {}
+            for number, row in self.rows:
+                cells = {name: _field(row[index], path) for name, (index, path) in paths.items()}
+                if absent := {name for name in absent if cells[name] in (None, [])}:
+                    for index, _ in paths.values():
+                        fields |= dict.fromkeys(dotted_names(self.header[index], row[index]))
+                yield number, [*row, *cells.values()]
+            if absent:
+                raise MissingColumnError(f"{self.name}: {unknown('field', min(absent), list(fields)[:40])}")
+
+        return replace(self, header=[*self.header, *paths], rows=rows()) if paths else self
+
+
+def from_records(name: str, records: Callable[[], Iterable[tuple[int, Mapping[Any, Any]]]], unit: str) -> Table:
+    """Records may differ in their keys, so a first pass over `records()` collects them."""
+    keys = list(dict.fromkeys(key for _, record in records() for key in record))
+    rows = ((number, [record.get(key) for key in keys]) for number, record in records())
+    return Table(name, list(map(str, keys)), rows, unit)
+
+
+def _field(value: Any, path: Sequence[str]) -> Any:
+    if isinstance(value, list | np.ndarray) and path:
+        return [found for item in value if (found := _field(item, path)) is not None]
+    if path:
+        return _field(value.get(path[0]), path[1:]) if isinstance(value, dict) else None
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def dotted_names(name: str, value: Any) -> list[str]:
+    """The names of the plain values within a cell."""
+    if isinstance(value, list) and value:
+        return dotted_names(name, value[0])
+    if isinstance(value, dict) and name.count(".") < limits.NESTING:
+        return [inner for key, item in value.items() for inner in dotted_names(f"{name}.{key}", item)]
+    return [name]
+
+
+def is_saved_index(name: str) -> bool:
+    """Whether this is what pandas or R calls a frame's index, once it has been saved and perhaps read again."""
+    return re.fullmatch(r"|Unnamed: 0(\.\d+)*|__index_level_0__|\.\.\.1", name) is not None
 
 
 def header_key(name: str) -> str:
@@ -75,5 +125,5 @@ def as_text(value: Any, depth: int = 0) -> str:
 
 
 def as_name(value: Any) -> str:
-    """An id, label or split. Only the space around it is not part of it."""
+    """A cell as an id, a label or a split: its text without the surrounding space."""
     return (value if type(value) is str else as_text(value)).strip()

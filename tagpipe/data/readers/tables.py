@@ -1,9 +1,6 @@
 """A graph from a table of nodes and a table of edges."""
 
-import ast
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,161 +9,146 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, build_graph, index_ids, resolve_edges
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers import limits
+from tagpipe.data.readers.edge_tables import EdgeRows, read_edges
 from tagpipe.data.readers.formats import open_table
-from tagpipe.data.readers.rows import Table, as_name, as_text
+from tagpipe.data.readers.networks import as_edge_table
+from tagpipe.data.readers.node_columns import (
+    ID_NAMES,
+    LABEL_NAMES,
+    NEIGHBOUR_NAMES,
+    OPENALEX_REFERENCES,
+    TEXT_NAMES,
+    TEXT_PARTS,
+    choose_labels,
+    label_candidates,
+    neighbours_in,
+    text_columns,
+    words_in_order,
+)
+from tagpipe.data.readers.rows import Table, as_name, as_text, header_key, is_saved_index
 from tagpipe.runtime.errors import TagpipeError, log
 
-ID_NAMES = ("id", "node_id", "node", "paper_id", "index")
-TEXT_NAMES = ("text", "raw_text", "raw_texts")
-TEXT_PARTS = ("title", "abstract", "description", "body", "content")
-LABEL_NAMES = ("label", "class", "y")
-NEIGHBOUR_NAMES = ("neighbours", "neighbors", "neighbour_ids", "neighbor_ids", "neighbour", "neighbor")
-SOURCE_NAMES = ("source", "src", "from", "source_id")
-TARGET_NAMES = ("target", "dst", "to", "target_id")
 
-Pairs = Iterator[tuple[int, str, str]]
-
-
-def read_tables(name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = ()) -> TextGraph:
-    """`nodes` and `edges` are whatever `open_table` takes."""
-    named = [reading.id_column, reading.label_column, reading.neighbours_column, *reading.text_column]
-    usual = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES]
-    table = open_table(nodes, [*usual, *filter(None, named)], reading.encoding)
+def read_tables(
+    name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = (), needs_text: bool = True
+) -> TextGraph:
+    """`nodes` is whatever `open_table` takes, and `edges` whatever `as_edge_table` takes, or None."""
+    table = _open_nodes(nodes, reading)
     id_at = table.column(reading.id_column, ID_NAMES)
-    label_at = table.column(reading.label_column, LABEL_NAMES)
     split_at = table.column(reading.split_column, ["split"])
-    neighbours_at = table.column(reading.neighbours_column, NEIGHBOUR_NAMES if edges is None else ())
-    text_at = _text_columns(table, reading, label_at)
+    neighbour_names = (*NEIGHBOUR_NAMES, OPENALEX_REFERENCES) if edges is None else ()
+    neighbours_at = table.column(reading.neighbours_column, neighbour_names)
+    text_at = text_columns(table, reading)
+    if not text_at and not reading.features and table.header:
+        shown = ", ".join(repr(heading[:40]) for heading in table.header)
+        if needs_text:
+            raise MissingColumnError(
+                f"{table.name} has no text column. Name it with --text-column; the first row has: {shown}."
+            )
+        log.warning("%s has no texts. Add --features, or name an attribute with --text-column: %s.", table.name, shown)
 
-    numbers, cells = _read_columns(table, raw=neighbours_at)
+    numbers, cells = _read_columns(table, text_at, raw={neighbours_at, *label_candidates(table, reading)})
     if not numbers:
         raise TagpipeError(f"{table.name} has no nodes. Add a row for each node below the header.")
-    if id_at is None:
-        log.warning("%s has no id column, so its rows are numbered from 0. --id-column names one.", table.name)
-    ids = [str(row) for row in range(len(numbers))] if id_at is None else [cell.strip() for cell in cells[id_at]]
+    label_at, labels = choose_labels(table, cells, reading)
+    if label_at in text_at:
+        raise TagpipeError("The label column cannot be a text column: labels never enter a prompt. Leave it out.")
+    ids = _row_ids(table, cells) if id_at is None else [as_name(cell) for cell in cells[id_at]]
     position = index_ids(ids, lambda index: table.place(numbers[index]))
+    if len(known_ids):
+        position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position
 
-    position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position if known_ids else position
-    found = {"id_column": id_at, "label_column": label_at, "neighbours_column": neighbours_at}
-    read_from: dict[str, Any] = {key: table.header[index] for key, index in found.items() if index is not None}
-    read_from["text_column"] = tuple(table.header[index] for index in text_at)
-
-    parts = [(np.zeros((2, 0), np.int64), 0)]
+    parts = []
     if neighbours_at is not None:
-        listed = _listed_pairs(table, numbers, ids, cells[neighbours_at], position)
-        parts.append(resolve_edges(listed, position, table.place, reading.drop_unknown_edges))
+        parts.append(
+            _listed_edges(table, neighbours_at, zip(numbers, ids, cells[neighbours_at], strict=True), reading, position)
+        )
     if edges is not None:
-        named = [reading.source_column, reading.target_column]
-        edge_table = open_table(edges, [*SOURCE_NAMES, *TARGET_NAMES, *filter(None, named)], reading.encoding)
-        pairs = _edge_pairs(edge_table, reading, position, read_from)
-        parts.append(resolve_edges(pairs, position, edge_table.place, reading.drop_unknown_edges))
+        parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position))
 
-    whole_text = text_at if len(text_at) == 1 else []
+    hidden = {id_at, label_at, neighbours_at}
+    if len(text_at) == 1 and table.header[text_at[0]].casefold() in TEXT_NAMES:
+        hidden.add(text_at[0])
     columns = {
-        "split" if index == split_at else heading: [cell.strip() for cell in cells[index]]
+        "split" if index == split_at else heading: [as_name(cell) for cell in cells[index]]
         for index, heading in enumerate(table.header)
-        if heading and index not in (id_at, label_at, neighbours_at)
-        if index not in whole_text or heading.casefold() not in TEXT_NAMES
+        if heading and index not in hidden
     }
     if "text" in columns:  # in a prompt, {text} is always the text that was chosen
         columns["text_column"] = columns.pop("text")
-    texts = ["\n".join(filter(None, map(str.strip, row))) for row in zip(*(cells[at] for at in text_at), strict=True)]
+    texts = ["\n".join(filter(None, map(as_name, row))) for row in zip(*(cells[at] for at in text_at), strict=True)]
+    found = {"id_column": id_at, "label_column": label_at, "neighbours_column": neighbours_at}
     return build_graph(
         name,
         ids,
-        np.concatenate([edge_index for edge_index, _ in parts], axis=1),
-        labels=None if label_at is None else [cell.strip() for cell in cells[label_at]],
+        np.concatenate([part.edge_index for part in parts], axis=1) if parts else None,
+        labels=labels,
+        multi_label=reading.multi_label,
         texts=texts if text_at else None,
         columns=columns,
-        unknown_edges=sum(unknown for _, unknown in parts),
-        multi_label=reading.multi_label,
+        unknown_edges=sum(part.unknown for part in parts),
         num_known=len(known_ids),
-        read_from=read_from,
+        read_from={
+            **{key: table.header[index] for key, index in found.items() if index is not None},
+            "text_column": tuple(table.header[index] for index in text_at),
+            **(parts[-1].read_from if parts else {}),
+        },
     )
 
 
-def _text_columns(table: Table, reading: Reading, label_at: int | None) -> list[int]:
-    if reading.text_column:
-        found = [table.column(name, ()) for name in reading.text_column]
-    elif (whole := table.column(None, TEXT_NAMES)) is not None:
-        found = [whole]
-    else:
-        found = [table.column(None, [name]) for name in TEXT_PARTS]
-    text_at = [index for index in found if index is not None]
-    if label_at in text_at:
-        raise TagpipeError("The label column cannot be a text column: labels never enter a prompt. Leave it out.")
-    if not text_at and not reading.features:
-        shown = ", ".join(repr(name[:40]) for name in table.header)
-        raise MissingColumnError(
-            f"{table.name} has no text column. Name it with --text-column; the first row has: {shown}."
-        )
-    return text_at
+def _open_nodes(nodes: Any, reading: Reading) -> Table:
+    named = [reading.id_column, reading.label_column, reading.neighbours_column, *reading.text_column]
+    known = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES]
+    or_lines = set(named) <= {None, "id", "text"}
+    table = open_table(nodes, [*known, *filter(None, named)], reading.encoding, or_lines=or_lines)
+    return table.with_fields([*named, reading.split_column])
 
 
-def _read_columns(table: Table, raw: int | None) -> tuple[list[int], list[list[Any]]]:
-    """The rows' numbers, and each column as strings, but for the column `raw`."""
+def _read_columns(
+    table: Table, text_at: Collection[int], raw: Collection[int | None]
+) -> tuple[list[int], list[list[Any]]]:
+    """The rows' numbers, and the columns. Cells become strings, except in the columns `raw`."""
     numbers: list[int] = []
     columns: list[list[Any]] = [[] for _ in table.header]
+    inverted = {index for index in text_at if header_key(table.header[index]).endswith("invertedindex")}
     for number, row in table.rows:
         numbers.append(number)
         for index, (column, cell) in enumerate(zip(columns, row, strict=True)):
             try:
-                text = as_text(cell)
+                text = words_in_order(cell) if index in inverted else as_text(cell)
             except TagpipeError as error:
                 raise TagpipeError(f"{table.place(number)}: {error}") from None
             if len(text) > limits.TEXT_BYTES // 4 and len(text.encode(errors="replace")) > limits.TEXT_BYTES:
                 raise TagpipeError(f"{table.place(number)}: a cell is over {limits.TEXT_BYTES >> 20} MB. Shorten it.")
-            column.append(cell if index == raw else text)
+            column.append(cell if index in raw else text)
     return numbers, columns
 
 
-def _listed_pairs(
-    table: Table, numbers: list[int], ids: list[str], cells: list[Any], position: Mapping[str, int]
-) -> Pairs:
-    for number, node, cell in zip(numbers, ids, cells, strict=True):
-        try:
-            yield from ((number, node, other) for other in _listed(cell, position) if other)
-        except (ValueError, SyntaxError) as error:
-            raise TagpipeError(f"{table.place(number)}: cannot read the neighbours. Write them as [a, b].") from error
+def _listed_edges(
+    table: Table, column: int, rows: Iterable[tuple[int, str, Any]], reading: Reading, position: Mapping[str, int]
+) -> EdgeRows:
+    pairs = ((number, node, other) for number, node, cell in rows for other in neighbours_in(cell, position) if other)
+    if table.header[column] != OPENALEX_REFERENCES:
+        return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges))
+    references = list(pairs)  # most lie outside any export
+    within = [pair for pair in references if pair[2] in position]
+    if (outside := len(references) - len(within)) and not reading.drop_unknown_edges:
+        log.warning("%s: %d reference(s) to works that are not in it are left out.", table.name, outside)
+    return EdgeRows(resolve_edges(within, position, table.place, drop_unknown=False)[0], outside)
 
 
-def _listed(cell: Any, position: Mapping[str, int]) -> list[str]:
-    """The ids in a real list, or in a cell such as `[3, 166]`, `['a' 'b']`, `a;b` or `3 166`."""
-    if isinstance(cell, list | tuple | set | np.ndarray):
-        return [as_name(item) for item in cell]
-    text = as_name(cell)
-    if text in position:
-        return [text]
-    if text[:1] + text[-1:] in ("[]", "()", "{}"):
-        text = text[1:-1].strip()
-    if text.startswith(("'", '"')):
-        return [
-            ast.literal_eval(quoted).strip() for quoted in re.findall(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""", text)
-        ]
-    parts = [part.strip() for part in re.split(r"[,;|]", text)]
-    return parts if len(parts) > 1 or text in position else text.split()
-
-
-def _edge_pairs(table: Table, reading: Reading, position: Mapping[str, int], read_from: dict[str, Any]) -> Pairs:
-    source, target = (
-        table.column(reading.source_column, SOURCE_NAMES),
-        table.column(reading.target_column, TARGET_NAMES),
-    )
-    rows = table.rows
-    if source is None or target is None:
-        filled = [index for index, name in enumerate(table.header) if name]
-        ends: Sequence[str] = [table.header[index] for index in filled[:2]]
-        is_edge = table.header_at is not None and any(end in position for end in ends)
-        if len(filled) < 2 or (len(filled) > 2 and not is_edge):
-            raise TagpipeError(
-                f"{table.name} has no source and target columns. Name them with --source-column and "
-                f"--target-column; the first row has: {', '.join(repr(name[:40]) for name in table.header)}."
-            )
-        source, target = filled[:2]
-        if is_edge:
-            rows = chain([(table.header_at or 0, table.header)], rows)
-        else:
-            log.warning("%s: the first row, %r and %r, is taken as the header.", table.name, *ends)
-    else:
-        read_from |= {"source_column": table.header[source], "target_column": table.header[target]}
-    return ((number, as_name(row[source]), as_name(row[target])) for number, row in rows)
+def _row_ids(table: Table, cells: Sequence[Sequence[str]]) -> list[str]:
+    """Without an id column, the index that pandas saved, or else the row numbers."""
+    saved = {
+        index: ids
+        for index, heading in enumerate(table.header)
+        if is_saved_index(heading) and (heading or index == 0)
+        if len(set(ids := [cell.strip() for cell in cells[index]]) - {""}) == len(ids)
+    }
+    if not saved:
+        log.warning("%s has no id column, so its rows are numbered from 0. --id-column names one.", table.name)
+        return [str(row) for row in range(len(cells[0]))]
+    oldest = max(saved)  # each saving puts a new index in front
+    if any(ids != saved[oldest] for ids in saved.values()):
+        log.warning("%s has several saved indexes. The ids are the oldest, %r.", table.name, table.header[oldest])
+    return saved[oldest]

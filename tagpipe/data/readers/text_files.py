@@ -1,22 +1,27 @@
-"""Text files, gzipped or not, as lines."""
+"""Files, gzipped or not, as bytes and as lines of text."""
 
-import codecs
 import gzip
 import io
 import json
+import math
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from tagpipe.data.readers import limits
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 _CHUNK = 1 << 20
+# charset-normalizer's share of unlikely characters. At its default of 0.2, Portuguese in Windows-1252 is refused.
+_MOST_CHAOS = 0.4
 
 
-def open_bytes(path: Path) -> IO[bytes]:
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _open(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
     return gzip.open(path) if packed else path.open("rb")  # type: ignore[return-value]
@@ -26,7 +31,7 @@ def chunks(path: Path) -> Iterator[bytes]:
     """The file's bytes after decompression, within the limit."""
     room = limit = limits.unpacked_limit(path.stat().st_size)
     try:
-        with open_bytes(path) as file:
+        with _open(path) as file:
             while chunk := file.read(_CHUNK):
                 room -= len(chunk)
                 if room < 0:
@@ -38,45 +43,53 @@ def chunks(path: Path) -> Iterator[bytes]:
         raise TagpipeError(f"{path} is cut short or damaged ({first_line(error)}). Copy it again.") from error
 
 
-@dataclass(frozen=True)
+def _encoding_of(sample: bytes) -> str:
+    """Valid Unicode wins however odd its text is, since web pages and logs are odd."""
+    from charset_normalizer import from_bytes
+
+    unicode = json.detect_encoding(sample).removesuffix("-sig")
+    found = from_bytes(sample, 20, threshold=math.inf, cp_isolation=[unicode, "cp1252"], preemptive_behaviour=False)
+    return (
+        "cp1252" if found and all(each.encoding == "cp1252" and each.chaos < _MOST_CHAOS for each in found) else unicode
+    )
+
+
 class TextFile:
-    path: Path
-    encoding: str
+    """A text file that can be read several times."""
 
-    @classmethod
-    def checked(cls, path: Path, encoding: str | None) -> Self:
-        """Read the file through once, so that nothing found in it later can be a matter of bytes."""
-        file = cls(path, encoding or json.detect_encoding(next(chunks(path), b"")))
-        problem = file._undecodable()
-        if problem and not encoding and file.encoding == "utf-8" and not cls(path, "cp1252")._undecodable():
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        sample = b""  # the first megabyte that is not ASCII: decoding a whole file at once would multiply the memory
+        try:
+            for chunk in chunks(path):
+                sample = chunk if not sample or (sample.isascii() and not chunk.isascii()) else sample
+        except OSError as error:
+            raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        if len(sample) == _CHUNK:  # do not end within a character
+            sample = sample[: next((end for end in range(_CHUNK, 0, -4) if sample[end - 1] < 128), 0)]
+        self.path, self._named, self.encoding = path, bool(encoding), encoding or _encoding_of(sample)
+        if self.encoding == "cp1252" and not encoding:
             log.warning("%s is not UTF-8, so it is read as Windows-1252. If that is wrong, use --encoding.", path)
-            return cls(path, "cp1252")
-        if problem:
-            raise TagpipeError(f"{path} is not {file.encoding} text ({problem}). Save it as UTF-8, or use --encoding.")
-        return file
 
-    def _undecodable(self) -> str | None:
+    def lines(self, longest: int = -1) -> Iterator[str]:
+        """The lines, with their ends. One of `longest` characters is an error."""
+        number = 1
         try:
-            "".encode(self.encoding)
+            with _open(self.path) as raw, io.TextIOWrapper(raw, self.encoding, newline="") as file:
+                while line := file.readline(longest):
+                    if len(line) == longest:
+                        raise TagpipeError(f"{self.path}, line {number} is over {longest >> 20} MB. Is it a table?")
+                    number += 1
+                    # Joined files have a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
+                    if line := line.removeprefix("\ufeff").removesuffix("\x1a"):
+                        yield line
         except LookupError:
-            raise TagpipeError(f"Unknown --encoding {self.encoding!r}. Use a name such as utf-8 or cp1251.") from None
-        decoder, line, since_break = codecs.getincrementaldecoder(self.encoding)(), 1, 0
-        try:
-            for chunk in chunks(self.path):
-                text = decoder.decode(chunk)
-                line += text.count("\n")
-                since_break = 0 if "\n" in text or "\r" in text else since_break + len(chunk)
-                if since_break > limits.LINE_BYTES:
-                    raise TagpipeError(f"{self.path}, line {line} is over {limits.LINE_BYTES >> 20} MB. Is it a table?")
-            decoder.decode(b"", final=True)
+            raise TagpipeError(f"Unknown encoding {self.encoding!r}. Use a name such as utf-8 or cp1251.") from None
         except UnicodeDecodeError as error:
-            line += error.object[: error.start].count(b"\n")
-            return f"line {line} has the byte {error.object[error.start]:#x}"
-        return None
-
-    def lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as file:
-            for line in file:
-                # Joined files have a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
-                if line := line.removeprefix("\ufeff").removesuffix("\x1a"):
-                    yield line
+            number += error.object[: error.start].count(b"\n")
+            remedy = "" if self._named else ", or name its encoding, as in --encoding cp1251"
+            raise TagpipeError(
+                f"{self.path} is not {self.encoding} text (line {number} has the byte {error.object[error.start]:#x}). "
+                f"Save it as UTF-8{remedy}."
+            ) from error
+        except UnicodeError as error:  # UTF-16 without its byte-order mark
+            raise TagpipeError(f"{self.path} is not {self.encoding} text. Save it as UTF-8.") from error

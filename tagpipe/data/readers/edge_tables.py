@@ -1,0 +1,198 @@
+"""The edges in a table. An edge is a row of node ids, which tells it from a header, a comment and a matrix."""
+
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tagpipe.config.reading import Reading
+from tagpipe.data.build import MissingColumnError, find_node, resolve_edges
+from tagpipe.data.cells import as_number
+from tagpipe.data.readers.formats import open_table
+from tagpipe.data.readers.headers import Expected, filled, is_comment, padded
+from tagpipe.data.readers.rows import Rows, Table, as_name, header_key, is_saved_index
+from tagpipe.runtime.errors import TagpipeError, log
+
+SOURCE_NAMES = ("source", "src", "from", "source_id")
+TARGET_NAMES = ("target", "dst", "to", "target_id")
+SAMPLE_ROWS = 1000
+_REMEDY = "Save one edge on each row, below the header source,target."
+_WEIGHT = re.compile(r"\bweight'?: (?:np\.\w+\()?([-+.\de]+)")  # among the attributes that networkx writes
+
+Sample = list[list[str]]
+
+
+class EdgeRows(NamedTuple):
+    edge_index: np.ndarray  # [2, rows] of positions
+    unknown: int  # rows that were left out for an id that no node has
+    read_from: Mapping[str, str] = {}
+
+
+def read_edges(source: Any, reading: Reading, position: Mapping[str, int]) -> EdgeRows:
+    """`source` is whatever `open_table` takes, and `position` gives each node's position by its id."""
+    named = list(filter(None, [reading.source_column, reading.target_column]))
+    known = [*named, *SOURCE_NAMES, *TARGET_NAMES]
+    table = open_table(source, known, reading.encoding, ids=position).with_fields(named)
+    rows = table.rows if table.header else _without_comments(table.rows, position)
+    head = list(islice(rows, SAMPLE_ROWS))
+    if not table.header:  # a row of one cell above the others is a title
+        head = head[next((index for index, (_, row) in enumerate(head) if filled(row) > 1), 0) :]
+    sample = [[as_name(cell) for cell in row] for _, row in head]
+    if not sample and len(table.header) < 2:
+        return EdgeRows(np.zeros((2, 0), np.int64), 0)
+    if Expected(set(map(header_key, known))).names_in(table.header) < 2:
+        _refuse_other_shapes(table.name, [table.header, *sample] if table.header else sample, position)
+
+    header, rows, has_header = table.header, chain(head, rows), bool(table.header) or _is_header(sample, position)
+    if not table.header:
+        if has_header:
+            next(rows)
+            header = sample.pop(0)
+            log.warning("%s: the first row, %s, is taken as the header.", table.name, _listed(filter(None, header)))
+        else:
+            header = [f"column {index + 1}" for index in range(max(map(len, sample)))]
+        rows = padded(table.name, rows, len(header), table.unit)
+        sample = [row + [""] * (len(header) - len(row)) for row in sample]
+    table = replace(table, header=header, rows=rows)
+
+    ends = _end_columns(table, sample, reading, position, has_header)
+    pairs = _pairs(table, ends, sample, position)
+    read_from = {"source_column": header[ends[0]], "target_column": header[ends[1]]} if has_header else {}
+    return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges), read_from)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in islice(names, 12))
+
+
+def _without_comments(rows: Rows, position: Mapping[str, int]) -> Rows:
+    """A row that begins with a node's id is no comment. Where ids are hashtags, nor is `#unknown,x`."""
+    marks = {node[0] for node in position}
+    for number, row in rows:
+        first = row[0] if row and is_comment(row) else None
+        if (
+            first is None
+            or first.strip() in position
+            or (first[0] in marks and first[1:2].isalnum() and filled(row) > 1)
+        ):
+            yield number, row
+
+
+def _count_ids(cells: Sequence[str], position: Mapping[str, int]) -> int:
+    return sum(find_node(cell, position) is not None for cell in cells)
+
+
+def _is_header(rows: Sample, position: Mapping[str, int]) -> bool:
+    """A row without ids is one. So is `,0,1`, which pandas writes above its index and nameless columns."""
+    first = rows[0]
+    numbered = is_saved_index(first[0]) and first[1:] == [str(index) for index in range(len(first) - 1)]
+    return (numbered and all(row[0] for row in rows[1:])) or not _count_ids(first, position)
+
+
+def _refuse_other_shapes(name: str, rows: Sample, position: Mapping[str, int]) -> None:
+    """Refuse a matrix and a transposed list. The first row and column may hold names, so only the rest counts."""
+    width = max(map(filled, rows))
+    if width > 2 and min(width, SAMPLE_ROWS - 2) <= len(rows) <= width + 1:
+        values = {as_number(cell or "0") for row in rows[1:20] for cell in row[1:]}
+        tiny = values <= {0, 1} and len(rows) == width and len(position) in (width, width - 1)
+        if None not in values and (width > 4 or tiny):
+            raise TagpipeError(f"{name} is an adjacency matrix, not a list of edges. {_REMEDY}")
+    if len(rows) < min(width - 1, 5):
+        of_ids = [row[1:] for row in rows if _count_ids(row[1:], position) >= width - 1]
+        if (len(of_ids) > 1 and 2 * sum(map(operator.ne, *of_ids[:2])) >= width) or len(of_ids) > 2:
+            raise TagpipeError(f"{name} is on its side, with an edge in each column, as in an edge_index. {_REMEDY}")
+
+
+def _end_columns(
+    table: Table, sample: Sample, reading: Reading, position: Mapping[str, int], has_header: bool
+) -> Sequence[int]:
+    """The two columns that are named, or else the two that hold ids."""
+    found = [table.column(reading.source_column, SOURCE_NAMES), table.column(reading.target_column, TARGET_NAMES)]
+    named = [index for index in dict.fromkeys(found) if index is not None]
+    if len(named) == 2:
+        return named
+    cells = {
+        index: [row[index] for row in sample if row[index]]
+        for index, name in enumerate(table.header)
+        if index not in named and not is_saved_index(name) and name != "index"
+    }
+    others, wanted = [index for index in cells if cells[index] or not sample], 2 - len(named)
+    with_ids = [
+        index
+        for index in others
+        if "weight" not in header_key(table.header[index]) and _count_ids(cells[index], position)
+    ]
+    # A small whole number may as well be a weight or a year, so only other ids show by themselves what a column is.
+    numeric = all(as_number(cell) is not None for index in with_ids for cell in cells[index])
+    if len(others) == wanted or (len(with_ids) == wanted and (with_ids == others[:wanted] or not numeric)):
+        chosen = others if len(others) == wanted else with_ids
+        return [*chosen, *named] if found[0] is None else [*named, *chosen]
+    if has_header or len(others) < 2:
+        flags = [flag for flag, at in zip(("--source-column", "--target-column"), found, strict=True) if at is None]
+        remedy = f"Name {' and '.join(flags)}" if flags and len(others) > wanted else _REMEDY.rstrip(".")
+        raise MissingColumnError(
+            f"{table.name} has no source and target columns, and {len(named + with_ids)} column(s) of node ids. "
+            f"{remedy}. The first row has: {_listed(table.header if has_header else sample[0])}."
+        )
+    _refuse_further_ids(table.name, [cells[index] for index in others], position)
+    return others[:2]
+
+
+def _refuse_further_ids(name: str, columns: Sample, position: Mapping[str, int]) -> None:
+    """Whole numbers after an edge are its weight, unless they vary as ids do and no node begins two rows."""
+    first, further = columns[0], [cells for cells in columns[2:] if _count_ids(cells, position) == len(cells)]
+    varied = [cells for cells in further if 2 * len(set(cells)) > min(len(cells), len(position))]
+    if all(len(cells) == len(first) < (20 if len(varied) == 1 else 5) for cells in varied):
+        varied = []  # so few rows may be a path with weights
+    if (varied and len(set(first)) == len(first)) or any(as_number(cells[0]) is None for cells in further):
+        raise TagpipeError(
+            f"{name} has {2 + len(further)} columns of node ids, and no header. If each row lists a node and its "
+            "neighbours, separate them with spaces and end the file's name with .adjlist. Otherwise add a header that "
+            "calls two columns source and target."
+        )
+
+
+def _pairs(
+    table: Table, ends: Sequence[int], sample: Sample, position: Mapping[str, int]
+) -> Iterator[tuple[int, str, str]]:
+    """The ends of each edge. What else the table holds is reported once it has been read."""
+    weights, unread = [], []
+    for index, name in enumerate(table.header):
+        cells = [row[index] for row in sample if row[index]]
+        if index in ends or is_saved_index(name) or header_key(name) in ("id", "index", "key") or set(cells) <= {"{}"}:
+            continue
+        if "weight" in header_key(name) or all(_weight(cell) is not None for cell in cells):
+            weights.append(index)
+        elif _count_ids(cells, position) == len(cells):
+            log.warning("%s: %r also holds node ids, and is not read. A row is one edge.", table.name, name)
+        else:
+            unread.append(name)
+    (source, target), not_positive, not_one = ends, Counter[int](), set()
+    for number, row in table.rows:
+        for index in weights:
+            if (cell := as_name(row[index])) and (weight := _weight(cell)) != 1:
+                not_one.add(index)
+                not_positive[index] += weight is not None and weight <= 0
+        yield number, as_name(row[source]), as_name(row[target])
+    if not_one:
+        names = _listed(table.header[index] for index in sorted(not_one))
+        counts = "".join(
+            f" {count:,} value(s) of {table.header[index]!r} are not positive: remove those rows if they are no links."
+            for index, count in not_positive.items()
+            if count
+        )
+        log.warning(
+            "%s: edges have no weights, so %s is not used and every row is a link.%s", table.name, names, counts
+        )
+    if unread := unread + [table.header[index] for index in weights if index not in not_one]:
+        log.info("%s: only the ends of each edge are read, and not %s.", table.name, _listed(unread))
+
+
+def _weight(cell: str) -> float | None:
+    among = cell.startswith("{") and _WEIGHT.search(cell)
+    return as_number(among[1] if among else cell.replace(",", "."))

@@ -1,0 +1,67 @@
+"""Spreadsheets, through calamine."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+from tagpipe.data.readers import limits
+from tagpipe.data.readers.headers import Expected, with_header
+from tagpipe.data.readers.rows import Table
+from tagpipe.data.readers.text_files import chunks
+from tagpipe.runtime.errors import TagpipeError, first_line, log
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
+# calamine returns an error value, or a formula that was never calculated, as an empty cell.
+_WITHOUT_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*\bt="e"|(?<!t="str")><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*><(?!/)')
+
+
+def read_workbook(path: Path, expected: Expected) -> Table:
+    """The sheet whose header has the most column names."""
+    from python_calamine import CalamineWorkbook
+
+    content = io.BytesIO(b"".join(chunks(path)))
+    try:
+        if zipfile.is_zipfile(content):
+            _check_archive(path, zipfile.ZipFile(content))
+        content.seek(0)
+        book = CalamineWorkbook.from_filelike(content)
+        sheets = [book.get_sheet_by_name(title) for title in book.sheet_names]
+        cells = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
+    except TagpipeError:
+        raise
+    except Exception as error:  # from zipfile, zlib or calamine
+        raise TagpipeError(
+            f"{path} is not a sound workbook ({first_line(error)}). Save it again, without a password."
+        ) from error
+    tables = [
+        with_header(f"{path} (sheet {title})", enumerate(rows, 1), expected, "row")
+        for title, rows in cells.items()
+        if any(str(cell).strip() for row in rows for cell in row)
+    ]
+    if not tables:
+        raise TagpipeError(f"{path} is empty. It needs at least a header.")
+    merits = [expected.names_in(table.header) for table in tables]
+    best = tables[merits.index(max(merits))]
+    if merits.count(max(merits)) > 1:
+        log.warning("Several sheets could hold this table. Only %s is read.", best.name)
+    return best
+
+
+def _check_archive(path: Path, archive: zipfile.ZipFile) -> None:
+    limits.require_small(path, sum(member.file_size for member in archive.infolist()))
+    lacking = 0
+    for sheet in (archive.read(name) for name in archive.namelist() if re.search(r"worksheets/[^/]+\.xml$", name)):
+        lacking += len(_WITHOUT_VALUE.findall(sheet))
+        # calamine allocates the whole rectangle around the values, and ends the process if it cannot.
+        cells = _FILLED_CELL.findall(sheet) or [(b"A", b"1")]
+        column, row = max({cell[0] for cell in cells}, key=lambda name: (len(name), name)).decode(), int(cells[-1][1])
+        width = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(column)))
+        if width * row > max(limits.SHEET_CELLS, 50 * len(cells)):
+            raise TagpipeError(
+                f"{path} has values out to column {column} and row {row}, and is nearly empty. Delete the stray ones."
+            )
+    if lacking:
+        message = "%s has %d cell(s) with an error such as #N/A, or a formula without a value. They are read as empty."
+        log.warning(message, path, lacking)
