@@ -33,7 +33,7 @@ jobs:
       - uses: actions/cache@v5
         with:
           path: ~/.cache/huggingface/hub
-          key: huggingface-${{ hashFiles('tests/**/*.py', 'tagpipe/core/model_spec.py') }}
+          key: huggingface-${{ hashFiles('tests/**/*.py', 'tagpipe/config/model_spec.py') }}
           restore-keys: huggingface-
 
       # On Linux pip would pick the CUDA build, which takes gigabytes of a small disk. scripts/setup keeps this one.
@@ -43,3 +43,30 @@ jobs:
           pipx run uv pip install --python .venv --torch-backend cpu --constraints scripts/constraints.txt torch
 
       - run: scripts/test
+
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: pyproject.toml
+
+      - uses: actions/cache/restore@v5
+        with:
+          path: ~/.cache/huggingface/hub
+          key: huggingface-${{ hashFiles('tests/**/*.py', 'tagpipe/config/model_spec.py') }}
+          restore-keys: huggingface-
+
+      - name: Install the CPU build of the oldest torch
+        run: |
+          python -m venv .venv-lowest
+          pipx run uv pip install --python .venv-lowest --torch-backend cpu "$(python scripts/lowest.py | grep '^torch==')"
+
+      - run: scripts/test-lowest

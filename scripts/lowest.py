@@ -1,0 +1,12 @@
+"""Print the project's dependencies, each pinned to its lower bound, for pip."""
+
+import re
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+for requirement in project["dependencies"]:
+    bound = re.match(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)", requirement)
+    if bound is None:
+        raise SystemExit(f"{requirement} has no lower bound. Give it one in pyproject.toml.")
+    print(f"{bound[1]}=={bound[2]}")
