@@ -1,5 +1,6 @@
 """`cache`: list, verify and remove."""
 
+import shutil
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -42,11 +43,11 @@ def verify(*, repair: bool = False, json: Json = False) -> int:
     Args:
         repair: Remove what is damaged, and what killed writers left behind.
     """
-    from tagpipe.features import cache
+    from tagpipe.features import housekeeping
 
-    damaged = cache.damaged_files()
+    damaged = housekeeping.damaged_files()
     if repair:
-        for path in [*damaged, *cache.leftovers()]:
+        for path in [*damaged, *housekeeping.leftovers()]:
             path.unlink(missing_ok=True)
     if json:
         show_json({"damaged": [str(path) for path in damaged], "removed": repair})
@@ -64,10 +65,15 @@ def remove(*names: str, everything: Annotated[bool, Parameter(name="--all")] = F
         names: Keys, as `cache list` shows them, or the names of models.
         everything: Remove all features. Downloaded graphs stay.
     """
-    from tagpipe.features import cache
+    from tagpipe.features import housekeeping
 
     if bool(names) == everything:
         raise TagpipeError("Name keys or models to remove, or use --all. `tagpipe cache list` shows them.")
-    folders = cache.all_folders() if everything else {folder for name in names for folder in cache.folders_named(name)}
-    cache.remove(folders)
+    folders = (
+        housekeeping.all_folders()
+        if everything
+        else {folder for name in names for folder in housekeeping.folders_named(name)}
+    )
+    for folder in folders:
+        shutil.rmtree(folder)
     show(f"Removed {len(folders)} entr{'y' if len(folders) == 1 else 'ies'}.")

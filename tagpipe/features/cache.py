@@ -5,7 +5,6 @@ the hash of its bytes. So writers need no lock, folders merge by copying, and an
 """
 
 import json
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from tagpipe.config.model_spec import ALIASES, TFIDF
+from tagpipe.config.model_spec import TFIDF
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
-from tagpipe.runtime.files import PARTIAL, cache_folder, check_format, digest, read_document, write_atomically
+from tagpipe.runtime.files import cache_folder, check_format, digest, read_document, write_atomically
 
 FORMAT = 1
 FLUSH_SECONDS = 5.0  # the most work that a kill can cost
@@ -77,7 +76,7 @@ class CacheEntry:
     def describe(self) -> None:
         """Write recipe.json, unless it is already there and intact."""
         path = self.folder / "recipe.json"
-        if _read_entry(path) is None:
+        if read_entry(path) is None:
             body = {
                 "recipe": self.recipe.model_dump(),
                 "card": self.card and self.card.model_dump(exclude_defaults=True),
@@ -171,7 +170,7 @@ class Writer:
             self._entry.write(pending)
 
 
-def _read_entry(path: Path) -> CacheEntry | None:
+def read_entry(path: Path) -> CacheEntry | None:
     """None if the description is missing or damaged."""
     try:
         document = read_document(path)
@@ -195,45 +194,10 @@ def tfidf_folders() -> list[Path]:
     return _newest_first(cache_folder() / TFIDF)
 
 
-def all_folders() -> list[Path]:
-    return entry_folders() + tfidf_folders()
-
-
 def _newest_first(parent: Path) -> list[Path]:
     folders = (path for path in parent.glob("*") if path.is_dir())
     return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
 def stored_entries() -> list[CacheEntry]:
-    return [entry for folder in entry_folders() if (entry := _read_entry(folder / "recipe.json"))]
-
-
-def folders_named(name: str) -> list[Path]:
-    """The entries of a model, or the one whose key starts so."""
-    if name.lower() == TFIDF:
-        return tfidf_folders()
-    model = ALIASES.get(name.lower(), name)
-    found = [entry.folder for entry in stored_entries() if entry.recipe.model in (name, model)]
-    by_key = [folder for folder in entry_folders() if name and folder.name.startswith(name)]
-    if not found and len(by_key) != 1:
-        raise TagpipeError(
-            f"{name!r} is not a cached model, nor the key of one entry. `tagpipe cache list` shows them."
-        )
-    return found or by_key
-
-
-def damaged_files() -> list[Path]:
-    """Every description and shard that fails its checksum."""
-    files = [path for folder in all_folders() for path in sorted(folder.glob("[!.]*"))]
-    return [path for path in files if (_read_entry if path.name == "recipe.json" else verified_bytes)(path) is None]
-
-
-def leftovers() -> list[Path]:
-    """Files that killed writers never finished. They are never read. A recent one may still be being written."""
-    partial = (path for folder in all_folders() for path in folder.glob(f".*{PARTIAL}"))
-    return [path for path in partial if time.time() - path.stat().st_mtime > 600]
-
-
-def remove(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        shutil.rmtree(folder)
+    return [entry for folder in entry_folders() if (entry := read_entry(folder / "recipe.json"))]

@@ -11,7 +11,7 @@ from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.feature_files import write_features
 from tagpipe.data.splits import make_split
-from tagpipe.features.jobs import encode_nodes
+from tagpipe.features.blocks import encode_nodes
 from tagpipe.pipeline.features import Features, Model, featurise
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.processes import process_group

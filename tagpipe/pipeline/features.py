@@ -11,9 +11,10 @@ import torch
 
 from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, NO_PREFIX, TFIDF, ModelSpec, model_label, parse_model
 from tagpipe.data.graph import Split, TextGraph
+from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.encoders.callable import Encoder, encoder_name
 from tagpipe.features.encoders.tfidf import Tfidf
-from tagpipe.features.jobs import Block, check_encodable, encode_nodes
+from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
 from tagpipe.features.tfidf_cache import fit_cached
@@ -59,7 +60,7 @@ class Model:
     def with_layers(self, graph: TextGraph, split: Split | None, device: torch.device) -> "Model":
         """With each `auto` layer chosen on this split's validation labels."""
         specs = [
-            spec.updated(layer=choose_layer(graph, spec, split, device)) if spec.layer == "auto" else spec
+            spec.updated(layer=choose_layer(graph, spec, split, device, self.encoder)) if spec.layer == "auto" else spec
             for spec in self.specs
         ]
         return Model(specs, self.label, self.encoder)

@@ -5,7 +5,9 @@ import torch
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import Split, TextGraph
-from tagpipe.features.jobs import check_encodable, encode_nodes
+from tagpipe.features.blocks import encode_nodes
+from tagpipe.features.encoders.callable import Encoder
+from tagpipe.features.jobs import check_encodable
 from tagpipe.features.scaling import Scaler
 from tagpipe.heads.base import Labels, NodeData
 from tagpipe.heads.probe import Probe
@@ -18,17 +20,19 @@ MOST_NODES = 500  # from each of training and validation; only these run at full
 LAYER_PROBE = Probe.Settings(**Probe.Settings.implied())
 
 
-def choose_layer(graph: TextGraph, spec: ModelSpec, split: Split | None, device: torch.device) -> int:
+def choose_layer(
+    graph: TextGraph, spec: ModelSpec, split: Split | None, device: torch.device, encoder: Encoder | None
+) -> int:
     if split is None or not split.selects:
         raise TagpipeError("--layer auto needs validation labels, and there are none. Give --layer a number.")
-    located = check_encodable(graph, spec.updated(layer=None), device).located
-    if located is None or located.card.layers == 0:
+    card = check_encodable(graph, spec.updated(layer=None), device, encoder).card
+    if card is None or card.layers == 0:
         raise TagpipeError(f"{spec.name} has no layers to choose from. Leave out --layer.")
-    depth = located.card.layers
+    depth = card.layers
     layers = sorted({-(-depth * step // MOST_LAYERS) for step in range(1, MOST_LAYERS + 1)})
     train, val = (np.random.default_rng(0).permutation(part)[:MOST_NODES] for part in (split.train, split.val))
     nodes = np.concatenate([train, val])
-    blocks = encode_nodes(graph, [spec.updated(layer=layer) for layer in layers], device, nodes.tolist())
+    blocks = encode_nodes(graph, [spec.updated(layer=layer) for layer in layers], device, nodes.tolist(), encoder)
 
     y, rows = graph.y[nodes], np.arange(len(nodes))
     local = Labels(y, rows[: len(train)], rows[len(train) :], "validation")

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from tagpipe.data.sources import load_graph
 from tagpipe.features import cache as store
 from tagpipe.features.encoders import transformer
+from tagpipe.features.housekeeping import damaged_files
 from tagpipe.features.recipe import Recipe
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors, write_tables
@@ -159,7 +160,7 @@ def test_a_full_disk_loses_nothing_and_leaves_nothing_half_written(tiny, folder,
     _, errors = worker.communicate()
     assert worker.returncode == 2
     assert "Free some space" in errors
-    assert (store.damaged_files(), list(cache.rglob("*.partial"))) == ([], [])
+    assert (damaged_files(), list(cache.rglob("*.partial"))) == ([], [])
     resumed = vectors(load_graph(folder), tiny())
     assert resumed.encoded == 150 - 3 * 8
     np.testing.assert_allclose(resumed.x, expected, atol=1e-5)

@@ -11,6 +11,7 @@ import pytest
 import torch
 import transformers
 
+import tagpipe
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features import inspection
 from tagpipe.features.encoders.cards import card_from_config
@@ -20,7 +21,7 @@ from tagpipe.features.encoders.tokens import PromptTokenizer
 from tagpipe.features.prompts import Piece
 from tagpipe.pipeline.features import stored_specs
 from tagpipe.runtime.errors import TagpipeError
-from tests.helpers import WORDS, text_graph, tiny_checkpoint, tiny_tokenizer, vectors
+from tests.helpers import WORDS, text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
 
 GRAPH = text_graph(["red wing", "the old river of fish", "green leaf of a tree"])
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
@@ -186,6 +187,13 @@ def test_a_loaded_model_runs_as_it_is_now(tiny):
     assert vectors(GRAPH, model).encoded == 0
     model.bert.encoder.layer[0].output.dense.weight.data.mul_(2)
     np.testing.assert_allclose(vectors(GRAPH, model).x, means(model.eval(), tiny_tokenizer("<s> $A </s>")), atol=1e-5)
+
+
+def test_a_loaded_model_chooses_its_layer_and_predicts_after_saving(tiny, tmp_path):
+    graph, model = topic_graph(60), transformers.AutoModel.from_pretrained(tiny("bert"))
+    tagpipe.train(graph, model, "ppr", layer="auto", seeds=1, split="30/30/40", out=tmp_path / "run")
+    prediction = tagpipe.predict(tmp_path / "run", graph, encoder=model)
+    np.testing.assert_allclose(prediction.embeddings, np.load(tmp_path / "run" / "embeddings.npy"), atol=1e-5)
 
 
 def test_a_model_that_was_built_in_memory_needs_its_tokenizer(tmp_path):

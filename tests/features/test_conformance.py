@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features import inspection
-from tagpipe.features.jobs import encode_nodes
+from tagpipe.features.blocks import encode_nodes
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import ARCHITECTURES, WORDS, text_graph, tiny_checkpoint, tiny_tokenizer, vectors
 

@@ -1,11 +1,12 @@
 """A transformers model that the caller has already loaded, and may have changed since."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast, get_args
 
 import torch
 import xxhash
 
+from tagpipe.config.model_spec import Dtype
 from tagpipe.features.batches import Batch, BatchEncoder
 from tagpipe.features.encoders.cards import card_from_config, with_reserved_positions
 from tagpipe.features.encoders.loading import LoadedModel, load_tokenizer, without_decoder
@@ -29,8 +30,8 @@ class InMemoryModel:
         self._loaded = LoadedModel(name, without_decoder(model.base_model), tokenizer)
         card = card_from_config(name, model.config, tokenizer.model_max_length)
         self.card = with_reserved_positions(card, model.config.to_dict())
-        self.dtype = str(model.dtype).removeprefix("torch.")
-        if self.dtype not in ("float32", "bfloat16", "float16") or any(weight.is_meta for weight in model.parameters()):
+        self.dtype = cast(Dtype, str(model.dtype).removeprefix("torch."))
+        if self.dtype not in get_args(Dtype) or any(weight.is_meta for weight in model.parameters()):
             raise TagpipeError(f"{name} is offloaded, or is in {self.dtype}. Pass its name or folder as the model.")
         self.revision = self._hash()
 

@@ -56,10 +56,11 @@ class PromptTokenizer:
             if len(ids) == 0:
                 tokens.append(Tokens([self.filler_id], 0, False))
                 continue
+            pieces: np.ndarray
             if has_offsets:
                 # A token belongs to the piece in which it ends: a leading space often comes from the piece before.
                 starts, ends = np.array(encoded["offset_mapping"][index]).T
-                pieces = np.searchsorted(list(accumulate(len(piece.text) for piece in prompt)), ends)
+                pieces = np.searchsorted(np.cumsum([len(piece.text) for piece in prompt]), ends)
                 widths = ends - starts
             else:
                 pieces = np.searchsorted(self._piece_ends(prompt, ids[~added].tolist()), np.cumsum(~added))
