@@ -17,6 +17,7 @@ def load(
     edges: Any = None,
     *,
     features: str | Path | None = None,
+    features_in_order: bool = False,
     id_column: str | None = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
@@ -36,6 +37,7 @@ def load(
             networkx graph, a list of pairs, or a SciPy adjacency matrix.
         edges: The edges that go with a table of nodes: a path, a table, a list of pairs or a SciPy matrix.
         features: A file of features made elsewhere, with ids. They become the model `given`.
+        features_in_order: Declare that a feature file without ids is in the node table's order.
         id_column: By default, `id`.
         text_column: One or several. By default, `text`.
         label_column: By default, `label`.

@@ -22,6 +22,7 @@ def predict(
     trust_remote_code: bool = False,
     edges: Any = None,
     features: str | Path | None = None,
+    features_in_order: bool = False,
     id_column: str | None = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | None = None,

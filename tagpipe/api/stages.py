@@ -124,6 +124,7 @@ def pretrain(
     endpoint: str | None = None,
     generator: str | None = None,
     features: str | Path | None = None,
+    features_in_order: bool = False,
     id_column: str | None = None,
     text_column: str | Sequence[str] | None = None,
     label_column: str | None = None,

@@ -105,7 +105,9 @@ def resolve_edges(
     """Numbered pairs of ids as [2, rows] of positions, and how many were dropped for an id that is no node."""
     ends, unknown, problem = array("q"), 0, ""
     for number, source, target in pairs:
-        one, other = find_node(source, position), find_node(target, position)
+        one, other = position.get(source), position.get(target)
+        if one is None or other is None:
+            one, other = find_node(source, position), find_node(target, position)
         if one is not None and other is not None:
             ends.append(one)
             ends.append(other)

@@ -27,7 +27,7 @@ class Values(NamedTuple):
 
 
 def values_of(graph: TextGraph, name: str) -> Values:
-    """A column wins over a rule of the same name."""
+    """The values of a column, or of the rule `degree` or `words` if no column has that name."""
     column = next((values for key, values in graph.columns.items() if header_key(key) == header_key(name)), None)
     if column is None:
         numbers, codes = np.unique(_by_rule(graph, name), return_inverse=True)
@@ -56,13 +56,13 @@ def _by_rule(graph: TextGraph, name: str) -> np.ndarray:
 
 
 def domains_of(graph: TextGraph, name: str) -> np.ndarray:
-    """[N] domain numbers."""
+    """[N]: the number of each node's domain. The values of a rule are binned into quantiles."""
     values = values_of(graph, name)
     return quantile_groups(values.codes) if values.by_rule else values.codes
 
 
 def quantile_groups(values: np.ndarray, groups: int = GROUPS) -> np.ndarray:
-    """Up to so many groups of similar size. Nodes with one value are always in one group."""
+    """Bin the values into at most `groups` quantiles. Equal values always share a bin."""
     _, value_of, counts = np.unique(values, return_inverse=True, return_counts=True)
     middles = (counts.cumsum() - counts / 2) / len(values)
     return np.unique((middles * groups).astype(int), return_inverse=True)[1][value_of]

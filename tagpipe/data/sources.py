@@ -46,15 +46,19 @@ def load_graph(
         if reading.features:
             graph = with_features(graph, Path(reading.features).expanduser(), reading)
             used = (*used, "id_column", "encoding", "features_in_order")
-        if ignored := [
-            key for key in (*_TABLE_OPTIONS, "features_in_order") if getattr(reading, key) and key not in used
-        ]:
-            flags = " and ".join("--" + key.replace("_", "-") for key in ignored)
-            log.warning("%s does not apply to %s, and is ignored.", flags, graph.name)
+        if len(known_ids):  # the columns are then those of the other graph, and need not all apply
+            used = (*used, *_TABLE_OPTIONS)
+        _warn_of_ignored_options(graph, reading, used)
         if reading.multi_label and graph.label_sets is None:
             classes, y, sets = multiple_labels([graph.classes[code] if code >= 0 else "" for code in graph.y])
             graph = replace(graph, classes=classes, y=y, label_sets=sets)
     return replace(graph, warnings=(*graph.warnings, *warnings)) if warnings else graph
+
+
+def _warn_of_ignored_options(graph: TextGraph, reading: Reading, used: Collection[str]) -> None:
+    for key in (*_TABLE_OPTIONS, "features_in_order"):
+        if (value := getattr(reading, key)) and key not in used and value != graph.read_from.get(key):
+            log.warning("--%s does not apply to %s, and is ignored.", key.replace("_", "-"), graph.name)
 
 
 def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -> tuple[TextGraph, Collection[str]]:

@@ -1,4 +1,4 @@
-"""What a graph really holds."""
+"""The statistics of a graph that `inspect` shows."""
 
 from typing import Any
 

@@ -74,6 +74,12 @@ def test_a_header_that_could_be_an_edge_is_said(read):
     assert "although it names two nodes" in graph.warnings[0]
 
 
+def test_a_first_row_of_0_and_1_is_an_edge_only_if_those_are_nodes(read):
+    assert read(nodes([1, 2, 3]), "0,1\n2,3\n").edges.T.tolist() == [[1, 2]]
+    graph = read(nodes(), "0,1\n2,3\n")
+    assert graph.edges.T.tolist() == [[0, 1], [2, 3]] and "pandas' header" in graph.warnings[0]
+
+
 def test_the_ends_of_triples_are_the_columns_of_ids(read):
     assert read(nodes(list("abc")), "a\tcites\tb\nb\tlikes\tc\n").edges.T.tolist() == [[0, 1], [1, 2]]
 

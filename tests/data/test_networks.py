@@ -36,6 +36,7 @@ EDGE_WRITERS = WRITERS | {
     "g.adjlist": nx.write_adjlist,
     "g.edgelist": nx.write_edgelist,
     "pairs.json": lambda graph, path: path.write_text(json.dumps(list(graph.edges))),
+    "pairs.jsonl": lambda graph, path: path.write_text("\n".join(map(json.dumps, graph.edges))),
     "lists.json": lambda graph, path: path.write_text(json.dumps(nx.to_dict_of_lists(graph))),
 }
 

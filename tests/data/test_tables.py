@@ -201,6 +201,7 @@ def test_neighbours_as_a_real_list():
         ({"nodes": 'id,text\n7,"never closed\n07,b\n'}, "line 2: a quotation mark"),
         ({"nodes": "id,words\n7,a\n"}, "--text-column"),
         ({"nodes": "id,text,text\n7,a,b\n"}, "2 columns called 'text'"),
+        ({"nodes": "id,7,07\ntext,a,b\nlabel,k,l\n"}, "on its side"),
         ({"nodes": "id,text\n"}, "no nodes"),
         ({"nodes": ""}, "is empty"),
         ({"nodes": b"id,text\n7,\x81\x8d\n"}, "line 2 has the byte 0x81"),

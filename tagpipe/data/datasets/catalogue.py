@@ -1,4 +1,4 @@
-"""The graphs that have a name."""
+"""The catalogue: public data sets that are loaded by name."""
 
 import sys
 from collections.abc import Callable

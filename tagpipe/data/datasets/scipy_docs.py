@@ -1,4 +1,4 @@
-"""The embedded graph: SciPy's public functions, linked by the cross-references in their docstrings."""
+"""A graph that needs no download: SciPy's public functions, linked by the cross-references in their docstrings."""
 
 import importlib
 import inspect

@@ -1,6 +1,5 @@
 """The edges in a table. An edge is a row of node ids, which tells it from a header, a comment and a matrix."""
 
-import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,20 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import MissingColumnError, find_node, resolve_edges
+from tagpipe.data.build import MissingColumnError, resolve_edges
 from tagpipe.data.cells import as_number
+from tagpipe.data.readers.edge_shapes import (
+    REMEDY,
+    SAMPLE_ROWS,
+    Sample,
+    count_ids,
+    refuse_further_ids,
+    refuse_other_shapes,
+)
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.headers import Expected, filled, is_comment, padded
 from tagpipe.data.readers.rows import Rows, Table, as_name, header_key, is_saved_index
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.errors import log
 
 SOURCE_NAMES = ("source", "src", "from", "source_id")
 TARGET_NAMES = ("target", "dst", "to", "target_id")
-SAMPLE_ROWS = 1000
-_REMEDY = "Save one edge on each row, below the header source,target."
 _WEIGHT = re.compile(r"\bweight'?: (?:np\.\w+\()?([-+.\de]+)")  # among the attributes that networkx writes
-
-Sample = list[list[str]]
 
 
 class EdgeRows(NamedTuple):
@@ -46,9 +49,13 @@ def read_edges(source: Any, reading: Reading, position: Mapping[str, int]) -> Ed
     if not sample and len(table.header) < 2:
         return EdgeRows(np.zeros((2, 0), np.int64), 0)
     if Expected(set(map(header_key, known))).names_in(table.header) < 2:
-        _refuse_other_shapes(table.name, [table.header, *sample] if table.header else sample, position)
+        refuse_other_shapes(table.name, [table.header, *sample] if table.header else sample, position)
 
-    header, rows, has_header = table.header, chain(head, rows), bool(table.header) or _is_header(sample, position)
+    header, rows, has_header = (
+        table.header,
+        chain(head, rows),
+        bool(table.header) or _is_header(table.name, sample, position),
+    )
     if not table.header:
         if has_header:
             next(rows)
@@ -83,29 +90,16 @@ def _without_comments(rows: Rows, position: Mapping[str, int]) -> Rows:
             yield number, row
 
 
-def _count_ids(cells: Sequence[str], position: Mapping[str, int]) -> int:
-    return sum(find_node(cell, position) is not None for cell in cells)
-
-
-def _is_header(rows: Sample, position: Mapping[str, int]) -> bool:
-    """A row without ids is one. So is `,0,1`, which pandas writes above its index and nameless columns."""
-    first = rows[0]
-    numbered = is_saved_index(first[0]) and first[1:] == [str(index) for index in range(len(first) - 1)]
-    return (numbered and all(row[0] for row in rows[1:])) or not _count_ids(first, position)
-
-
-def _refuse_other_shapes(name: str, rows: Sample, position: Mapping[str, int]) -> None:
-    """Refuse a matrix and a transposed list. The first row and column may hold names, so only the rest counts."""
-    width = max(map(filled, rows))
-    if width > 2 and min(width, SAMPLE_ROWS - 2) <= len(rows) <= width + 1:
-        values = {as_number(cell or "0") for row in rows[1:20] for cell in row[1:]}
-        tiny = values <= {0, 1} and len(rows) == width and len(position) in (width, width - 1)
-        if None not in values and (width > 4 or tiny):
-            raise TagpipeError(f"{name} is an adjacency matrix, not a list of edges. {_REMEDY}")
-    if len(rows) < min(width - 1, 5):
-        of_ids = [row[1:] for row in rows if _count_ids(row[1:], position) >= width - 1]
-        if (len(of_ids) > 1 and 2 * sum(map(operator.ne, *of_ids[:2])) >= width) or len(of_ids) > 2:
-            raise TagpipeError(f"{name} is on its side, with an edge in each column, as in an edge_index. {_REMEDY}")
+def _is_header(name: str, rows: Sample, position: Mapping[str, int]) -> bool:
+    """A row without ids is one. So is the `,0,1` or `0,1` that pandas writes above nameless columns."""
+    first, numbers = rows[0], [str(index) for index in range(len(rows[0]))]
+    if is_saved_index(first[0]) and first[1:] == numbers[:-1]:
+        return all(row[0] for row in rows[1:])
+    if first == numbers and count_ids(first[:2], position) < 2:
+        return True
+    if first == numbers and ".csv" in name.lower():
+        log.warning("%s begins with 0,1, which is read as an edge. If it is pandas' header, remove it.", name)
+    return not count_ids(first, position)
 
 
 def _end_columns(
@@ -125,7 +119,7 @@ def _end_columns(
     with_ids = [
         index
         for index in others
-        if "weight" not in header_key(table.header[index]) and _count_ids(cells[index], position)
+        if "weight" not in header_key(table.header[index]) and count_ids(cells[index], position)
     ]
     # A small whole number may as well be a weight or a year, so only other ids show by themselves what a column is.
     numeric = all(as_number(cell) is not None for index in with_ids for cell in cells[index])
@@ -134,27 +128,13 @@ def _end_columns(
         return [*chosen, *named] if found[0] is None else [*named, *chosen]
     if has_header or len(others) < 2:
         flags = [flag for flag, at in zip(("--source-column", "--target-column"), found, strict=True) if at is None]
-        remedy = f"Name {' and '.join(flags)}" if flags and len(others) > wanted else _REMEDY.rstrip(".")
+        remedy = f"Name {' and '.join(flags)}" if flags and len(others) > wanted else REMEDY.rstrip(".")
         raise MissingColumnError(
             f"{table.name} has no source and target columns, and {len(named + with_ids)} column(s) of node ids. "
             f"{remedy}. The first row has: {_listed(table.header if has_header else sample[0])}."
         )
-    _refuse_further_ids(table.name, [cells[index] for index in others], position)
+    refuse_further_ids(table.name, [cells[index] for index in others], position)
     return others[:2]
-
-
-def _refuse_further_ids(name: str, columns: Sample, position: Mapping[str, int]) -> None:
-    """Whole numbers after an edge are its weight, unless they vary as ids do and no node begins two rows."""
-    first, further = columns[0], [cells for cells in columns[2:] if _count_ids(cells, position) == len(cells)]
-    varied = [cells for cells in further if 2 * len(set(cells)) > min(len(cells), len(position))]
-    if all(len(cells) == len(first) < (20 if len(varied) == 1 else 5) for cells in varied):
-        varied = []  # so few rows may be a path with weights
-    if (varied and len(set(first)) == len(first)) or any(as_number(cells[0]) is None for cells in further):
-        raise TagpipeError(
-            f"{name} has {2 + len(further)} columns of node ids, and no header. If each row lists a node and its "
-            "neighbours, separate them with spaces and end the file's name with .adjlist. Otherwise add a header that "
-            "calls two columns source and target."
-        )
 
 
 def _pairs(
@@ -168,7 +148,7 @@ def _pairs(
             continue
         if "weight" in header_key(name) or all(_weight(cell) is not None for cell in cells):
             weights.append(index)
-        elif _count_ids(cells, position) == len(cells):
+        elif count_ids(cells, position) == len(cells):
             log.warning("%s: %r also holds node ids, and is not read. A row is one edge.", table.name, name)
         else:
             unread.append(name)

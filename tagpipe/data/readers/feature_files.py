@@ -25,7 +25,7 @@ SPARSE_BELOW = 0.1  # the share of entries that are not zero
 
 
 def compact(x: Any, what: str) -> Matrix:
-    """Finite float32 features, sparse if most are zero, as a bag of words is."""
+    """Validate features, and return them as float32: sparse if most are zero, as in a bag of words."""
     try:
         x = sp.csr_array(x, dtype=np.float32) if sp.issparse(x) else np.asarray(x, np.float32)
     except (ValueError, TypeError) as error:
@@ -66,7 +66,7 @@ def with_features(graph: TextGraph, path: Path, reading: Reading) -> TextGraph:
             f"{path} has no row for {rows.count(None):,} node(s), such as {graph.ids[rows.index(None)]!r}. Was it made "
             "from another copy of the graph? Its ids must be those of the node table."
         )
-    if all(node == str(index) for index, node in enumerate(graph.ids)):
+    if any(all(node == str(index) for index, node in enumerate(each)) for each in (graph.ids, ids)):
         log.warning(
             "The ids are row numbers, which differ between copies of a graph. Be sure %s is from this one.", path
         )

@@ -79,7 +79,7 @@ def _from_parquet(path: Path) -> Table:
 
     names = file.schema_arrow.names
     for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict):  # pandas stores a RangeIndex as its bounds
+        if isinstance(index, dict) and (index["start"], index["step"]) != (0, 1):  # a RangeIndex, stored as its bounds
             numbered = ((at, [index["start"] + (at - 1) * index["step"], *row]) for at, row in rows())
             if len(range(index["start"], index["stop"], index["step"])) == file.metadata.num_rows:
                 return Table(str(path), ["", *names], numbered, "row")

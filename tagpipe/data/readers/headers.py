@@ -51,7 +51,7 @@ def is_comment(row: Sequence[Any]) -> bool:
 
 def with_header(name: str, records: Iterable[tuple[int, Sequence[Any]]], expected: Expected, unit: str) -> Table:
     """The table below any title. A table of edges that names no columns is returned whole, without a header."""
-    rows = (record for record in records if any(map(as_name, record[1])))
+    rows = ((number, row) for number, row in records if row and (as_name(row[0]) or filled(row)))
     head = list(islice(rows, HEADER_WITHIN))
     if not head:
         raise TagpipeError(f"{name} is empty. It needs at least a header.")
@@ -61,6 +61,9 @@ def with_header(name: str, records: Iterable[tuple[int, Sequence[Any]]], expecte
         return Table(name, [], chain(head, rows), unit)
     if at is None:
         at = next((index for index, row in enumerate(cells) if filled(row) > 1 and not is_comment(row)), 0)
+    side = expected.names_in([row[0] for row in cells])
+    if expected.ids is None and side > max(expected.names_in(cells[at]), len(cells) / 2) and filled(cells[0]) > 2:
+        raise TagpipeError(f"{name} is on its side, with the columns' names down its first column. Transpose it.")
     header = [as_name(cell) for cell in cells[at]]
     if header[0] in COMMENT_MARKS and len(cells[-1]) < len(header):  # `# source target`
         del header[0]

@@ -19,6 +19,8 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=lambda typed: typed.remov
 def read_json(file: TextFile, expected: Expected) -> Table:
     name, document = str(file.path), whole_document(file)
     if document is None:
+        if expected.ids is not None and all(isinstance(item, list) for _, item in _lines(file)):
+            return Table(name, [], _lines(file))
         return from_records(name, lambda: _records(name, _lines(file)), "line")
     items = _items(document, expected) if isinstance(document, dict) else document
     if expected.ids is not None and isinstance(items, list) and all(isinstance(item, list) for item in items):
@@ -29,10 +31,10 @@ def read_json(file: TextFile, expected: Expected) -> Table:
 
 def whole_document(file: TextFile) -> Any:
     """The file's one JSON value, or None if it has one on each of several lines."""
-    head = list(islice(filter(str.strip, file.lines()), 2))
+    head = list(islice(filter(None, map(str.strip, file.lines())), 2))
     if not head:
         raise TagpipeError(f"{file.path} is empty. It needs one JSON object on each line; write [] for no edges.")
-    if len(head) > 1 and head[0].lstrip().startswith("{") and head[0].rstrip().endswith("}") and "{" in head[1]:
+    if len(head) > 1 and head[0][0] + head[0][-1] in ("{}", "[]") and head[1][0] == head[0][0]:
         return None
     return _decoded(file, 1, "".join(file.lines()))
 

@@ -19,7 +19,7 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*><(?!/)')
 
 def read_workbook(path: Path, expected: Expected) -> Table:
     """The sheet whose header has the most column names."""
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     content = io.BytesIO(b"".join(chunks(path)))
     try:
@@ -27,7 +27,9 @@ def read_workbook(path: Path, expected: Expected) -> Table:
             _check_archive(path, zipfile.ZipFile(content))
         content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
-        sheets = [book.get_sheet_by_name(title) for title in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(each.name) for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
+        ]
         cells = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except TagpipeError:
         raise
