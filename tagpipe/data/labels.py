@@ -34,7 +34,7 @@ _PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "none", "nil", "?
 _SEPARATORS = re.compile(r"[;|]")
 
 
-class Labels(NamedTuple):
+class EncodedLabels(NamedTuple):
     classes: list[str]
     y: np.ndarray  # [N]
     sets: sp.csr_array | None = None  # [N, classes]
@@ -52,7 +52,7 @@ def split_labels(cell: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, items))))
 
 
-def single_labels(cells: Sequence[str]) -> Labels:
+def single_labels(cells: Sequence[str]) -> EncodedLabels:
     """One class a node. An empty cell or list is no label, and a list of one label is that label."""
     cells = _without_markers(cells)
     lists = {cell: items for cell in set(cells) if (items := literal_items(cell)) is not None}
@@ -75,10 +75,10 @@ def single_labels(cells: Sequence[str]) -> Labels:
             MULTI_LABEL_ADVICE,
         )
     code = {label: index for index, label in enumerate(classes)} | {"": UNLABELLED}
-    return Labels(classes, np.array([code[label_of[cell]] for cell in cells], np.int64))
+    return EncodedLabels(classes, np.array([code[label_of[cell]] for cell in cells], np.int64))
 
 
-def multiple_labels(cells: Sequence[str]) -> Labels:
+def multiple_labels(cells: Sequence[str]) -> EncodedLabels:
     """Any number of classes a node. A node without one is unlabelled, and has an empty row."""
     cells = _without_markers(cells)
     labels_of = {cell: split_labels(cell) for cell in set(cells)}
@@ -90,7 +90,7 @@ def multiple_labels(cells: Sequence[str]) -> Labels:
     indices = np.array([index for cell in cells for index in sorted(map(code.__getitem__, labels_of[cell]))], np.int32)
     starts = np.cumsum([0, *(len(labels_of[cell]) for cell in cells)])
     sets = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(cells), len(classes)))
-    return Labels(classes, np.full(len(cells), UNLABELLED, np.int64), sets)
+    return EncodedLabels(classes, np.full(len(cells), UNLABELLED, np.int64), sets)
 
 
 def _without_markers(cells: Sequence[str]) -> Sequence[str]:

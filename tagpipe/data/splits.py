@@ -22,6 +22,10 @@ class TooFewLabelsError(TagpipeError):
 
 def make_split(graph: TextGraph, name: str, seed: int) -> Split:
     """`name` is percentages such as `10/10/80`, `shots:K` or `given`."""
+    if graph.label_sets is not None:
+        raise TagpipeError(
+            f"A split needs one label a node, and {graph.name} was read with several. Use `tagpipe label`."
+        )
     labelled = np.flatnonzero(graph.y != UNLABELLED)
     shuffled = np.random.default_rng(stream_seed(seed, "split")).permutation(labelled)
     if match := re.fullmatch(r"shots:([1-9]\d{0,8})", name):
@@ -44,7 +48,8 @@ def make_split(graph: TextGraph, name: str, seed: int) -> Split:
 
 def warn_of_rare_classes(graph: TextGraph) -> None:
     sizes = np.bincount(graph.y[graph.y != UNLABELLED], minlength=len(graph.classes))
-    if rare := [label for label, size in zip(graph.classes, sizes, strict=True) if size < 3]:
+    rare = [label for label, size in zip(graph.classes, sizes, strict=True) if size < 3]
+    if rare and graph.label_sets is None:
         shown = ", ".join(map(repr, rare[:5]))
         log.warning(
             "%d class(es) have under 3 nodes, so they cannot be in every part of the split: %s.", len(rare), shown

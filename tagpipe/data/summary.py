@@ -9,10 +9,14 @@ from tagpipe.runtime.arrays import UNLABELLED
 
 
 def summarise(graph: TextGraph) -> dict[str, Any]:
-    labelled = graph.y != UNLABELLED
-    ends = graph.y[graph.edges[:, labelled[graph.edges].all(axis=0)]]
+    if (sets := graph.label_sets) is None:
+        labelled = graph.y != UNLABELLED
+        sizes = np.bincount(graph.y[labelled], minlength=len(graph.classes))
+    else:
+        labelled, sizes = sets.sum(axis=1) > 0, sets.sum(axis=0)
+    one, other = graph.edges[:, labelled[graph.edges].all(axis=0)]
+    agree = graph.y[one] == graph.y[other] if sets is None else sets[one].multiply(sets[other]).sum(axis=1) > 0
     texts = [text for text in graph.texts or () if text.strip()]
-    sizes = np.bincount(graph.y[labelled], minlength=len(graph.classes))
     return {
         "name": graph.name,
         "nodes": len(graph),
@@ -21,8 +25,8 @@ def summarise(graph: TextGraph) -> dict[str, Any]:
         "isolated": int((graph.degree == 0).sum()),
         "unlabelled": int((~labelled).sum()),
         "empty_texts": len(graph) - len(texts),
-        # Among edges between labelled nodes, the share that joins two of one class.
-        "homophily": float((ends[0] == ends[1]).mean()) if ends.size else None,
+        # Among edges between labelled nodes, the share whose ends have a class in common.
+        "homophily": float(agree.mean()) if agree.size else None,
         "duplicate_texts": len(texts) - len(set(texts)),
         "median_words": float(np.median([len(text.split()) for text in texts])) if texts else None,
         "given_features": None if graph.x is None else graph.x.shape[1],

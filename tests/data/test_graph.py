@@ -7,6 +7,9 @@ import pytest
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, UnknownNodeError
 from tagpipe.data.sources import load_graph
+from tagpipe.data.splits import make_split
+from tagpipe.data.summary import summarise
+from tagpipe.runtime.errors import TagpipeError
 
 NODES = pd.DataFrame({"Node ID": ["a", "b", "c"], "title": ["x", "y", "z"], "class": ["k", "l", ""]})
 
@@ -69,6 +72,10 @@ def test_several_labels_a_node(cells):
     assert (graph.classes, graph.y.tolist()) == (["k", "l"], [-1, -1, -1])
     assert graph.label_sets.toarray().tolist() == [[True, True], [False, True], [False, False]]
     assert load_graph(graph.to_data(), Reading(multi_label=True)).fingerprint == graph.fingerprint
+    facts = summarise(load_graph(nodes, Reading(multi_label=True), [("a", "b"), ("b", "c")]))
+    assert (facts["unlabelled"], facts["class_sizes"], facts["homophily"]) == (1, {"k": 1, "l": 2}, 1.0)
+    with pytest.raises(TagpipeError, match="one label a node"):
+        make_split(graph, "50/25/25", 0)
     assert "tagpipe label --multi-label" in load_graph(nodes).warnings[-1]
 
 

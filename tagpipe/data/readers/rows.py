@@ -52,7 +52,7 @@ class Table:
         }
 
         def rows() -> Rows:
-            absent, fields = set(paths), {}
+            absent, fields = set(paths), dict[str, None]()
             for number, row in self.rows:
                 cells = {name: _field(row[index], path) for name, (index, path) in paths.items()}
                 if absent := {name for name in absent if cells[name] in (None, [])}:

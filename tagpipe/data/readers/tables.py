@@ -45,7 +45,8 @@ def read_tables(
             raise MissingColumnError(
                 f"{table.name} has no text column. Name it with --text-column; the first row has: {shown}."
             )
-        log.warning("%s has no texts. Add --features, or name an attribute with --text-column: %s.", table.name, shown)
+        others = f", or name one of {shown} with --text-column" if len(table.header) > 1 else ""
+        log.warning("%s has no texts. To train on it, add --features%s.", table.name, others)
 
     numbers, cells = _read_columns(table, text_at, raw={neighbours_at, *label_candidates(table, reading)})
     if not numbers:
@@ -56,6 +57,8 @@ def read_tables(
     ids = _row_ids(table, cells) if id_at is None else [as_name(cell) for cell in cells[id_at]]
     position = index_ids(ids, lambda index: table.place(numbers[index]))
     if len(known_ids):
+        if id_at is None and (edges is not None or neighbours_at is not None) and position.keys() & set(known_ids):
+            log.warning("Some row numbers are also ids of known nodes. A link to one means the new row: add ids.")
         position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position
 
     parts = []
