@@ -10,7 +10,7 @@ from tagpipe.benchmark import train as training
 from tagpipe.benchmark.results import Result
 from tagpipe.config.component import Preset
 from tagpipe.config.model_spec import Dtype, Pooling
-from tagpipe.config.plan import DEFAULT_METHOD, DEFAULT_SPLIT
+from tagpipe.config.plan import DEFAULT_MARGIN, DEFAULT_METHOD, DEFAULT_SPLIT, Score
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
@@ -109,6 +109,9 @@ def compare(
     *,
     out: str | Path | None = None,
     controls: bool = True,
+    splits: str | Sequence[str] | None = None,
+    score: Score = "accuracy",
+    margin: float = DEFAULT_MARGIN,
     head: str | type[Head] | None = None,
     backbone: str | Network | None = None,
     preset: Preset = "default",
@@ -157,7 +160,10 @@ def compare(
         models: A list of models, or their names separated by commas.
         methods: A list of names and subclasses of `Method`, or names separated by commas.
         out: A folder in which finished runs are kept, and never repeated.
-        controls: Also run `raw`, `sgc`, `ppr` and `untrained`.
+        controls: Also run `raw`, `sgc`, `ppr`, `untrained`, and each trained method with no epochs.
+        splits: Several splits in place of `split`, for the score against the number of labels.
+        score: The score that decides: `accuracy` or `macro-f1`.
+        margin: The points within which two scores count as equally good.
         head: As for `train`, and so are the options after it.
 
     Example:

@@ -21,13 +21,14 @@ from tagpipe.data.splits import make_split
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
+from tagpipe.graph.readouts import READOUTS
 from tagpipe.heads.base import Labels, NodeData
 from tagpipe.heads.probe import Probe
 from tagpipe.pipeline.export import fixed_layers
 from tagpipe.pipeline.features import Model, featurise
 from tagpipe.runtime import devices
 from tagpipe.runtime.arguments import checks_arguments
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.seeds import parse_seeds
 
 if TYPE_CHECKING:
@@ -156,7 +157,9 @@ def pretrain(
     (dataset,), (name,) = study.datasets, study.methods
     ((_, encoded),) = study.encoded(dataset, dataset.models[0])
     with devices.deterministic(deterministic):
-        return np.asarray(study.spec(dataset, encoded, name, seed).fit()[1].kept_.embeddings)
+        kept = study.spec(dataset, encoded, name, seed).fit()[1].kept_
+    log.info("The embeddings are the readout `%s`: %s.", kept.readout, READOUTS[kept.readout])
+    return np.asarray(kept.embeddings)
 
 
 @checks_arguments()

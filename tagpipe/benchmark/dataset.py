@@ -1,4 +1,4 @@
-"""One graph, with the models, splits and domains that every cell on it shares."""
+"""One graph under one kind of split, with the models and domains that every cell on it shares."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class Dataset:
     domains: np.ndarray | None  # under shift, of the source nodes
     shift: Shift | None = None
     visible: TextGraph | None = None  # the source nodes' own graph, if the others are hidden
+    split_name: str = "none"
+    warnings: tuple[str, ...] = ()  # about the graph and its splits
 
     def encoded(self, model: Model, device: torch.device) -> Iterator[tuple[int, EncodedGraph]]:
         """Each seed's features. The language model has been released by the time they are yielded.

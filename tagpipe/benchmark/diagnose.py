@@ -74,7 +74,7 @@ def diagnose(study: Study, out: Path) -> Result:
         for name, rows in tables.items()
         if rows
     ]
-    result = conclude(study.plan, list(cells.values())).updated(diagnostics=drawn)
+    result = conclude(study.plan, list(cells.values()), study.communities()).updated(diagnostics=drawn)
     if process_group().is_main_process:
         result.save(out / RESULT_FILE)
     return result

@@ -1,7 +1,9 @@
 """A result as rows, for pandas, for notebooks and for `report.csv`."""
 
+import html
 from typing import TYPE_CHECKING
 
+from tagpipe.benchmark.marks import caveats, legend, marks
 from tagpipe.benchmark.results import Result
 
 if TYPE_CHECKING:
@@ -17,14 +19,15 @@ def run_rows(result: Result) -> list[list[object]]:
     domains = list(dict.fromkeys(name for cell in result.cells for run in cell.runs for name in run.test_domains))
     scores = _SCORES + _SHIFT * any(cell.domains or cell.roles for cell in result.cells)
     columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
-    rows: list[list[object]] = [[*_NAMES, *columns, "error"]]
+    rows: list[list[object]] = [[*_NAMES, *columns, "error", "notes"]]
     for cell in result.cells:
         names = [getattr(cell, name) for name in _NAMES]
         for run in cell.runs:
             by_domain = [run.test_domains[name].accuracy if name in run.test_domains else None for name in domains]
-            rows.append([*names, run.seed, *(getattr(run, score) for score in scores), *by_domain, None])
+            notes = " ".join([*caveats(run).values(), *cell.warnings])
+            rows.append([*names, run.seed, *(getattr(run, score) for score in scores), *by_domain, None, notes])
         if cell.error:
-            rows.append([*names, *[None] * len(columns), cell.error])
+            rows.append([*names, *[None] * len(columns), cell.error, ""])
     return rows
 
 
@@ -40,12 +43,13 @@ def cells_html(result: Result) -> str:
     """Return an HTML table of each cell's scores in percent, as the mean ± the standard deviation over seeds."""
     import pandas as pd
 
+    cells = result.printable().cells
     scores = {"validation": "val_accuracy", "test": "test_accuracy", "macro-F1": "test_macro_f1"}
     rows = [
         {name: getattr(cell, name) for name in _NAMES}
         | {"seeds": len(cell.runs)}
         | {name: summary.percent() if (summary := cell.summary(key)) else "–" for name, key in scores.items()}
-        | {"notes": cell.error or ""}
-        for cell in result.printable().cells
+        | {"notes": cell.error or marks(cell)}
+        for cell in cells
     ]
-    return pd.DataFrame(rows).to_html(index=False, border=0)
+    return pd.DataFrame(rows).to_html(index=False, border=0) + f"<p>{html.escape(legend(cells))}</p>"

@@ -8,7 +8,8 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
-from tagpipe.benchmark.results import DomainScore, Outcomes
+from tagpipe.benchmark.outcomes import Outcomes
+from tagpipe.benchmark.results import DomainScore
 from tagpipe.data.graph import Split
 from tagpipe.heads.base import Head, NodeData
 from tagpipe.runtime import scratch
@@ -38,7 +39,17 @@ def score_on_test(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> d
         "majority_accuracy": whole.majority_accuracy,
         "in_domain_accuracy": head.accuracy(nodes, y, split.in_domain_test),
         "test_domains": {name: score(np.searchsorted(split.test, own)) for name, own in split.test_domains.items()},
-        "outcomes": Outcomes.pack(len(y), split.test, predicted == truth),
+        "outcomes": Outcomes.pack(len(y), split.test, predicted == truth, np.stack([truth, predicted])),
+    }
+
+
+def score_on_validation(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> dict[str, float]:
+    if not len(split.val):
+        return {}
+    truth, predicted = y[split.val], head.classes[head.predict_proba(nodes, split.val).argmax(axis=1)]
+    return {
+        "val_accuracy": float((predicted == truth).mean()),
+        "val_macro_f1": float(f1_score(truth, predicted, average="macro")),
     }
 
 

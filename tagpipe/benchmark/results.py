@@ -1,14 +1,15 @@
 """What an experiment found. `result.json` is a `Result`, and reports are made from that alone."""
 
-import base64
 import statistics
-import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from tagpipe.config.plan import CONTROLS, Roles
+from tagpipe.benchmark.conclusions import Choice, Difference, Rank
+from tagpipe.benchmark.outcomes import Outcomes, unpack_integers
+from tagpipe.config.plan import CONTROLS, DEFAULT_MARGIN, Roles, Score
 from tagpipe.config.records import Record
 from tagpipe.runtime.files import check_format, read_document, write_atomically
 from tagpipe.runtime.text import printable
@@ -18,44 +19,6 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 RESULT_FILE = "result.json"
-
-
-def pack_integers(values: np.ndarray) -> str:
-    """Encode small integers for JSON: little-endian int32, compressed by zlib, in base64."""
-    return base64.b64encode(zlib.compress(values.astype("<i4").tobytes())).decode()
-
-
-def unpack_integers(text: str) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i4").astype(np.intp)
-
-
-class Outcomes(Record):
-    """Which nodes were tested and which were right, as base64 of one bit a node."""
-
-    tested: str
-    correct: str
-    classes: str | None = None  # the tested nodes' true classes and then their predicted ones, for macro-F1
-
-    @classmethod
-    def pack(cls, size: int, test: np.ndarray, correct: np.ndarray, classes: np.ndarray | None = None) -> Self:
-        """`correct` is [tested], and `classes` is [2, tested]. Both are in the order of `test`."""
-
-        def bits(nodes: np.ndarray) -> str:
-            return base64.b64encode(np.packbits(np.bincount(nodes, minlength=size) > 0).tobytes()).decode()
-
-        packed = None if classes is None else pack_integers(classes[:, np.argsort(test)])
-        return cls(tested=bits(test), correct=bits(test[correct]), classes=packed)
-
-    def unpack(self) -> np.ndarray:
-        """Return for each node 1 if it was right, 0 if wrong, and NaN if it was not tested."""
-        tested, correct = (
-            np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8)) for bits in (self.tested, self.correct)
-        )
-        return np.where(tested, correct.astype(np.float32), np.nan)
-
-    def unpack_classes(self) -> np.ndarray:
-        """Return the true and the predicted classes of the tested nodes, as [2, tested] in the order of the nodes."""
-        return unpack_integers(self.classes or "").reshape(2, -1)
 
 
 class Checkpoint(Record):
@@ -92,6 +55,7 @@ class Run(Record):
 
     seed: int
     val_accuracy: float | None = None
+    val_macro_f1: float | None = None
     test_accuracy: float | None = None
     test_macro_f1: float | None = None
     test_roc_auc: float | None = None
@@ -112,6 +76,7 @@ class Run(Record):
     split_sizes: dict[str, int] = {}
     split_fingerprint: str | None = None
     features: list[dict[str, Any]] = []  # each part's recipe; under `--layer auto` they differ by seed
+    truncated_share: float = 0.0  # of the texts, in the part of the model that cut the most
     device: str = "cpu"
     versions: dict[str, str] = {}
     warnings: list[str] = []
@@ -119,6 +84,14 @@ class Run(Record):
     checkpoints: list[Checkpoint] = []
     outcomes: Outcomes | None = None
     samples: Samples | None = None
+
+    def scored(self, score: Score, part: str = "test") -> float | None:
+        """Return the deciding score, on `test` or on `val`."""
+        return getattr(self, _field(score, part))
+
+
+def _field(score: Score, part: str) -> str:
+    return f"{part}_{score.replace('-', '_')}"
 
 
 class Summary(Record):
@@ -140,6 +113,9 @@ class Cell(Record):
     model: str
     method: str
     kind: Literal["control", "self-supervised", "supervised"] = "self-supervised"
+    uses_edges: bool = True
+    model_name: str | None = None  # for reports, if the user gave one
+    method_name: str | None = None
     split: str
     data_fingerprint: str
     settings: dict[str, Any] = {}
@@ -156,32 +132,46 @@ class Cell(Record):
         values = [getattr(run, score) for run in self.runs]
         return None if not values or None in values else Summary.of(values)
 
+    def scored(self, score: Score, part: str = "test") -> Summary | None:
+        """Return the summary of the deciding score, on `test` or on `val`."""
+        return self.summary(_field(score, part))
+
+    @property
+    def is_trained(self) -> bool:
+        return self.kind != "control" and self.settings.get("epochs") != 0
+
 
 def _with_kind(cell: Cell) -> Cell:
     """Format 1 did not record a method's kind, and had only these that are not self-supervised."""
     kinds = dict.fromkeys(CONTROLS, "control") | dict.fromkeys(("gcn", "gat"), "supervised")
-    return cell.updated(kind=kinds.get(cell.method.partition(":")[0], cell.kind))
+    return cell.updated(kind=kinds.get(cell.method.partition(":")[0], cell.kind), uses_edges=cell.method != "raw")
 
 
-class Difference(Record):
-    """`first` minus `second` in test accuracy. Each is a cell's (model, method)."""
-
-    data: str
-    kind: Literal["correction", "control", "choice"]
-    first: tuple[str, str]
-    second: tuple[str, str]
-    mean: float
-    low: float | None
-    high: float | None
-    verdict: Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
-
-
-class Choice(Record):
-    """The cell with the best validation score on a graph."""
+class Task(NamedTuple):
+    """One graph under one split, with its cells."""
 
     data: str
-    model: str
-    method: str
+    split: str
+    cells: list[Cell]
+
+    @property
+    def seeds(self) -> int:
+        return max(len(cell.runs) for cell in self.cells)
+
+    @property
+    def labels(self) -> int:
+        """The number of training labels."""
+        return next((run.split_sizes.get("train", 0) for cell in self.cells for run in cell.runs), 0)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Those that all its cells share."""
+        return tuple(text for text in self.cells[0].warnings if all(text in cell.warnings for cell in self.cells))
+
+
+def tasks_of(cells: Sequence[Cell]) -> list[Task]:
+    keys = dict.fromkeys((cell.data, cell.split) for cell in cells)
+    return [Task(*key, [cell for cell in cells if (cell.data, cell.split) == key]) for key in keys]
 
 
 class Diagnostic(Record):
@@ -198,9 +188,32 @@ class Result(Record):
     cells: list[Cell]
     recommended: list[Choice] = []
     differences: list[Difference] = []
-    level: float = 0.95  # at which all the intervals hold together
+    ranking: list[Rank] = []
+    level: float = 0.95  # of the intervals, within each family of questions
     diagnostics: list[Diagnostic] = []
     communities: dict[str, str] = {}  # for each graph with edges, each node's community, as by `pack_integers`
+
+    @property
+    def score(self) -> Score:
+        """The score that decides."""
+        return self.plan.get("score", "accuracy")
+
+    @property
+    def margin(self) -> float:
+        """The points within which two scores count as equally good."""
+        return self.plan.get("margin", DEFAULT_MARGIN)
+
+    def choice_of(self, task: Task) -> Choice | None:
+        return next(
+            (each for each in self.recommended if each.data == task.data and each.split in (None, task.split)), None
+        )
+
+    def differences_of(self, task: Task) -> list[Difference]:
+        return [each for each in self.differences if each.data == task.data and each.split in (None, task.split)]
+
+    def rankings(self) -> dict[str, list[Rank]]:
+        """Return the ranking under each split."""
+        return {rank.split: [each for each in self.ranking if each.split == rank.split] for rank in self.ranking}
 
     def communities_of(self, data: str) -> np.ndarray | None:
         return unpack_integers(self.communities[data]) if data in self.communities else None

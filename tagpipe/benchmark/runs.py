@@ -1,5 +1,6 @@
 """One seed of one cell: hide the test labels, fit a pipeline, and only then score it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tagpipe.benchmark.dataset import Dataset
-from tagpipe.benchmark.metrics import discrepancy, score_on_test
+from tagpipe.benchmark.marks import is_below_majority
+from tagpipe.benchmark.metrics import discrepancy, score_on_test, score_on_validation
 from tagpipe.benchmark.results import Cell, Checkpoint, Run
 from tagpipe.benchmark.samples import take_samples
 from tagpipe.config.method_name import MethodName
 from tagpipe.data.graph import Split
 from tagpipe.graph.checkpoint import CheckpointFile
-from tagpipe.graph.method import TrainedMethod
+from tagpipe.graph.trainer import Snapshot
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.estimator import Pipeline
@@ -23,7 +25,6 @@ from tagpipe.runtime.errors import log, recorded_warnings
 from tagpipe.runtime.files import digest
 
 LIBRARIES = ("tagpipe", "torch", "transformers", "sentence-transformers", "scikit-learn", "scipy", "numpy")
-BELOW_MAJORITY = 0.005  # the gap that is worth a warning
 
 
 @cache
@@ -40,6 +41,7 @@ class RunSpec:
     cell: Cell  # of which only the names count
     settings: Any
     seed: int
+    snapshots: Sequence[Snapshot] | None = None  # of a pre-training that several splits share
 
     @property
     def method(self) -> MethodName:
@@ -48,6 +50,15 @@ class RunSpec:
     @property
     def split(self) -> Split | None:
         return self.dataset.splits[self.seed]
+
+    @property
+    def selects(self) -> bool:
+        return self.split is not None and self.split.selects
+
+    @property
+    def labels(self) -> Labels | None:
+        split = self.split
+        return Labels.of_split(self.dataset.graph.y, split.train, split.val, split.selects) if split else None
 
     def changed(self, **changes: Any) -> "RunSpec":
         return replace(self, settings=self.settings.updated(**changes))
@@ -71,10 +82,17 @@ class RunSpec:
             if watch:
                 watch(candidate)
 
-        labels = Labels.of_split(y, split.train, split.val, split.selects) if split else None
         pipeline = Pipeline(encoded.features.model.label, self.cell.method, seed=self.seed, device=str(encoded.device))
         with recorded_warnings() as warnings:
-            pipeline.fit_encoded(encoded, self.method, self.settings, labels, checkpoint=checkpoint, watch=record)
+            pipeline.fit_encoded(
+                encoded,
+                self.method,
+                self.settings,
+                self.labels,
+                checkpoint=checkpoint,
+                snapshots=self.snapshots,
+                watch=record,
+            )
         kept, (last, train_seconds, head_seconds) = pipeline.kept_, pipeline.history_
         run = Run(
             seed=self.seed,
@@ -95,7 +113,7 @@ class RunSpec:
         )
         if split and kept.head:
             sizes = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
-            facts = {"val_accuracy": kept.head.accuracy(kept.nodes, y, split.val), **kept.head.run_facts()}
+            facts = score_on_validation(kept.head, kept.nodes, y, split) | kept.head.run_facts()
             run = run.updated(split_sizes=sizes, split_fingerprint=split.fingerprint, **facts)
         return run, pipeline
 
@@ -125,7 +143,7 @@ class RunSpec:
             run = run.updated(
                 samples=take_samples(graph, kept.embeddings, self.anchors[pipeline.history_.last.mining.mined])
             )
-        if self.settings.components_of(TrainedMethod):
+        if self.cell.is_trained:
             score = "" if run.val_accuracy is None else f"validation {run.val_accuracy:.1%} at epoch {run.epoch}, "
             pairs = "".join(f", {count:,} {name} pairs" for name, count in run.pairs.items())
             pairs += "" if run.mining_recall is None else f" (index recall {run.mining_recall:.0%})"
@@ -134,7 +152,7 @@ class RunSpec:
 
 
 def _with_majority_warning(run: Run, cell: Cell) -> Run:
-    if (run.test_accuracy or 0) >= (run.majority_accuracy or 0) - BELOW_MAJORITY:
+    if not is_below_majority(run):
         return run
     message = (
         f"On {cell.data}, {cell.method} with {cell.model} scores below the majority class in at least one seed: always "
@@ -146,4 +164,5 @@ def _with_majority_warning(run: Run, cell: Cell) -> Run:
 
 def with_run(cell: Cell, run: Run, encoded: EncodedGraph) -> Cell:
     cost = sum(block.cost_seconds for block in encoded.features.blocks)
+    run = run.updated(truncated_share=max(encoded.features.truncated_shares))
     return cell.updated(runs=[*cell.runs, run], encoding_seconds=max(cell.encoding_seconds, cost))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from tagpipe.benchmark.conclusions import Answer
 from tagpipe.benchmark.results import Run
 from tagpipe.config.plan import Score
 from tagpipe.runtime.errors import TagpipeError
@@ -29,6 +30,14 @@ class Interval(NamedTuple):
     @property
     def excludes_zero(self) -> bool:
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+    def answer(self, margin: float) -> Answer:
+        """Say how the first compares with the second. As good means within `margin` either way."""
+        if self.low is None or self.high is None:
+            return "undecided"
+        if self.excludes_zero:
+            return "better" if self.mean > 0 else "worse"
+        return "as good" if -margin < self.low and self.high < margin else "undecided"
 
 
 @dataclass(frozen=True)
@@ -89,12 +98,12 @@ def pooled(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(mean, seeds, variance, freedom, sum(each.floor for each in estimates) / count**2)
 
 
-def holm_divisor(estimates: Sequence[Estimate], comparisons: int | None = None) -> int:
-    """Return the `comparisons` of the last step of Holm's procedure on a family, which by default is the estimates.
+def holm_divisor(estimates: Sequence[Estimate]) -> int:
+    """Return the `comparisons` of the last step of Holm's procedure on a family of estimates.
 
     An interval at that level excludes zero exactly where the procedure finds a difference.
     """
-    divisor = size = max(comparisons or len(estimates), 1)
+    divisor = size = max(len(estimates), 1)
     while (left := max(size - sum(each.interval(divisor).excludes_zero for each in estimates), 1)) < divisor:
         divisor = left
     return divisor

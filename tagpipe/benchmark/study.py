@@ -1,15 +1,21 @@
 """Validates an experiment's datasets, models and settings before any work starts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from tagpipe.benchmark.communities import find_communities
 from tagpipe.benchmark.dataset import Dataset
+from tagpipe.benchmark.questions import untrained_control
 from tagpipe.benchmark.results import Cell, Result
 from tagpipe.benchmark.runs import RunSpec
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.model_spec import GIVEN
+from tagpipe.config.model_spec import GIVEN, split_name
 from tagpipe.config.plan import CONTROLS, Plan
 from tagpipe.config.settings import merged
 from tagpipe.data.domains import domains_of
@@ -23,7 +29,7 @@ from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.features import Model, stored_specs
 from tagpipe.pipeline.resolution import repeated, resolve_settings
 from tagpipe.runtime.devices import choose_device
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 
 class Study:
@@ -46,29 +52,46 @@ class Study:
         self.plan, self._recorded = plan, record.cells if record else []
         self._labelled, self._needs_score = labelled, needs_score
         self.device = choose_device(plan.device)
-        names = dict.fromkeys([*plan.methods, *(CONTROLS if plan.controls else ())])
-        self.methods = [MethodName.parse(name) for name in names]
+        self._method_names = {MethodName.parse(method): name for method, name in map(split_name, plan.methods)}
+        self._model_names: dict[str, str | None] = {}
+        self._model_warnings: dict[tuple[str, str], list[str]] = defaultdict(list)  # by graph and model
+        self.methods = list(dict.fromkeys([*self._method_names, *map(MethodName.parse, CONTROLS * plan.controls)]))
         self._resolved: dict[tuple[str, str, MethodName], Any] = {}
         if not (sources or plan.data):
             raise TagpipeError(
                 "No graph was given. Name one, such as scipy-docs, or a folder with nodes.csv and edges.csv."
             )
         self._check_settings()
-        self.datasets = [self._dataset(graph, models) for graph in _load_all(sources or plan.data, plan, edges)]
-        for dataset in self.datasets:
+        graphs = _load_all(sources or plan.data, plan, edges)
+        self.datasets = [dataset for graph in graphs for dataset in self._datasets(graph, models)]
+        for dataset, *_ in self.by_graph():
             for model in dataset.models:
-                model.check(dataset.graph, self.device)
+                with recorded_warnings() as warnings:
+                    model.check(dataset.graph, self.device)
+                self._model_warnings[dataset.graph.name, model.label] += warnings
+
+    def by_graph(self) -> list[list[Dataset]]:
+        """Return each graph's datasets, which differ only in their split."""
+        return [list(own) for _, own in groupby(self.datasets, lambda dataset: dataset.graph.name)]
+
+    def communities(self) -> dict[str, np.ndarray]:
+        graphs = [own[0].graph for own in self.by_graph() if own[0].graph.edges.size]
+        return {graph.name: find_communities(len(graph), graph.edges) for graph in graphs}
 
     def _check_settings(self) -> None:
         """On no graph in particular, so that a mistake does not wait for one to be read."""
         plan, used = self.plan, set[str]()
         self.classes: dict[MethodName, type[Method]] = {}
-        self._needing_domains = []
-        for method in self.methods:
-            settings = resolve_settings(method, Context(plan.preset), *self._changes("", "", method))
+        self._needing_domains, self.trained = [], list[MethodName]()
+        for method in self.methods:  # which grows by the untrained controls
+            settings = resolve_settings(method, Context(plan.preset), *self.changes("", "", method))
             used |= type(settings).model_fields.keys() - settings.unused()
             (self.classes[method],) = settings.components_of(Method)
             self._needing_domains += [method] * self.classes[method].needs_domains(settings)
+            if getattr(settings, "epochs", 0):
+                self.trained.append(method)
+                control = untrained_control(method, plan.method_settings.get(str(method), {}), plan.settings)
+                self.methods += [control] * (plan.controls and control not in self.methods)
         if self._needing_domains and not (plan.domains or plan.is_shifted):
             raise TagpipeError(
                 f"{self._needing_domains[0]} needs domains. Give --domains a column, `degree` or `words`."
@@ -76,7 +99,7 @@ class Study:
         if idle := [key for key in merged(plan.settings) if key not in used]:
             log.warning("No method here uses the setting %s.", ", ".join(idle))
 
-    def _dataset(self, graph: TextGraph, models: Sequence[str | Encoder]) -> Dataset:
+    def _datasets(self, graph: TextGraph, models: Sequence[str | Encoder]) -> Iterator[Dataset]:
         plan = self.plan
         if len(graph) < 2:
             raise TagpipeError(f"{graph.name} has one node. Training needs at least two.")
@@ -85,29 +108,35 @@ class Study:
                 f"{graph.name} has changed since that result was made. Restore it, or run without the record."
             )
         wanted: Sequence[str | Encoder | None] = models or plan.models or [GIVEN if plan.features else None]
-        chosen = [self._pinned(Model.of(model, graph, plan.model_options), graph) for model in wanted]
+        named = [split_name(model) if isinstance(model, str) else (model, None) for model in wanted]
+        chosen = [self._pinned(Model.of(model, graph, plan.model_options), graph) for model, _ in named]
         labels = [model.label for model in chosen]
-        if twice := [label for label in labels if labels.count(label) > 1]:
+        self._model_names |= {label: name for label, (_, name) in zip(labels, named, strict=True)}
+        names = [name for _, name in named if name]
+        if twice := [each for group in (labels, names) for each in group if group.count(each) > 1]:
             raise TagpipeError(f"Two of the models are both called {twice[0]!r}. Remove or rename one.")
         shift = Shift.of(graph, plan) if plan.is_shifted else None
-        splits = self._splits(graph, shift)
-        supervised = [kind.name for kind in self.classes.values() if kind.kind == "supervised"]
-        if supervised and not all(splits.values()):
-            raise TagpipeError(f"{supervised[0]} is trained on labels, and has none here. Choose another method.")
         domains = shift.domains if shift else domains_of(graph, plan.domains) if plan.domains else None
         if self._needing_domains and domains is not None and domains.max() == 0:
             raise TagpipeError(
                 f"{self._needing_domains[0]} needs at least two domains, and {graph.name} has one. Name more."
             )
         visible = graph.only(shift.source) if shift and plan.hide_other_domains else None
-        return Dataset(graph, chosen, splits, domains, shift, visible)
+        supervised = [kind.name for kind in self.classes.values() if kind.kind == "supervised"]
+        for name in dict.fromkeys(plan.splits or [plan.split]):
+            with recorded_warnings() as warnings:
+                splits = self._splits(graph, name, shift)
+            if supervised and not all(splits.values()):
+                raise TagpipeError(f"{supervised[0]} is trained on labels, and has none here. Choose another method.")
+            shown = name if all(splits.values()) else "none"
+            yield Dataset(graph, chosen, splits, domains, shift, visible, shown, (*graph.warnings, *warnings))
 
-    def _splits(self, graph: TextGraph, shift: Shift | None) -> dict[int, Split | None]:
+    def _splits(self, graph: TextGraph, name: str, shift: Shift | None) -> dict[int, Split | None]:
         plan = self.plan
         if graph.classes and self._labelled:
             warn_of_rare_classes(graph)
             try:
-                return {seed: (shift.split if shift else make_split)(graph, plan.split, seed) for seed in plan.seeds}
+                return {seed: (shift.split if shift else make_split)(graph, name, seed) for seed in plan.seeds}
             except TooFewLabelsError as error:
                 if self._needs_score:
                     raise
@@ -124,7 +153,7 @@ class Study:
         specs = [spec.updated(**own.model_dump(include=kept)) for spec, own in zip(model.specs, pinned, strict=True)]
         return replace(model, specs=specs)
 
-    def _changes(self, data: str, model: str, method: MethodName) -> list[Mapping[str, Any]]:
+    def changes(self, data: str, model: str, method: MethodName) -> list[Mapping[str, Any]]:
         # A record holds every setting, so it repeats also after a preset has changed, or with other free memory.
         cells = [cell for cell in self._recorded if (cell.data, cell.method) == (data, str(method))]
         record = min(cells, key=lambda cell: cell.model != model, default=None)
@@ -132,13 +161,19 @@ class Study:
         return [recorded, self.plan.method_settings.get(str(method), {}), self.plan.settings]
 
     def encoded(self, dataset: Dataset, model: Model) -> Iterator[tuple[int, EncodedGraph]]:
-        return dataset.encoded(model, self.device)
+        """Yield each seed's features, and keep the warnings of encoding for the model's cells."""
+        seeds = dataset.encoded(model, self.device)
+        for _ in dataset.splits:
+            with recorded_warnings() as warnings:
+                encoded = next(seeds)
+            self._model_warnings[dataset.graph.name, model.label] += warnings
+            yield encoded
 
     def spec(self, dataset: Dataset, encoded: EncodedGraph, method: MethodName, seed: int) -> RunSpec:
         """The settings are resolved at a cell's first call, which every process must make, and kept from then on."""
         model = encoded.features.model
         if (key := (dataset.graph.name, model.label, method)) not in self._resolved:
-            self._resolved[key] = encoded.settings_for(method, self.plan.preset, self._changes(*key))
+            self._resolved[key] = encoded.settings_for(method, self.plan.preset, self.changes(*key))
         cell = self.empty_cell(dataset, model, method).updated(settings=self._resolved[key].recorded())
         return RunSpec(dataset, encoded, cell, self._resolved[key], seed)
 
@@ -149,11 +184,14 @@ class Study:
             model=model.label,
             method=str(method),
             kind=self.classes[method].kind,
-            split=self.plan.split if all(dataset.splits.values()) else "none",
+            uses_edges=self.classes[method].uses_edges,
+            model_name=self._model_names[model.label],
+            method_name=self._method_names.get(method),
+            split=dataset.split_name,
             data_fingerprint=graph.fingerprint,
             domains=self.plan.domains,
             roles=dataset.shift.roles.updated(hidden=self.plan.hide_other_domains) if dataset.shift else None,
-            warnings=list(graph.warnings),
+            warnings=list(dict.fromkeys([*dataset.warnings, *self._model_warnings[graph.name, model.label]])),
         )
 
 

@@ -1,67 +1,104 @@
-"""From finished cells to a result: what to recommend, and which differences are real."""
+"""From finished cells to a result: what to recommend, which differences are real, and what would settle the rest."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
-from tagpipe.benchmark.results import Cell, Choice, Difference, Result
-from tagpipe.benchmark.statistics import LEVEL, paired_difference
-from tagpipe.config.method_name import MethodName
-from tagpipe.config.plan import Plan
+import numpy as np
 
-Kind = Literal["correction", "control", "choice"]
+from tagpipe.benchmark.conclusions import Choice, Difference, Family
+from tagpipe.benchmark.outcomes import pack_integers
+from tagpipe.benchmark.questions import best_on_validation, families
+from tagpipe.benchmark.ranking import rankings
+from tagpipe.benchmark.results import Cell, Result, tasks_of
+from tagpipe.benchmark.statistics import LEVEL, Estimate, holm_divisor, paired_difference
+from tagpipe.config.plan import Plan, Score
 
-
-def conclude(plan: Plan, cells: Sequence[Cell]) -> Result:
-    recommended = []
-    pairs: dict[frozenset[int], tuple[Kind, Cell, Cell]] = {}
-    for data in dict.fromkeys(cell.data for cell in cells):
-        scored = [cell for cell in cells if cell.data == data and cell.summary()]
-        leader = _best_on_validation(scored)
-        if leader and len(scored) > 1:
-            recommended.append(Choice(data=data, model=leader.model, method=leader.method))
-        for kind, first, second in _worth_asking(scored, leader):
-            pairs.setdefault(frozenset([id(first), id(second)]), (kind, first, second))
-    differences = [_difference(*pair, comparisons=len(pairs)) for pair in pairs.values()]
-    recorded = plan.model_dump(mode="json", exclude_none=True)
-    return Result(plan=recorded, cells=list(cells), recommended=recommended, differences=differences, level=LEVEL)
+SEED_COUNTS = (5, 10, 20, 30, 50, 100)  # those that a remedy may name
+_KINDS = {"corrections": "correction", "training": "control", "edges": "control"}
 
 
-def _best_on_validation(cells: Sequence[Cell]) -> Cell | None:
-    scores = [(summary.mean, cell) for cell in cells if (summary := cell.summary("val_accuracy"))]
-    return max(scores, key=lambda pair: pair[0])[1] if scores else None
-
-
-def _worth_asking(cells: Sequence[Cell], leader: Cell | None) -> Iterator[tuple[Kind, Cell, Cell]]:
-    """Not every pair: each question widens all the intervals. The questions do not depend on test scores."""
-    by_name = {(cell.model, cell.method): cell for cell in cells}
-    for cell in cells:
-        method = MethodName.parse(cell.method)
-        if method.corrections and (base := by_name.get((cell.model, str(method.uncorrected)))):
-            yield "correction", cell, base
-        if cell.kind != "control" and (control := by_name.get((cell.model, "ppr"))):
-            yield "control", cell, control
-    if leader is None:
-        return
-    for model in dict.fromkeys(cell.model for cell in cells):
-        own = [cell for cell in cells if cell.model == model and cell is not leader]
-        rivals = own if model == leader.model else [_best_on_validation(own)]
-        yield from (("choice", leader, rival) for rival in rivals if rival)
-
-
-def _difference(kind: Kind, first: Cell, second: Cell, comparisons: int) -> Difference:
-    mean, low, high = paired_difference(first.runs, second.runs).interval(comparisons)
-    verdict: Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
-    if low is None or high is None:
-        verdict = "too few seeds to tell"
-    else:
-        verdict = "better" if low > 0 else "worse" if high < 0 else "no detectable difference"
-    return Difference(
-        data=first.data,
-        kind=kind,
-        first=(first.model, first.method),
-        second=(second.model, second.method),
-        mean=mean,
-        low=low,
-        high=high,
-        verdict=verdict,
+def conclude(plan: Plan, cells: Sequence[Cell], communities: Mapping[str, np.ndarray] | None = None) -> Result:
+    """Judge the cells. `communities` are by graph; the nodes of a graph without them count as independent."""
+    communities, recommended, differences = communities or {}, [], []
+    for task in tasks_of(cells):
+        scored = [cell for cell in task.cells if cell.summary()]
+        if len(scored) < 2:
+            continue
+        if leader := best_on_validation(scored, plan.score):
+            names = leader.model_dump(include={"data", "split", "model", "method"})
+            recommended.append(Choice(**names, optimism=_optimism(leader, scored, plan.score)))
+        differences += _differences(scored, plan, communities.get(task.data))
+    return Result(
+        plan=plan.model_dump(mode="json", exclude_none=True),
+        cells=list(cells),
+        recommended=recommended,
+        differences=differences,
+        ranking=rankings(cells, plan, communities),
+        level=LEVEL,
+        communities={data: pack_integers(each) for data, each in communities.items()},
     )
+
+
+def _optimism(leader: Cell, cells: Sequence[Cell], score: Score) -> float | None:
+    """Measure how far the leader's test score is above that of choosing a cell in each seed, from that seed alone.
+
+    One seed's validation nodes are another's test nodes, so the leader was chosen on nodes that it is tested on. The
+    choice in each seed is free of that. It also has fewer labels to go on, so the figure errs on the high side.
+    """
+    if len({run.outcomes and run.outcomes.tested for run in leader.runs}) < 2:
+        return None  # every seed tests the same nodes, and none of them is in validation
+    gaps = []
+    for run in leader.runs:
+        rivals = [run, *(other for cell in cells for other in cell.runs if other.seed == run.seed)]
+        chosen = max(rivals, key=lambda each: each.scored(score, "val") or 0)
+        gaps.append((run.scored(score) or 0) - (chosen.scored(score) or 0))
+    return fmean(gaps)
+
+
+def _differences(cells: Sequence[Cell], plan: Plan, communities: np.ndarray | None) -> Iterator[Difference]:
+    """A pair that two families ask about is answered in the first."""
+    estimates: dict[tuple[int, int], Estimate] = {}
+    answered = set()
+
+    def estimated(first: Cell, second: Cell) -> Estimate:
+        if (id(first), id(second)) not in estimates:
+            found = paired_difference(first.runs, second.runs, plan.score, communities)
+            estimates[id(first), id(second)], estimates[id(second), id(first)] = found, -found
+        return estimates[id(first), id(second)]
+
+    for family, asked, possible in families(cells, plan.score):
+        comparisons = holm_divisor([estimated(*pair) for pair in possible])
+        for first, second in asked:
+            if (pair := frozenset([id(first), id(second)])) not in answered:
+                answered.add(pair)
+                yield _difference(family, first, second, estimated(first, second), comparisons, plan.margin / 100)
+
+
+def _difference(
+    family: Family, first: Cell, second: Cell, estimate: Estimate, comparisons: int, margin: float
+) -> Difference:
+    interval = estimate.interval(comparisons)
+    answer = interval.answer(margin)
+    tie = "too few seeds to tell" if interval.low is None else "no detectable difference"
+    return Difference.model_validate(
+        {
+            "data": first.data,
+            "split": first.split,
+            "family": family,
+            "kind": _KINDS.get(family, "choice"),
+            "first": (first.model, first.method),
+            "second": (second.model, second.method),
+            **interval._asdict(),
+            "verdict": answer if interval.excludes_zero else tie,
+            "answer": answer,
+            "seeds_needed": seeds_needed(estimate, comparisons, margin) if answer == "undecided" else None,
+        }
+    )
+
+
+def seeds_needed(estimate: Estimate, comparisons: int, margin: float) -> int | None:
+    """Return about how many seeds would give an answer if the gap stayed as it is, or None if seeds cannot."""
+    if estimate.seeds < 2:
+        return SEED_COUNTS[0]
+    counts = (count for count in SEED_COUNTS if count > estimate.seeds)
+    return next((n for n in counts if estimate.with_seeds(n).interval(comparisons).answer(margin) != "undecided"), None)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from tagpipe.cli import cache, demo, encode, stored, training
+from tagpipe.cli import cache, compare_command, demo, encode, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.runtime.errors import TagpipeError
 
@@ -26,7 +26,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     encode.inspect,
     encode.encode_features,
     training.train,
-    training.compare,
+    compare_command.compare,
     training.tune,
     training.diagnose,
     stored.report,

@@ -1,4 +1,4 @@
-"""`train`, `compare`, `tune` and `diagnose`."""
+"""`train`, `tune` and `diagnose`, and what they share with `compare`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TrainingF
 from tagpipe.cli.output import show, show_json
 from tagpipe.config.registry import CORRECTIONS, METHODS
 from tagpipe.runtime import processes
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
 
 if TYPE_CHECKING:
     from tagpipe.benchmark.results import Result
@@ -49,6 +49,8 @@ def study_of(
             log.info("%s sets %s, which counts only as a flag.", training.config, consent)
     layers = [stored, flags, training.layer(), *map(given, groups)]
     plan = Plan.layered(defaults, *layers)
+    if plan.splits and "splits" not in flags:
+        raise TagpipeError(f"{training.config} has several splits, which only compare takes. Choose one with --split.")
     if with_domains and (plan.domains or plan.is_shifted):  # the default methods, where there are domains
         plan = Plan.layered(defaults, {"methods": with_domains}, *layers)
 
@@ -94,34 +96,6 @@ def train(
         )
     elif out:
         log.info("Saved in %s. Embed a graph with: tagpipe predict %s DATA --out F.npy", out, out)
-
-
-def compare(
-    *data: str,
-    models: Annotated[str | None, Parameter(name=["--models", "--model"])] = None,
-    methods: Methods = None,
-    no_controls: bool = False,
-    out: Path | None = None,
-    json: Json = False,
-    training: TrainingFlags | None = None,
-    options: ModelFlags | None = None,
-    reading: ReadingFlags | None = None,
-) -> int:
-    """Run every method on every model and graph, and tell which differences are real.
-
-    Args:
-        models: Separated by commas, each as for `train`. One can enter twice, as in `minilm,minilm:layer=3`.
-        no_controls: Leave out raw, sgc, ppr and untrained.
-        out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
-    """
-    from tagpipe.config.plan import COMPARE_DEFAULTS
-
-    flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
-    with study_of(flags, training, options, reading, **COMPARE_DEFAULTS) as study:
-        from tagpipe.benchmark.compare import compare as run
-
-        result = run(study, out)
-    return show_with_reports(result, out, json)
 
 
 def show_with_reports(result: "Result", out: Path | None, json: bool) -> int:

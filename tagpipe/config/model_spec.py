@@ -66,7 +66,9 @@ def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[Mode
     """The parts of `A+B`. Each language model takes the `shared` options, under its own `:key=value` ones."""
     specs = []
     whole = split_options(text)[0]
-    for part in [text] if whole and Path(whole).is_dir() else text.split("+"):
+    folder = whole if whole and Path(whole).is_dir() else ""  # whose name may hold a plus
+    first, *rest = text.strip().removeprefix(folder).split("+")
+    for part in [folder + first, *rest]:
         name, own = split_options(part)
         if not name:
             raise TagpipeError(f"The model {text!r} has an empty name. Write it as NAME, NAME:layer=8 or A+B.")
@@ -84,6 +86,14 @@ def split_options(part: str) -> tuple[str, dict[str, str]]:
     # A bare colon stays in the name: Ollama has `nomic-embed-text:latest`, and Windows has `C:\models`.
     name, *rest = re.split(r":([a-z_-]+)=", part.strip())
     return name, {key.replace("-", "_"): value for key, value in zip(rest[::2], rest[1::2], strict=True)}
+
+
+def split_name(text: str) -> tuple[str, str | None]:
+    """Separate a model or a method from the `:name=TEXT` that reports should call it by."""
+    match = re.search(r":name=(.*?)(?=:[a-z_-]+=|$)", text)
+    if match and not match[1].strip():
+        raise TagpipeError(f"{text!r} has an empty name. Write one after :name=, or leave that out.")
+    return (text[: match.start()] + text[match.end() :], match[1].strip()) if match else (text, None)
 
 
 def model_label(specs: list[ModelSpec]) -> str:

@@ -1,13 +1,14 @@
 """An experiment as the user asked for it. Its keys are the command line's flags, and a TOML file can hold them all."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from tagpipe.config.component import Preset
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.model_spec import ModelOptions, split_name
 from tagpipe.config.reading import Names, Reading
 from tagpipe.config.records import Record
 from tagpipe.runtime.errors import TagpipeError
@@ -15,6 +16,7 @@ from tagpipe.runtime.seeds import parse_seeds
 
 DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
+DEFAULT_MARGIN = 1.0  # points
 COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5}
 Score = Literal["accuracy", "macro-f1"]
 CONTROLS = ("raw", "sgc", "ppr", "untrained")  # that a comparison adds
@@ -53,6 +55,9 @@ class Plan(Reading, ModelOptions, Splitting):
     hide_other_domains: bool = False
     device: str = "auto"
     deterministic: bool = False
+    splits: Names | None = None  # for `compare`, in place of `split`
+    score: Score = "accuracy"
+    margin: float = Field(DEFAULT_MARGIN, ge=0, le=100)
     trials: PositiveInt | None = None  # for `tune`
     only: Names | None = None  # for `diagnose`
 
@@ -61,7 +66,15 @@ class Plan(Reading, ModelOptions, Splitting):
         named = self.source_domains or self.val_domains or self.test_domains
         if (named or self.hide_other_domains) and not self.is_shifted:
             raise TagpipeError("Naming or hiding domains needs --split domains. Add it")
+        if self.splits and (self.is_shifted or any(Splitting(split=name).is_shifted for name in self.splits)):
+            raise TagpipeError("A split by domain changes what pre-training sees, so it goes alone, in --split")
         return self
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _listed_methods(cls, methods: Any) -> Any:
+        """A comma before a number continues a setting, as in `gca:edge_drop=0.2,0.4`."""
+        return [each.strip() for each in re.split(r",(?!\s*[-.\d])", methods)] if isinstance(methods, str) else methods
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -73,7 +86,8 @@ class Plan(Reading, ModelOptions, Splitting):
     def _spelled_one_way(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
         if not methods:
             raise TagpipeError("name at least one method")
-        return tuple(dict.fromkeys(str(MethodName.parse(method).checked()) for method in methods))
+        names = {str(MethodName.parse(method).checked()): name for method, name in map(split_name, methods)}
+        return tuple(f"{method}:name={name}" if name else method for method, name in names.items())
 
     @field_validator("method_settings")
     @classmethod
@@ -85,6 +99,8 @@ class Plan(Reading, ModelOptions, Splitting):
         """Later layers win. None means not given, and `model` and `method` stand for their plurals."""
         merged: dict[str, Any] = {}
         for layer in layers:
+            if layer.get("split") and not layer.get("splits"):
+                merged.pop("splits", None)
             for key, value in layer.items():
                 key = {"model": "models", "method": "methods"}.get(key, key.replace("-", "_"))
                 if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):

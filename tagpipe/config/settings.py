@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from tagpipe.config.records import Record
 
+WITHOUT_TRAINING = ("smoothed-features", "hops", "features")  # the readouts that leave the method's network out
+
 
 @dataclass(frozen=True)
 class Implied:

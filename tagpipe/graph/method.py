@@ -51,6 +51,9 @@ class Method(Component, nn.Module):
 
     kind: ClassVar[Kind] = "control"
     takes_corrections: ClassVar[bool] = False
+    uses_edges: ClassVar[bool] = (
+        True  # a comparison asks whether the edges help by holding it against one that does not
+    )
 
     def __init__(self, in_channels: int, settings: Any) -> None:
         super().__init__()

@@ -26,7 +26,6 @@ READOUTS = {
     "hops": "the features and their first two hops, side by side",
     "features": "the features alone",
 }
-WITHOUT_TRAINING = ("smoothed-features", "hops", "features")
 MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40
 
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tagpipe.config.settings import WITHOUT_TRAINING
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.ops.search import WANTED_RECALL
-from tagpipe.graph.readouts import READOUTS, WITHOUT_TRAINING
+from tagpipe.graph.readouts import READOUTS
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Head, Labels, NodeData
 from tagpipe.pipeline.encoded import EncodedGraph

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from tagpipe.benchmark.frames import run_rows
 from tagpipe.benchmark.results import Result
-from tagpipe.report import paper_table
+from tagpipe.report import markup
 from tagpipe.runtime.errors import unknown
 from tagpipe.runtime.files import write_atomically
 from tagpipe.runtime.spreadsheets import csv_text
@@ -17,7 +18,11 @@ def formatted(result: Result, name: str) -> str:
         from tagpipe.report.html import html  # matplotlib is slow to import
 
         return html(result)
-    return {"markdown": paper_table.markdown, "latex": paper_table.latex, "csv": paper_table.csv}[name](result)
+    return (
+        csv_text(run_rows(result))
+        if name == "csv"
+        else {"markdown": markup.markdown, "latex": markup.latex}[name](result)
+    )
 
 
 def format_of(path: Path) -> str:

@@ -5,10 +5,11 @@ from typing import Any
 
 import jinja2
 
-from tagpipe.benchmark.results import Cell, Result
-from tagpipe.report import plots, wording
+from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
+from tagpipe.report import layout, plots, wording
 from tagpipe.report.diagnostic_plots import drawn
-from tagpipe.report.paper_table import paper_layout
+from tagpipe.report.names import ShortNames
+from tagpipe.report.sentences import verdicts
 
 
 def html(result: Result) -> str:
@@ -16,39 +17,57 @@ def html(result: Result) -> str:
         loader=jinja2.PackageLoader("tagpipe.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["svg"] = lambda data: "data:image/svg+xml;base64," + base64.b64encode(data).decode()
+    environment.tests["bold"] = lambda text: isinstance(text, layout.Bold)
+    names, tasks = ShortNames.of(result.cells), tasks_of(result.cells)
+    by_graph = {task.data: task for task in sorted(tasks, key=lambda task: task.labels)}  # each at its most labels
     with plots.styled():
-        graphs = [_graph(result, data, cells) for data, cells in wording.by_data(result).items()]
-    versions = next((run.versions for cell in result.cells for run in cell.runs), {})
+        page = {
+            "tasks": [_task(result, task, names) for task in tasks],
+            "graphs": [_graph(result, by_graph[data], names) for data in dict.fromkeys(task.data for task in tasks)],
+            "label_plots": {
+                data: plots.against_labels(own, names, result.score) for data, own in layout.curves_of(result).items()
+            },
+        }
     return environment.get_template("page.html").render(
+        **page,
         result=result,
-        layout=paper_layout(result),
-        graphs=graphs,
+        names=names,
+        verdicts=verdicts(result),
+        rankings=list(layout.ranking_tables(result)),
+        scores=layout.scores_table(result),
+        label_tables=list(layout.labels_tables(result)),
         wording=wording,
-        versions=versions,
+        versions=next((run.versions for cell in result.cells for run in cell.runs), {}),
         diagnostics=drawn(result),
     )
 
 
-def _graph(result: Result, data: str, cells: list[Cell]) -> dict[str, Any]:
-    """The curves, the pairs and the map are those of the best model on validation."""
-    ranked = sorted((cell for cell in cells if cell.runs), key=_validation, reverse=True)
-    trained = [cell for cell in cells if cell.runs and cell.runs[0].losses and cell.model == ranked[0].model]
-    sampled = [(cell, run.samples) for cell in ranked for run in cell.runs if run.samples]
-    differences = [each for each in result.differences if each.data == data]
+def _task(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
+    differences = result.differences_of(task)
     return {
-        "name": data,
-        "cells": cells,
-        "verdicts": wording.verdicts(result, data) or [f"{c.method} on {c.model}: {wording.score(c)}%" for c in cells],
-        "shift": wording.shift_table(cells),
-        "differences": differences,
-        "differences_plot": differences and plots.differences(differences),
-        "cost_plot": any(cell.summary() for cell in cells) and plots.cost(cells),
-        "curves": trained and (trained[0].model, plots.curves(trained)),
+        "name": task.data,
+        "conditions": wording.conditions(task),
+        "shift": layout.shift_table(result, task),
+        "differences": differences and layout.differences_table(result, task),
+        "differences_plot": differences and plots.differences(differences, names, result),
+        "cost_plot": any(cell.summary() for cell in task.cells) and plots.cost(task.cells, names, result.score),
+    }
+
+
+def _graph(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
+    """The curves, the pairs and the map are those of the best model on validation."""
+    ranked = sorted((cell for cell in task.cells if cell.runs), key=_validation, reverse=True)
+    trained = [cell for cell in task.cells if cell.runs and cell.runs[0].losses and cell.model == ranked[0].model]
+    sampled = [(cell, run.samples) for cell in ranked for run in cell.runs if run.samples]
+    cells = [cell for cell in result.cells if cell.data == task.data]
+    warnings = [text for cell in cells for each in (cell, *cell.runs) for text in each.warnings]
+    return {
+        "name": task.data,
+        "cells": task.cells,
+        "curves": trained and (names.model(trained[0].model), plots.curves(trained, names)),
         "mined": next(((cell, samples.mined) for cell, samples in sampled if samples.mined), None),
         "map": sampled and (sampled[0][0], plots.embedding_map(sampled[0][1])),
-        "warnings": list(
-            dict.fromkeys(w for cell in cells for w in cell.warnings + [w for r in cell.runs for w in r.warnings])
-        ),
+        "warnings": list(dict.fromkeys(warnings)),
     }
 
 

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from textwrap import fill
 from typing import Any
 
@@ -14,10 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.manifold import TSNE
 
-from tagpipe.benchmark.results import Cell, Difference, Samples
+from tagpipe.benchmark.conclusions import Difference
+from tagpipe.benchmark.results import Cell, Result, Samples, Task
+from tagpipe.config.plan import Score
 from tagpipe.report import wording
+from tagpipe.report.names import ShortNames
 
-VERDICT_COLOURS = {"better": "#17794a", "worse": "#b3362b"}
+ANSWER_COLOURS = {"better": "#17794a", "worse": "#b3362b", "as good": "#3563b8"}
 GREY = "#6b7280"
 MOST_CLASSES = 10  # in the map's legend
 _STYLE = {
@@ -48,35 +52,68 @@ def svg(figure: Figure) -> bytes:
     return out.getvalue()
 
 
-def differences(rows: Sequence[Difference]) -> bytes:
-    labels = [fill(wording.contrast(row), 80) for row in rows]
-    figure = new_figure(0.7 + 0.24 * len(rows) * (1.5 if any("\n" in label for label in labels) else 1))
+def differences(gaps: Sequence[Difference], names: ShortNames, result: Result) -> bytes:
+    """Each family under its heading, with the answers on the right."""
+    rows: list[Difference | str] = []
+    for family, own in groupby(gaps, lambda gap: gap.family):
+        rows += [wording.FAMILIES[family], *own]
+    labels = [row if isinstance(row, str) else fill(wording.contrast(row, names), 70) for row in rows]
+    figure = new_figure(0.7 + 0.2 * len(rows) * (1.5 if any("\n" in label for label in labels) else 1))
     axes = figure.subplots()
+    axes.axvspan(-result.margin, result.margin, color="#e8edf6")
     axes.axvline(0, color="black", linewidth=0.8)
-    for height, row in enumerate(rows):
-        colour = VERDICT_COLOURS.get(row.verdict, GREY)
+    axes.set_yticks(range(len(rows)), labels)
+    axes.tick_params(axis="y", length=0)
+    for height, (row, label) in enumerate(zip(rows, axes.get_yticklabels(), strict=True)):
+        if isinstance(row, str):
+            label.set_fontweight("bold")
+            continue
+        colour = ANSWER_COLOURS.get(row.answer or row.verdict, GREY)
         axes.plot(100 * row.mean, height, "o", color=colour, markersize=5)
         if row.low is not None and row.high is not None:
             axes.plot([100 * row.low, 100 * row.high], [height, height], color=colour, linewidth=2)
-    axes.set_yticks(range(len(rows)), labels)
-    axes.set(xlabel="points of test accuracy", ylim=(len(rows) - 0.4, -0.6))
+        axes.text(1.02, height, wording.answer(row), color=colour, va="center", transform=axes.get_yaxis_transform())
+    axes.set(xlabel=f"points of test {wording.SCORE_NAMES[result.score]}", ylim=(len(rows) - 0.4, -0.6))
     return svg(figure)
 
 
-def cost(cells: Sequence[Cell]) -> bytes:
+def against_labels(tasks: Sequence[Task], names: ShortNames, score: Score) -> bytes:
+    """One panel has each model under its best method, and one each method on the best model, both by validation."""
+    lines: dict[tuple[str, str], list[tuple[int, float, float]]] = {}
+    for task in tasks:
+        for cell in task.cells:
+            if test := cell.scored(score):
+                validation = summary.mean if (summary := cell.scored(score, "val")) else 0
+                lines.setdefault((cell.model, cell.method), []).append((task.labels, 100 * test.mean, validation))
+    ranked = sorted(lines, key=lambda key: -sum(point[2] for point in lines[key]))
+    models = [next(key for key in ranked if key[0] == model) for model in dict.fromkeys(key[0] for key in ranked)]
+    methods = [key for key in ranked if key[0] == ranked[0][0]]
+    panels = [keys for keys in (models, methods) if len(keys) > 1] or [models]
+    figure = new_figure(3.6)
+    for axes, keys in zip(figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True):
+        drawn = [axes.plot(*np.array(lines[key]).T[:2], "o-", markersize=4)[0] for key in keys]
+        axes.legend(drawn, [fill(names.cell(*key), 44) for key in keys], loc="lower right")
+        axes.set(xscale="log", xlabel="training labels", ylabel=f"test {wording.SCORE_NAMES[score]} (%)")
+        axes.set_xticks([task.labels for task in tasks], [f"{task.labels:,}\n{task.split}" for task in tasks])
+        axes.minorticks_off()
+    return svg(figure)
+
+
+def cost(cells: Sequence[Cell], names: ShortNames, score: Score) -> bytes:
     """A colour for each model, and a mark for each method."""
     figure = new_figure(3.4)
     axes = figure.subplots()
     models, methods = (list(dict.fromkeys(getattr(cell, key) for cell in cells)) for key in ("model", "method"))
     marks = dict(zip(methods, "osD^v<>PX*hp" * len(methods), strict=False))
     for cell in cells:
-        if summary := cell.summary():
+        if summary := cell.scored(score):
             place = (max(cell.encoding_seconds, 0.01), 100 * summary.mean)
             axes.plot(*place, marks[cell.method], color=f"C{models.index(cell.model)}", fillstyle="none")
     keys = [axes.plot([], [], linewidth=6, color=f"C{index}")[0] for index in range(len(models))]
     keys += [axes.plot([], [], marks[method], color=GREY, fillstyle="none")[0] for method in methods]
-    figure.legend(keys, [fill(name, 44) for name in models + methods], loc="outside right upper")
-    axes.set(xscale="log", xlabel="seconds to encode the graph", ylabel="test accuracy (%)")
+    shown = [*map(names.model, models), *map(names.method, methods)]
+    figure.legend(keys, [fill(name, 44) for name in shown], loc="outside right upper")
+    axes.set(xscale="log", xlabel="seconds to encode the graph", ylabel=f"test {wording.SCORE_NAMES[score]} (%)")
     costs = [max(cell.encoding_seconds, 0.01) for cell in cells]
     axes.set_xlim(min(costs) / 3, max(costs) * 3)  # wide enough to hold some ticks
     axes.xaxis.set_major_formatter("{x:g}")
@@ -84,13 +121,13 @@ def cost(cells: Sequence[Cell]) -> bytes:
     return svg(figure)
 
 
-def curves(cells: Sequence[Cell]) -> bytes:
+def curves(cells: Sequence[Cell], names: ShortNames) -> bytes:
     """Means over the seeds."""
     figure = new_figure(3)
     losses, scores = figure.subplots(1, 2, sharex=True)
     for cell in cells:
         mean = np.mean([run.losses for run in cell.runs], axis=0)
-        (line,) = losses.plot(np.arange(1, len(mean) + 1), mean - mean[0], label=cell.method)
+        (line,) = losses.plot(np.arange(1, len(mean) + 1), mean - mean[0], label=names.method(cell.method))
         if cell.summary("val_accuracy"):
             accuracy = np.mean([[point.val_accuracy or 0 for point in run.checkpoints] for run in cell.runs], axis=0)
             scores.plot(

@@ -7,8 +7,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tagpipe.benchmark.results import Cell, Result
+from tagpipe.benchmark.marks import legend, marks
+from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
 from tagpipe.report import wording
+from tagpipe.report.layout import ReportTable, differences_table, labels_tables, ranking_tables, shift_table
+from tagpipe.report.names import ShortNames
+from tagpipe.report.sentences import verdicts
 from tagpipe.runtime.text import printable
 
 
@@ -25,34 +29,50 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequen
 
 
 def render(result: Result) -> Iterator[RenderableType]:
+    """The verdicts come last, where a terminal leaves them in view."""
     result = result.printable()
-    for data, cells in wording.by_data(result).items():
-        for model in dict.fromkeys(cell.model for cell in cells):
-            own = [cell for cell in cells if cell.model == model]
-            yield Text(f"\n{data} · {model} · {wording.conditions(own)}", style="bold")
-            yield _scores(own)
-        if majority := next(filter(None, (cell.summary("majority_accuracy") for cell in cells)), None):
-            sizes = next(run.split_sizes for cell in cells for run in cell.runs)
-            labels = "Labels: {train:,} to train, {val:,} to validate, {test:,} to test.".format(**sizes)
-            note = f"Percent, ± the standard deviation over seeds. Majority class: {majority.mean:.1%}. {labels}"
+    names = ShortNames.of(result.cells)
+    for task in tasks_of(result.cells):
+        for model in dict.fromkeys(cell.model for cell in task.cells):
+            yield Text(f"\n{task.data} · {names.model(model)} · {wording.conditions(task)}", style="bold")
+            yield _scores([cell for cell in task.cells if cell.model == model], names)
+        if note := _note(task):
             yield Text(note, style="dim")
-        if shift := wording.shift_table(cells):
-            yield from ("", table(shift.header, shift.rows, right=shift.header[2:]), Text(shift.note, style="dim"))
-        if differences := [each for each in result.differences if each.data == data]:
-            yield ""
-            rows = [(wording.contrast(each), wording.points(each), each.verdict) for each in differences]
-            yield table(["difference", "points", "verdict"], rows, right=["points"])
-        if sentences := wording.verdicts(result, data):
-            yield Text("\n" + "\n".join(sentences))
+        if shift := shift_table(result, task):
+            yield from _titled(shift)
+        if result.differences_of(task):
+            yield from _titled(differences_table(result, task))
     if result.differences:
         yield Text(wording.interval_note(result), style="dim")
+    for each in [*labels_tables(result), *ranking_tables(result)]:
+        yield from _titled(each)
+    found, rankings = verdicts(result), len(result.rankings())
+    for heading, sentences in found[rankings:] + found[:rankings]:
+        yield from (Text(f"\n{heading}", style="bold"), Text("\n".join(sentences)))
 
 
-def _scores(cells: list[Cell]) -> Table:
+def _titled(shown: ReportTable) -> Iterator[RenderableType]:
+    yield Text(f"\n{shown.title}", style="bold")
+    yield table(shown.header, shown.rows, right=shown.header[shown.names :])
+    yield from [Text(shown.note, style="dim")] * bool(shown.note)
+
+
+def _note(task: Task) -> str:
+    majority = next(filter(None, (cell.summary("majority_accuracy") for cell in task.cells)), None)
+    if majority is None:
+        return ""
+    sizes = next(run.split_sizes for cell in task.cells for run in cell.runs)
+    labels = "Labels: {train:,} to train, {val:,} to validate, {test:,} to test.".format(**sizes)
+    note = f"Percent, ± the standard deviation over seeds. Majority class: {majority.mean:.1%}. {labels}"
+    return f"{note}\n{legend(task.cells)}".strip()
+
+
+def _scores(cells: list[Cell], names: ShortNames) -> Table:
     columns = {
-        "method": [cell.method for cell in cells],
+        "method": [names.method(cell.method) for cell in cells],
         "validation": [wording.percent(cell.summary("val_accuracy")) for cell in cells],
-        "test": [wording.score(cell) for cell in cells],
+        "test": ["failed" if cell.error else wording.percent(cell.summary()) for cell in cells],
+        "": [marks(cell) for cell in cells],
         "macro-F1": [wording.percent(cell.summary("test_macro_f1")) for cell in cells],
         "ROC-AUC": [wording.percent(cell.summary("test_roc_auc")) for cell in cells],
         "discrepancy": ["" if cell.roles else wording.discrepancy(cell) for cell in cells],

@@ -9,6 +9,7 @@ import tagpipe
 from tagpipe.benchmark import runs
 from tagpipe.benchmark.results import Result
 from tagpipe.benchmark.verdicts import conclude
+from tagpipe.config.plan import CONTROLS
 from tagpipe.config.registry import METHODS
 from tagpipe.features.encoders import transformer
 from tagpipe.graph import contrastive
@@ -44,9 +45,9 @@ def scores(result):
 
 def test_cells_share_splits_controls_are_there_and_a_model_can_enter_twice(folder, tiny):
     result = tagpipe.compare(folder, [f"{tiny()}:layer=1", f"{tiny()}:prompt=topic"], "grace,grace+ifl", **QUICK)
-    assert [cell.method for cell in result.cells] == ["grace", "grace+ifl", "raw", "sgc", "ppr", "untrained"] * 2
+    assert [cell.method for cell in result.cells] == ["grace", "grace+ifl", *CONTROLS, "grace:epochs=0"] * 2
     assert len({tuple(run.split_fingerprint for run in cell.runs) for cell in result.cells}) == 1
-    assert [cell.runs[0].features[0]["layer"] for cell in result.cells[::6]] == [1, 3]
+    assert [cell.runs[0].features[0]["layer"] for cell in result.cells[::7]] == [1, 3]
     (delta, _) = (each for each in result.differences if each.kind == "correction")
     assert delta.mean == pytest.approx(result.cells[1].summary().mean - result.cells[0].summary().mean, abs=1e-6)
 
@@ -69,18 +70,18 @@ def test_every_model_is_checked_before_the_first_is_run(folder, tiny, cache, fit
 
 
 def test_the_language_model_is_released_before_training(folder, tiny, monkeypatch):
-    loaded, load, fit_encoded = [], transformer.load_model, tagpipe.Pipeline.fit_encoded
+    loaded, load, fit_encoded = [], transformer.load_plain, tagpipe.Pipeline.fit_encoded
 
     def watched(*arguments):
-        model = load(*arguments)
-        loaded.append(weakref.ref(model))
-        return model
+        found = load(*arguments)
+        loaded.append(weakref.ref(found.model))
+        return found
 
     def fit(*arguments, **more):
         assert [reference() for reference in loaded] == [None]
         return fit_encoded(*arguments, **more)
 
-    monkeypatch.setattr(transformer, "load_model", watched)
+    monkeypatch.setattr(transformer, "load_plain", watched)
     monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", fit)
     gc.disable()
     try:

@@ -5,7 +5,8 @@ from sklearn.metrics import f1_score
 
 from scripts.simulate_intervals import called_different, graph, trials
 from tagpipe.benchmark.communities import find_communities
-from tagpipe.benchmark.results import Outcomes, Run
+from tagpipe.benchmark.outcomes import Outcomes
+from tagpipe.benchmark.results import Run
 from tagpipe.benchmark.statistics import Estimate, estimate, holm_divisor, paired_difference, pooled
 from tagpipe.runtime.errors import TagpipeError
 

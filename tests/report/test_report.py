@@ -39,7 +39,7 @@ def result(tmp_path_factory):
 
 def test_csv_has_a_row_for_each_run_and_no_formula(result):
     rows = list(csv.DictReader(io.StringIO(formatted(result, "csv"))))
-    assert len(rows) == 2 * 6 * 3
+    assert len(rows) == 2 * 7 * 3
     assert (rows[0]["model"], rows[0]["split"]) == ("'=1+1", "10/10/80")
     assert float(rows[0]["test_accuracy"]) == result.cells[0].runs[0].test_accuracy
 
@@ -48,19 +48,19 @@ def test_markdown_is_the_papers_layout_with_delta_rows(result):
     from markdown_it import MarkdownIt
 
     page = MarkdownIt().enable("table").render(formatted(result, "markdown"))
-    assert page.count("<tr>") == 1 + 2 * 7
-    assert page.count("<td>Δ gca+ifl − gca</td>") == 2
-    assert "&lt;b&gt;x&lt;/b&gt;[red]$a$ (split 10/10/80, 3 seeds)" in page
-    assert "<td>a_b%|&amp;</td>" in page
+    scores = page.split("<table>")[1].split("</table>")[0]
+    assert (scores.count("<tr>"), scores.count(">Δ gca+ifl − gca</td>")) == (1 + 8, 1)
+    assert "&lt;b&gt;x&lt;/b&gt;[red]$a$ (10/10/80)" in scores
+    assert ">a_b%|&amp;</th>" in scores
     summary = result.cells[0].summary()
     assert f"{100 * summary.mean:.1f} ± {100 * summary.std:.1f}" in page
 
 
 def test_latex_escapes_what_it_must(result):
     source = formatted(result, "latex")
-    assert r"a\_b\%\textbar{}\& & gca & " in source
+    assert r"method & =1+1 & a\_b\%\textbar{}\& \\" in source
     assert r"\textless{}b\textgreater{}x" in source
-    assert source.count(r"$\Delta$ gca+ifl $-$ gca") == 2
+    assert source.count(r"$\Delta$ gca+ifl $-$ gca") == 1
     assert source.isascii()
 
 
@@ -68,7 +68,7 @@ def test_the_terminal_shows_names_as_they_are_and_a_verdict(result, tmp_path, cl
     result.save(tmp_path / "result.json")
     shown = cli("report", tmp_path).out
     assert f"{MARKUP} · {FORMULA} · split 10/10/80, 3 seeds" in shown
-    assert all(words in shown for words in ["Best on validation", "no detectable difference"])
+    assert all(words in shown for words in ["best on validation", "undecided", "Do the edges help?"])
     assert cli("report", tmp_path, "--out", tmp_path / "t.tex").status == 0
     assert (tmp_path / "t.tex").read_text() == formatted(Result.load(tmp_path), "latex")
 
@@ -95,7 +95,7 @@ def test_the_page_in_a_real_browser(result, tmp_path):
         assert "<img src=x> {{ 7*7 }}" in page.inner_text("#mined")
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         page.click("#differences summary")
-        assert "no detectable difference" in page.inner_text("#differences table")
+        assert "undecided" in page.inner_text("#differences table")
 
 
 def test_a_result_is_a_data_frame_and_a_table_in_a_notebook(result):

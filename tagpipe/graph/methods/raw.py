@@ -7,5 +7,7 @@ from tagpipe.graph.method import Method
 
 
 class Raw(Method):
+    uses_edges = False
+
     def embed(self, inputs: Inputs) -> Tensor:
         return inputs.dense_x

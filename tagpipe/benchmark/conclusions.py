@@ -1,0 +1,57 @@
+"""What a comparison concludes from its cells."""
+
+from typing import Literal, Self
+
+from tagpipe.config.records import Record
+
+Answer = Literal["better", "worse", "as good", "undecided"]
+Family = Literal["models", "edges", "training", "corrections", "methods"]
+_OPPOSITES: dict[str | None, str] = {"better": "worse", "worse": "better"}
+
+
+class Difference(Record):
+    """`first` minus `second` in the test score. Each is a cell's (model, method). Format 1 ends at `verdict`."""
+
+    data: str
+    kind: Literal["correction", "control", "choice"]
+    first: tuple[str, str]
+    second: tuple[str, str]
+    mean: float
+    low: float | None
+    high: float | None
+    verdict: Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
+    split: str | None = None
+    family: Family | None = None
+    answer: Answer | None = None
+    seeds_needed: int | None = None  # to settle an undecided one; None if the graph has too few labelled nodes
+
+    def reversed(self) -> Self:
+        low, high = (None if bound is None else -bound for bound in (self.high, self.low))
+        words = {key: _OPPOSITES.get(getattr(self, key), getattr(self, key)) for key in ("verdict", "answer")}
+        return self.updated(first=self.second, second=self.first, mean=-self.mean, low=low, high=high, **words)
+
+
+class Choice(Record):
+    """The cell with the best validation score on a graph, under one split."""
+
+    data: str
+    model: str
+    method: str
+    split: str | None = None
+    optimism: float | None = None  # of its test score, from choosing on nodes that other seeds test
+
+
+class Rank(Record):
+    """One entry of a ranking across graphs. `mean`, `low`, `high` and `answer` compare it with the first entry."""
+
+    split: str
+    model: str
+    method: str
+    score: float  # the mean over the graphs
+    mean: float
+    low: float | None
+    high: float | None
+    answer: Answer | None
+    best_place: int
+    worst_place: int
+    encoding_seconds: float  # for all the graphs

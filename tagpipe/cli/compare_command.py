@@ -1,0 +1,86 @@
+"""The `compare` command."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TrainingFlags
+from tagpipe.cli.output import show, show_json
+from tagpipe.cli.training import Methods, show_with_reports, study_of
+from tagpipe.runtime.errors import TagpipeError
+
+
+def compare(
+    *data: str,
+    models: Annotated[str | None, Parameter(name=["--models", "--model"])] = None,
+    methods: Methods = None,
+    splits: str | None = None,
+    score: Literal["accuracy", "macro-f1"] | None = None,
+    margin: float | None = None,
+    no_controls: bool = False,
+    dry_run: bool = False,
+    out: Path | None = None,
+    json: Json = False,
+    training: TrainingFlags | None = None,
+    options: ModelFlags | None = None,
+    reading: ReadingFlags | None = None,
+) -> int:
+    """Run every method on every model and graph, and tell which to use.
+
+    Args:
+        models: Separated by commas, each as for `train`. One can enter twice, as in `minilm,minilm:layer=3`. A model
+            or a method that ends in `:name=TEXT` has that name in the reports.
+        splits: Several splits, such as shots:1,shots:5,10/10/80, for the score against the number of labels.
+        score: The score that decides. By default, accuracy.
+        margin: The points within which two scores count as equally good. By default, 1.
+        no_controls: Leave out raw, sgc, ppr, untrained, and each trained method's own run with no epochs.
+        dry_run: Show what the whole grid would cost, without loading weights.
+        out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
+    """
+    from tagpipe.config.plan import COMPARE_DEFAULTS
+
+    if splits and training and training.split:
+        raise TagpipeError("Give --split or --splits, and not both.")
+    flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
+    flags |= {"splits": splits, "score": score}
+    with study_of({**flags, "margin": margin}, training, options, reading, **COMPARE_DEFAULTS) as study:
+        from tagpipe.benchmark import compare as comparing
+
+        if dry_run:
+            from tagpipe.benchmark.grid_cost import grid_cost
+
+            comparing.require_labels(study)
+            (show_json if json else _show_cost)(grid_cost(study))
+            return 0
+        result = comparing.compare(study, out)
+    return show_with_reports(result, out, json)
+
+
+def _show_cost(cost: dict[str, Any]) -> None:
+    from tagpipe.report.terminal import table
+    from tagpipe.report.wording import seconds
+
+    shown = {
+        "to_encode": "{:,}".format,
+        "truncated_share": "{:.0%}".format,
+        "estimated_bytes": lambda size: f"{size / 1e9:.1f} GB",
+        "estimated_seconds": seconds,
+    }
+    encoding = [
+        [each["data"], each["model"], *("–" if each[key] is None else text(each[key]) for key, text in shown.items())]
+        for each in cost["encoding"]
+    ]
+    training = [
+        [each["data"], each["method"], each["runs"], seconds(each["estimated_seconds"])] for each in cost["training"]
+    ]
+    header = ["graph", "model", "texts to encode", "cut", "memory", "time"]
+    show(*[table(header, encoding, right=header[2:]), ""] * bool(encoding))
+    show(table(["graph", "method", "runs", "time"], training, right=["runs", "time"]))
+    generated = sum(each["to_generate"] or 0 for each in cost["encoding"])
+    show(
+        f"\nIn all, {cost['runs']:,} runs in roughly {seconds(cost['estimated_seconds'])}. That counts any runs that "
+        "--out holds already, and leaves out downloads and the times shown as –."
+        + f" It also leaves out generating {generated:,} texts."
+        * bool(generated)
+    )

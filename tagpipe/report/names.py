@@ -1,0 +1,49 @@
+"""Short names for a result's models and methods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Self
+
+from tagpipe.benchmark.results import Cell
+from tagpipe.config.model_spec import split_options
+
+
+@dataclass(frozen=True)
+class ShortNames:
+    models: dict[str, str]
+    methods: dict[str, str]
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell]) -> Self:
+        """A name that the user gave wins. Otherwise a model loses its owner, its folder and the options that do not
+        tell it from another."""
+        labels = list(dict.fromkeys(cell.model for cell in cells))
+        short = {label: _shortened(label, labels) for label in labels}
+        unique = {label: name if list(short.values()).count(name) == 1 else label for label, name in short.items()}
+        models = unique | {cell.model: cell.model_name for cell in cells if cell.model_name}
+        return cls(models, {cell.method: cell.method_name for cell in cells if cell.method_name})
+
+    def model(self, label: str) -> str:
+        return self.models.get(label, label)
+
+    def method(self, label: str) -> str:
+        return self.methods.get(label, label)
+
+    def cell(self, model: str, method: str) -> str:
+        return f"{self.model(model)} with {self.method(method)}"
+
+    def spelled_out(self) -> str:
+        """Say what each shortened name stands for."""
+        pairs = [f"{name} is {label}" for label, name in (self.models | self.methods).items() if name != label]
+        return f"Names: {'; '.join(pairs)}." if pairs else ""
+
+
+def _shortened(label: str, labels: Sequence[str]) -> str:
+    everyone = [split_options(part) for each in labels for part in each.split("+")]
+    parts = []
+    for name, options in map(split_options, label.split("+")):
+        twins = [theirs for other, theirs in everyone if other == name]
+        telling = [f":{key}={value}" for key, value in options.items() if any(t.get(key) != value for t in twins)]
+        parts.append(PurePath(name).name + "".join(telling))
+    return "+".join(parts)

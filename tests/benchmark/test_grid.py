@@ -1,0 +1,99 @@
+"""The options that shape a comparison's grid."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import tagpipe
+from tagpipe.config.registry import METHODS
+from tagpipe.graph.trainer import Trainer
+from tagpipe.report.files import formatted
+from tagpipe.runtime.errors import TagpipeError
+from tests.helpers import topic_graph
+
+QUICK = {"settings": {"epochs": 4}, "seeds": 2, "controls": False}
+
+
+def test_splits_share_one_pretraining_and_give_what_each_gives_alone(folder, tmp_path, monkeypatch):
+    trainings, stops = [], Trainer.stops
+    monkeypatch.setattr(Trainer, "stops", lambda self: trainings.append(self._name) or stops(self))
+    methods, splits = "gca+ifl:checkpoints=2,gcn:checkpoints=1", ["shots:3", "20/20/60"]
+    together = tagpipe.compare(folder, "tfidf", methods, splits=splits, out=tmp_path / "out", **QUICK)
+    assert (trainings.count("gca+ifl"), trainings.count("gcn")) == (2, 4)
+    for split in splits:
+        alone = tagpipe.compare(folder, "tfidf", methods, split=split, **QUICK).cells
+        own = [cell for cell in together.cells if cell.split == split]
+        assert [[(r.outcomes, r.checkpoints) for r in c.runs] for c in own] == [
+            [(r.outcomes, r.checkpoints) for r in c.runs] for c in alone
+        ]
+    assert [choice.split for choice in together.recommended] == splits
+    assert "topics (shots:3) |" in formatted(together, "markdown")
+    trainings.clear()
+    tagpipe.compare(folder, "tfidf", methods, split="shots:3", out=tmp_path / "out", **QUICK)
+    assert trainings == []
+
+
+def test_every_trained_method_meets_itself_with_no_epochs():
+    trained = [name for name in METHODS.built_in if METHODS[name].kind != "control"]
+    methods, filed = [*trained, "gca+ifl:hidden=4:temperature=1"], {"dgi": {"hidden": 6, "learning_rate": 0.1}}
+    settings = {"epochs": 1, "probe_grid": 3}
+    result = tagpipe.compare(topic_graph(60), "tfidf", methods, settings=settings, method_settings=filed, seeds=1)
+    controls = {each.first[1]: each.second[1] for each in result.differences if each.family == "training"}
+    own = {"dgi": "dgi:hidden=6:epochs=0", methods[-1]: "gca:hidden=4:epochs=0"}
+    assert controls == {name: f"{name}:epochs=0" for name in trained} | own
+
+
+def test_macro_f1_can_decide(folder):
+    result = tagpipe.compare(folder, "tfidf", "raw,sgc", score="macro-f1", **QUICK)
+    cells, (gap,) = {cell.method: cell for cell in result.cells}, result.differences
+    first, second = (cells[method].summary("test_macro_f1").mean for _, method in (gap.first, gap.second))
+    assert gap.mean == pytest.approx(first - second, abs=1e-6)
+    assert result.recommended[0].method == max(cells, key=lambda name: cells[name].summary("val_macro_f1").mean)
+    assert "Test macro-F1" in formatted(result, "latex")
+
+
+def test_a_gap_of_30_points_is_called_on_190_nodes_at_five_seeds():
+    graph = topic_graph(190, homophily=0.4, on_topic=0.4)
+    result = tagpipe.compare(graph, "tfidf", "raw", split="60/20/20")
+    gap = max(result.differences, key=lambda each: each.mean)
+    assert (0.25 < gap.mean < 0.35, gap.verdict) == (True, "better")
+
+
+def test_names_lists_of_numbers_and_cut_texts_reach_a_table_that_compiles(folder, tiny, tmp_path, cli):
+    models, methods = f"{tiny()}:max_length=6+tfidf:name=Tiny+TF_IDF,tfidf", "gca:edge_drop=0.2,0.4:name=Ours,ppr"
+    grid = ["--models", models, "--methods", methods, "--set", "epochs=2", "--seeds", 2, "--no-controls"]
+    done = cli("compare", folder, *grid, "--out", tmp_path / "out", "--json")
+    assert done.status == 0, done.err
+    cell = done.json["cells"][0]
+    assert (cell["settings"]["edge_drop"], cell["runs"][0]["truncated_share"]) == ([0.2, 0.4], 1)
+    source = (tmp_path / "out" / "report.tex").read_text()
+    assert r"graph & method & Tiny+TF\_IDF & tfidf \\" in source
+    assert (source.count("& Ours &"), source.count(r"\ddagger")) == (1, 3)
+    if shutil.which("pdflatex"):
+        page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{source}\end{{document}}"
+        (tmp_path / "paper.tex").write_text(page)
+        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_a_dry_run_counts_a_shared_model_once_and_writes_nothing(folder, tiny, tmp_path, cli, cache):
+    grid = ["--models", f"{tiny()},{tiny()}+tfidf", "--methods", "gca", "--splits", "shots:1,10/10/80", "--seeds", 3]
+    cost = cli("compare", folder, *grid, "--dry-run", "--out", tmp_path / "out", "--json").json
+    assert [(each["model"], each["to_encode"]) for each in cost["encoding"]] == [(tiny(), 150), ("tfidf", None)]
+    assert cost["runs"] == 2 * 6 * 2 * 3
+    assert cost["estimated_seconds"] > cost["encoding"][0]["estimated_seconds"] > 0
+    assert (list(cache.rglob("*.safetensors")), (tmp_path / "out").exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"splits": "shots:1,domains"}, "goes alone"),
+        ({"splits": "shots:1,10/10"}, "Unknown split '10/10'"),
+        ({"margin": -1}, "margin"),
+        ({"models": "tfidf:name="}, "empty name"),
+    ],
+)
+def test_a_bad_grid_is_refused_by_name(folder, options, message):
+    with pytest.raises(TagpipeError, match=message):
+        tagpipe.compare(folder, **{"models": "tfidf"} | options)
