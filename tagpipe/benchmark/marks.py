@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from tagpipe.benchmark.results import Cell, Run
 from tagpipe.config.settings import WITHOUT_TRAINING
 
-FALLBACK, CUT, BELOW_MAJORITY, WARNED = "†", "‡", "§", "!"
+MARKS = "†‡§!"
+FALLBACK, CUT, BELOW_MAJORITY, WARNED = list(MARKS)
 MANY_CUT = 0.25
 MAJORITY_GAP = 0.005  # a smaller one is not worth a warning
 MOST_WARNINGS = 5  # in a legend
@@ -37,7 +38,7 @@ def caveats(run: Run) -> dict[str, str]:
 def marks(cell: Cell, said: Sequence[str] = ()) -> str:
     """Return the marks of a cell: those of any of its runs, and one for its warnings that are not already `said`."""
     found = {mark for run in cell.runs for mark in caveats(run)} | {WARNED for w in cell.warnings if w not in said}
-    return "".join(mark for mark in (FALLBACK, CUT, BELOW_MAJORITY, WARNED) if mark in found)
+    return "".join(mark for mark in MARKS if mark in found)
 
 
 def fallbacks(cell: Cell) -> int:
@@ -49,7 +50,8 @@ def legend(cells: Sequence[Cell]) -> str:
     sentences = []
     for mark, meaning in _MEANINGS.items():
         if runs := [run for cell in cells if mark in marks(cell) for run in cell.runs]:
-            sentences.append(f"{mark} {sum(mark in caveats(run) for run in runs)} of these {len(runs)} runs {meaning}.")
+            count = sum(mark in caveats(run) for run in runs)
+            sentences.append(f"{mark} Of these cells' {len(runs)} runs, {count} {meaning}.")
     of_runs = [text for cell in cells for run in cell.runs if WARNED in caveats(run) for text in run.warnings]
     if warnings := list(dict.fromkeys([*(text for cell in cells for text in cell.warnings), *of_runs])):
         more = len(warnings) - MOST_WARNINGS

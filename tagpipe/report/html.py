@@ -37,6 +37,7 @@ def html(result: Result) -> str:
         scores=layout.scores_table(result),
         label_tables=list(layout.labels_tables(result)),
         wording=wording,
+        split_marks=layout.split_marks,
         versions=next((run.versions for cell in result.cells for run in cell.runs), {}),
         diagnostics=drawn(result),
     )

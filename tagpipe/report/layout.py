@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from tagpipe.benchmark.marks import WARNED, fallbacks, legend, marks
+from tagpipe.benchmark.marks import MARKS, WARNED, fallbacks, legend, marks
 from tagpipe.benchmark.results import Cell, Result, Summary, Task, tasks_of
 from tagpipe.config.method_name import MethodName
 from tagpipe.report import wording
@@ -26,6 +26,12 @@ class ReportTable(NamedTuple):
     grouped: bool = False  # whether a row whose first entry is filled in opens a group
 
 
+def split_marks(entry: str) -> tuple[str, str]:
+    """Separate a number from the marks after it, so that a format can align the digits."""
+    number = entry.rstrip(f"{MARKS}{CHOSEN} ")
+    return number, entry[len(number) :].replace(" ", "")
+
+
 def all_tables(result: Result) -> list[ReportTable]:
     shifts = [table for task in tasks_of(result.cells) if (table := shift_table(result, task))]
     return [*ranking_tables(result), scores_table(result), *labels_tables(result), *shifts]
@@ -45,7 +51,9 @@ def scores_table(result: Result) -> ReportTable:
         header = ["method", *headings]
         rows = _rows(names, [(own, task.cells[0].model) for task, own in zip(tasks, entries, strict=True)])
     notes = [_what_is_shown(result, names), _emphasis(result), legend(result.cells), names.spelled_out()]
-    notes += [wording.interval_note(result)] * any(each.kind == "correction" for each in result.differences)
+    notes += [f"Δ is the paired difference, with its {result.level:.0%} interval."] * any(
+        each.kind == "correction" for each in result.differences
+    )
     several = has_several_models(result)
     return ReportTable("Scores", header, rows, " ".join(filter(None, notes)), 1 + several, grouped=several)
 

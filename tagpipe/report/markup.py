@@ -1,14 +1,13 @@
 """A result as Markdown and as LaTeX."""
 
 import re
-from collections.abc import Callable
 
 from tabulate import tabulate
 
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, FALLBACK
 from tagpipe.benchmark.results import Result, tasks_of
 from tagpipe.report import wording
-from tagpipe.report.layout import CHOSEN, Bold, ReportTable, all_tables, differences_table
+from tagpipe.report.layout import CHOSEN, Bold, ReportTable, all_tables, differences_table, split_marks
 from tagpipe.report.sentences import verdicts
 
 _LATEX = str.maketrans(
@@ -21,10 +20,6 @@ _LATEX = str.maketrans(
 )
 
 
-def _escaped_rows(table: ReportTable, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    return [[bold % escape(text) if isinstance(text, Bold) else escape(text) for text in row] for row in table.rows]
-
-
 def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_<>|&$~]|\[(?![+−]))", r"\\\1", " ".join(text.splitlines()))
 
@@ -32,9 +27,11 @@ def escape_markdown(text: str) -> str:
 def markdown_table(table: ReportTable) -> str:
     header = [escape_markdown(name) for name in table.header]
     sides = ["left"] * table.names + ["right"] * (len(header) - table.names)
-    grid = tabulate(
-        _escaped_rows(table, escape_markdown, "**%s**"), header, "pipe", colalign=sides, disable_numparse=True
-    )
+    rows = [
+        [f"**{escape_markdown(text)}**" if isinstance(text, Bold) else escape_markdown(text) for text in row]
+        for row in table.rows
+    ]
+    grid = tabulate(rows, header, "pipe", colalign=sides, disable_numparse=True)
     return f"{grid}\n\n{escape_markdown(table.note)}".strip()
 
 
@@ -57,7 +54,14 @@ def _latex_table(table: ReportTable) -> str:
     def escape(text: str) -> str:
         return text.translate(_LATEX)
 
-    rows = [[escape(name) for name in table.header], *_escaped_rows(table, escape, r"\textbf{%s}")]
+    def entry(text: str) -> str:
+        number, marks = split_marks(text)
+        shown = rf"\textbf{{{escape(number)}}}" if isinstance(text, Bold) else escape(number)
+        return shown + rf"\rlap{{{escape(marks)}}}" * bool(marks)
+
+    rows = [[*map(escape, row[: table.names]), *map(entry, row[table.names :])] for row in table.rows]
+    rows.insert(0, [escape(name) for name in table.header])
+    columns = "l" * table.names + r"r@{\hspace{1.6em}}" * (len(table.header) - table.names)  # with room for marks
     lines = [
         "\\midrule\n" * (number == 1 or (number > 1 and table.grouped and bool(row[0]))) + " & ".join(row) + r" \\"
         for number, row in enumerate(rows)
@@ -66,10 +70,10 @@ def _latex_table(table: ReportTable) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escape(table.title)}. {escape(table.note)}}}",
+            rf"\caption{{{escape(table.title)}. {escape(table.note)}}}\smallskip",
             r"\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * table.names}{'r' * (len(table.header) - table.names)}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             *lines,
             r"\bottomrule",

@@ -74,7 +74,7 @@ def test_the_language_model_is_released_before_training(folder, tiny, monkeypatc
 
     def watched(*arguments):
         found = load(*arguments)
-        loaded.append(weakref.ref(found.model))
+        loaded.append(weakref.ref(found.network))
         return found
 
     def fit(*arguments, **more):

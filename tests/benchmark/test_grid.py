@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tagpipe
@@ -12,7 +14,7 @@ from tagpipe.report.files import formatted
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import topic_graph
 
-QUICK = {"settings": {"epochs": 4}, "seeds": 2, "controls": False}
+QUICK = {"settings": {"epochs": 4, "probe_grid": [3, 30]}, "seeds": 2, "controls": False}
 
 
 def test_splits_share_one_pretraining_and_give_what_each_gives_alone(folder, tmp_path, monkeypatch):
@@ -54,10 +56,21 @@ def test_macro_f1_can_decide(folder):
 
 
 def test_a_gap_of_30_points_is_called_on_190_nodes_at_five_seeds():
-    graph = topic_graph(190, homophily=0.4, on_topic=0.4)
-    result = tagpipe.compare(graph, "tfidf", "raw", split="60/20/20")
-    gap = max(result.differences, key=lambda each: each.mean)
-    assert (0.25 < gap.mean < 0.35, gap.verdict) == (True, "better")
+    def encoder(strength):
+        def encode(texts):
+            nodes = [len(text) for text in texts]
+            noise = np.stack([np.random.default_rng([int(10 * strength), node]).normal(size=8) for node in nodes])
+            return noise + strength * np.eye(8)[np.array(nodes) % 3]
+
+        encode.name = f"strength {strength}"
+        return encode
+
+    graph = replace(topic_graph(190), texts=["a" * (node + 3) for node in range(190)])
+    models = [encoder(2.0), encoder(0.9)]
+    (gap,) = tagpipe.compare(
+        graph, models, "raw", split="60/20/20", controls=False, settings={"probe_grid": 3}
+    ).differences
+    assert (gap.mean, gap.verdict) == (pytest.approx(0.3, abs=0.06), "better")
 
 
 def test_names_lists_of_numbers_and_cut_texts_reach_a_table_that_compiles(folder, tiny, tmp_path, cli):

@@ -151,7 +151,8 @@ def test_a_caveat_is_marked_in_its_cell_in_every_format(fields, mark, words, cli
     texts = {name: formatted(result, name) for name in SUFFIXES} | {"terminal": cli("report", tmp_path).out}
     score = result.cells[0].summary().percent()
     assert all(words in text for text in [*texts.values(), result._repr_html_()])
-    assert all(f"{score} {mark}" in " ".join(texts[name].split()) for name in ("html", "markdown", "terminal"))
+    assert all(f"{score} {mark}" in " ".join(texts[name].split()) for name in ("markdown", "terminal"))
+    assert (f'{score} <span class="marks">{mark}' in texts["html"], r"\rlap" in texts["latex"]) == (True, True)
     assert texts["latex"].isascii()
     assert list(result.to_frame().notes.str.contains(words)) == [True] * 5 + [False] * 5
 
