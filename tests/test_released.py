@@ -10,7 +10,7 @@ import tagpipe
 from tests.helpers import topic_graph, write_tables
 
 RELEASED = Path(__file__).parent / "stored" / "1" / "released"
-FORMER = ["probe_weights=balanced", "probe_grid=0.3,3,30,300", "probe_reads_edges=false", "column_rates=adaptive"]
+FORMER = ["probe_weights=balanced", "probe_grid=0.3,3,30,300", "probe_cautious=false", "column_rates=adaptive"]
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,7 @@ READOUTS = {
     "hops": "the features and their first two hops, side by side",
     "features": "the features alone",
 }
+BEFORE_TRAINING = {"smoothed": "smoothed-features"}
 MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40
 
 

@@ -21,6 +21,7 @@ class NodeData:
     edges: np.ndarray  # [2, E]: each edge once
     # When predicting: where the training graph's nodes are in this one, in their order. None if they are not in it.
     training_nodes: np.ndarray | None = None
+    untrained: Mapping[str, str] = field(default_factory=dict)  # for a readout, the one that it was before training
 
     def __len__(self) -> int:
         return self.features.shape[0]

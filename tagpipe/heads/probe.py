@@ -18,12 +18,13 @@ from tagpipe.heads.logistic import (
     one_against_rest,
     sample_with_every_class,
 )
-from tagpipe.heads.selection import cross_validate, is_clearly_better, links_join_like_nodes
+from tagpipe.heads.selection import cross_validate, is_clearly_better, leave_one_out_errors
 from tagpipe.runtime.arrays import Embeddings
 
 FIXED_C = 3.0  # where nothing can be chosen
 MOST_FOR_CHOOSING, MOST_FOR_FITTING = 20_000, 200_000  # labels
-FEW_FOR_CHOOSING = 100  # validation labels, below which the edges are asked too
+FEW_FOR_CHOOSING = 100  # validation labels, below which they cannot be relied on to find a fallback
+MOST_LEFT_OUT = 1000  # labels; leave-one-out is cubic in them
 Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(several), Field(min_length=1)]
 Weights = Literal["uniform", "balanced"]
 
@@ -46,7 +47,7 @@ class Probe(Head):
         )
         probe_weights: Annotated[Literal["auto", Weights], Implied("balanced", corrected=True)] = "auto"
         probe_grid: Annotated[Grid, Implied((0.3, 3.0, 30.0, 300.0), corrected=True)] = (0.3, 3.0, 30.0, 300.0, 3000.0)
-        probe_reads_edges: Annotated[bool, Implied(False, corrected=True)] = True
+        probe_cautious: Annotated[bool, Implied(False, corrected=True)] = True
 
     settings: Settings
     model: LinearModel
@@ -65,9 +66,10 @@ class Probe(Head):
         y, readouts, crosses = labels.y, list(nodes.embeddings), labels.selection == "cross-validation"
         train, val = (sample_with_every_class(part, y, MOST_FOR_CHOOSING) for part in (labels.train, labels.val))
         held_out = {"validation": len(val), "cross-validation": len(train), "nothing": 0}[labels.selection]
-        few = self.settings.probe_reads_edges and held_out < FEW_FOR_CHOOSING
-        if few and "features" in readouts[1:] and not links_join_like_nodes(nodes, y, train):
-            readouts.sort(key=lambda name: name != "features")
+        few = self.settings.probe_cautious and held_out < FEW_FOR_CHOOSING
+        if few:
+            start = _safe_start(nodes, labels)
+            readouts.sort(key=lambda name: name != start)
         if labels.selection == "nothing":
             readouts = readouts[:1]
         # A small validation set is mostly noise, so the first readout stays unless another is clearly better.
@@ -163,3 +165,16 @@ class Probe(Head):
         )
         head.calibrated = description.get("calibrated", description["sharpness"] != 1)
         return head
+
+
+def _safe_start(nodes: NodeData, labels: Labels) -> str:
+    """The method's first readout, unless leave-one-out on the labels speaks for a plainer one."""
+    (start, *others), y = nodes.embeddings, labels.y
+    known = sample_with_every_class(labels.train, y, MOST_LEFT_OUT)
+    known = np.union1d(known, labels.val) if labels.selection == "validation" else known
+    # Training has to show a gain, in standard errors. Smoothing usually helps, and only must show no loss.
+    for plainer, margin in ((nodes.untrained.get(start, ""), 0.5), ("features", 0.0)):
+        if plainer in others:
+            own, theirs = (leave_one_out_errors(nodes.embeddings[name][known], y[known]) for name in (start, plainer))
+            start = start if not len(own) or is_clearly_better(-own, -theirs, margin) else plainer
+    return start

@@ -1,16 +1,15 @@
-"""Choosing with few labels: cross-validation, a test of significance, and what the edges say."""
+"""Choosing with few labels: cross-validation, leave-one-out, and a test of significance."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.metrics.pairwise import cosine_similarity
 
-from tagpipe.heads.base import NodeData
 from tagpipe.heads.calibration import fit_sharpness
 from tagpipe.heads.logistic import FOLDS, capped_class_weights, multinomial_path, stratified_folds
 
 FEWEST_HELD_OUT, ENOUGH_HELD_OUT = 10, 500  # labels
-MOST_EDGES = 20_000
-LEAST_HOMOPHILY = 0.08  # adjusted, of guessed labels
+RIDGE = 0.3
 
 
 def is_clearly_better(correct: np.ndarray, than: np.ndarray, errors: float = 1) -> bool:
@@ -45,18 +44,14 @@ def cross_validate(
     return best and best[1]
 
 
-def guessed_homophily(nodes: NodeData, y: np.ndarray, train: np.ndarray) -> float:
-    """Adjusted homophily (Platonov et al. 2023), with the labels that a probe guesses from the features alone."""
-    edges, rows = nodes.edges[:, :: -(-nodes.edges.shape[1] // MOST_EDGES) or 1], nodes.embeddings["features"]
-    if not edges.size:
-        return 0.0
-    (model,) = multinomial_path(rows[train], y[train], [3.0], "balanced")
-    ends, place = np.unique(edges, return_inverse=True)
-    guessed = model.predict(rows, ends)[place.reshape(edges.shape)]
-    chance = np.square(np.bincount(guessed.ravel()) / guessed.size).sum()
-    return float(((guessed[0] == guessed[1]).mean() - chance) / max(1 - chance, 1e-9))
+def leave_one_out_errors(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A ridge regression's squared error on each label that is not its class's only one, or none if those are few.
 
-
-def links_join_like_nodes(nodes: NodeData, y: np.ndarray, train: np.ndarray) -> bool:
-    """Linked pages can share their words and still differ in class. Hundreds of edges show that; 20 labels do not."""
-    return guessed_homophily(nodes, y, train) > LEAST_HOMOPHILY
+    It tells two readouts apart on 40 labels, where their accuracies are mostly noise.
+    """
+    classes, code, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    if np.count_nonzero(has_another := sizes[code] > 1) < FEWEST_HELD_OUT:
+        return np.zeros(0)
+    target = np.eye(len(classes))[code] - sizes / len(y)
+    inverse = np.linalg.inv(cosine_similarity(rows) + RIDGE * np.eye(len(y)))
+    return np.square(inverse @ target / inverse.diagonal()[:, None]).sum(1)[has_another]

@@ -12,7 +12,7 @@ from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.ops.search import WANTED_RECALL
-from tagpipe.graph.readouts import READOUTS
+from tagpipe.graph.readouts import BEFORE_TRAINING, READOUTS
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Head, Labels, NodeData
 from tagpipe.pipeline.encoded import EncodedGraph
@@ -43,7 +43,7 @@ class _Readouts(Mapping[str, Embeddings]):
 
 def forward(method: Method, inputs: Inputs, x: Matrix, edges: np.ndarray, readouts: Sequence[str]) -> NodeData:
     """The one path from scaled features to what a head reads, in fitting and in prediction."""
-    return NodeData(_Readouts(method, inputs, readouts), x, edges)
+    return NodeData(_Readouts(method, inputs, readouts), x, edges, untrained=BEFORE_TRAINING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ def fit_head(
 
 
 def _warn(kept: Candidate, last: Snapshot) -> None:
-    if kept.readout in WITHOUT_TRAINING and len(kept.nodes.embeddings) > 1:
+    if kept.readout in WITHOUT_TRAINING and len(kept.nodes.embeddings) > 1 and last.epoch:
         log.warning(
             "The trained embedding does not help here, in at least one seed. There the head falls back to `%s`: %s, "
             "with no training.",

@@ -39,7 +39,9 @@ def test_permuting_the_test_labels_changes_only_the_test_scores(tiny, options):
     y, test = GRAPH.y.copy(), make_split(GRAPH, "10/10/80", 0).test
     y[test] = np.random.default_rng(0).permutation(y[test])
     before, after = (runs(graph, tiny(), seeds=1, **options, **QUICK)[0] for graph in (GRAPH, replace(GRAPH, y=y)))
-    changed = {key for key, value in before if value != getattr(after, key)} - TIMES
+    changed = (
+        {key for key, value in before if value != getattr(after, key)} - TIMES - {"warnings"}
+    )  # of a score below the majority
     assert changed == {"test_accuracy", "test_macro_f1", "test_calibration_error", "outcomes"}
 
 

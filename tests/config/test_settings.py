@@ -54,7 +54,7 @@ def test_a_run_records_only_the_settings_that_its_components_use():
         "probe_form",
         "probe_weights",
         "probe_grid",
-        "probe_reads_edges",
+        "probe_cautious",
     }
     assert (
         not {"edge_drop", "temperature", "ifl_budget", "batch_size"} & resolved("dgi", edge_drop=0.1).recorded().keys()

@@ -20,7 +20,6 @@ from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.adjacency import by_columns
 from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.ops.sparse import Sparse
 from tagpipe.graph.readouts import with_fallbacks
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
@@ -89,7 +88,8 @@ class Neighbour(TrainedMethod):
         self._linked = (degree.cpu()[anchors] > 0).nonzero()[:, 0]  # places among the anchors
         if len(self._linked) < 2:
             raise TagpipeError("neighbour learns from the edges, and this graph has none. Use raw or gca.")
-        mean: Sparse = adjacency.whole.with_values(adjacency.is_edge / degree[adjacency.target].clamp(min=1))
+        shares = adjacency.is_edge.to(adjacency.whole.values) / degree[adjacency.target].clamp(min=1)
+        mean = adjacency.whole.with_values(shares)
         self._nodes, self._context = anchors, inputs.smooth(by_columns(mean.multiply, inputs.dense_x))
         parts = anchors[self._linked].split(1 << 14)
         self._centre = sum(unit_rows(self._context[part]).sum(0) for part in parts) / len(self._linked)
