@@ -11,6 +11,7 @@ from tagpipe.benchmark.conclusions import Choice, Difference, Rank
 from tagpipe.benchmark.outcomes import Outcomes, unpack_integers
 from tagpipe.config.plan import CONTROLS, DEFAULT_MARGIN, Roles, Score
 from tagpipe.config.records import Record
+from tagpipe.runtime.arguments import as_path
 from tagpipe.runtime.files import check_format, read_document, write_atomically
 from tagpipe.runtime.text import printable
 
@@ -224,7 +225,8 @@ class Result(Record):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """From a result file, or from the folder that holds one."""
-        path = Path(path, RESULT_FILE) if Path(path).is_dir() else Path(path)
+        path = as_path(path, "path")
+        path = path / RESULT_FILE if path.is_dir() else path
         document = read_document(path)
         check_format(document, FORMAT, path)
         result = cls.parse(document, f"key in {path}:")

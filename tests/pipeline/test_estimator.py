@@ -1,0 +1,164 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import tagpipe
+from tagpipe import Pipeline, TagpipeError
+from tagpipe.benchmark.metrics import calibration_error
+from tests.helpers import text_graph, topic_graph, write_tables
+
+GRAPH = topic_graph(300)
+NAMES = np.array(GRAPH.classes)[GRAPH.y]
+QUICK = "gca+ifl:epochs=3:hidden=8"
+
+
+def with_labels(count, graph=GRAPH):
+    return replace(graph, y=np.where(np.arange(len(graph)) < count, graph.y, -1))
+
+
+def test_it_keeps_scikit_learns_habits():
+    pipeline = Pipeline("tfidf", QUICK, settings={"temperature": 1})
+    before = pipeline.get_params()
+    with pytest.raises(NotFittedError):
+        pipeline.predict(GRAPH)
+    assert not hasattr(pipeline, "classes_")
+    assert pipeline.fit(with_labels(60)) is pipeline
+    assert pipeline.get_params() == before == clone(pipeline).get_params()
+    assert not hasattr(clone(pipeline), "classes_")
+    probabilities = pipeline.predict_proba(GRAPH)
+    np.testing.assert_allclose(probabilities.sum(1), 1, rtol=1e-5)
+    assert np.array_equal(pipeline.predict(GRAPH), pipeline.classes_[probabilities.argmax(1)])
+    assert (pipeline.predict(GRAPH) == NAMES).mean() > 0.9
+    assert (pipeline.settings_["temperature"], pipeline.settings_["epochs"]) == (1, 3)
+    assert clone(pipeline).set_params(method="raw").fit(GRAPH).transform(GRAPH).shape[1] == 27
+    with pytest.raises(TagpipeError, match="Did you mean 'method'"):
+        pipeline.set_params(metod="raw")
+
+
+def test_pre_training_sees_no_label():
+    method = f"{QUICK}:readout=learned"
+    given = [None, NAMES[::-1], [None] * 300]
+    first, *others = (Pipeline("tfidf", method).fit_transform(GRAPH, y) for y in given)
+    assert all(np.array_equal(first, each) for each in others)
+    with pytest.raises(TagpipeError, match="without labels"):
+        Pipeline("tfidf", "raw").fit(GRAPH, given[2]).predict(GRAPH)
+
+
+@pytest.mark.parametrize("method", [QUICK, "neighbour+ifl:epochs=3", "dgi:epochs=2:hidden=8"])
+def test_a_saved_pipeline_answers_as_the_fitted_one(tmp_path, method):
+    fitted = Pipeline("tfidf", method).fit(with_labels(60))
+    fitted.save(tmp_path / "run")
+    loaded = Pipeline.load(tmp_path / "run")
+    assert np.array_equal(loaded.predict_proba(GRAPH), fitted.predict_proba(GRAPH))
+    assert np.array_equal(loaded.transform(GRAPH), fitted.kept_.embeddings)
+    assert (loaded.settings_, loaded.classes_.tolist()) == (fitted.settings_, list(GRAPH.classes))
+    assert np.array_equal(clone(loaded).fit(with_labels(60)).predict_proba(GRAPH), fitted.predict_proba(GRAPH))
+
+
+def test_confidences_are_calibrated_on_all_labels_or_said_not_to_be(tmp_path, caplog):
+    graph = topic_graph(1500, homophily=0.6, on_topic=0.15)
+    tagpipe.train(with_labels(200, graph), "tfidf", "ppr", seeds=1, out=tmp_path / "many")
+    answer = tagpipe.predict(tmp_path / "many", graph)
+    correct = (np.array(answer.labels) == np.array(graph.classes)[graph.y])[200:]
+    assert calibration_error(answer.confidences[200:], correct) < 0.07
+    assert "too few labels to calibrate" not in caplog.text
+    result = tagpipe.train(with_labels(3), "tfidf", "ppr", out=tmp_path / "few")
+    assert (result.cells[0].summary(), Pipeline.load(tmp_path / "few").calibrated_) == (None, False)
+    assert "too few labels to calibrate" in caplog.text
+
+
+def test_exactly_five_labels_a_class_give_a_pipeline_though_no_score(tmp_path):
+    with pytest.raises(TagpipeError, match="no empty part"):
+        tagpipe.train(with_labels(15), "tfidf", "ppr", split="shots:5")
+    tagpipe.train(with_labels(15), "tfidf", "ppr", split="shots:5", out=tmp_path / "run")
+    assert (pd.read_csv(tmp_path / "run" / "predictions.csv").label == NAMES).mean() > 0.85
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Trained on a title and an abstract, from files that are then removed."""
+    folder = write_tables(GRAPH, tmp_path / "old")
+    nodes = pd.read_csv(folder / "nodes.csv").rename(columns={"text": "abstract"})
+    nodes.assign(title="a paper").to_csv(folder / "nodes.csv", index=False)
+    tagpipe.train(folder, "tfidf", "ppr", seeds=1, text_column="title,abstract", out=tmp_path / "run")
+    shutil.rmtree(folder)
+    return tmp_path / "run"
+
+
+def test_new_documents_are_labelled_alone_as_in_the_grown_graph(run, tmp_path, cli):
+    texts = ["fin gill swim river", "the old word"]  # only its links can tell the second one's class
+    new = pd.DataFrame({"id": ["x", "y"], "title": "a paper", "abstract": texts})
+    links = [("y", "n2"), ("n5", "y"), ("y", "n8")]
+    whole = [f"a paper\n{text}" for text in (*GRAPH.texts, *texts)]
+    grown = tagpipe.predict(run, text_graph(whole, [*GRAPH.edges.T, (301, 2), (301, 5), (301, 8)]))
+    alone = tagpipe.predict(run, new, edges=links)
+    assert (alone.ids, alone.labels) == (["x", "y"], ["fish", "trees"])
+    np.testing.assert_allclose(alone.embeddings, grown.embeddings[300:], atol=1e-5)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    assert cli("predict", run, tmp_path / "new.csv").out.splitlines()[1].startswith("x,fish,")
+    assert tagpipe.predict(run, new.assign(id=["n0", "n1"])).labels[0] == "fish"  # ids that the old nodes had too
+    alone.to_csv(tmp_path / "labels.csv")
+    assert pd.read_csv(tmp_path / "labels.csv").label.tolist() == alone.to_frame().label.tolist()
+
+
+def test_a_renamed_text_column_is_refused_and_unlike_texts_are_named(run, caplog):
+    new = pd.DataFrame(
+        {"id": [f"x{i}" for i in range(60)], "title": "a paper", "abstract": topic_graph(60, seed=5).texts}
+    )
+    tagpipe.predict(run, new)
+    assert "unlike" not in caplog.text
+    with pytest.raises(TagpipeError, match="trained on the text of title, abstract"):
+        tagpipe.predict(run, new.rename(columns={"abstract": "blurb"}))
+    tagpipe.predict(run, new.assign(abstract="words of quite another trade"))
+    assert "unlike those that the run was trained on" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda d: "{",
+        lambda d: json.dumps({"format": 2}),
+        lambda d: json.dumps(d | {"head": {"c": 1}}),
+        lambda d: json.dumps(d | {"settings": 5}),
+        lambda d: json.dumps(d | {"classes": None}),
+    ],
+)
+def test_a_damaged_description_gets_one_message(run, edit):
+    (run / "model.json").write_text(edit(json.loads((run / "model.json").read_text())))
+    with pytest.raises(TagpipeError, match=r"model\.json is damaged"):
+        Pipeline.load(run)
+
+
+def test_damaged_features_are_noticed(run):
+    (run / "features.npy").write_bytes((run / "features.npy").read_bytes()[:-4] + b"1234")
+    with pytest.raises(TagpipeError, match=r"features\.npy is damaged"):
+        tagpipe.predict(run, GRAPH)
+
+
+def test_a_saved_run_cannot_make_us_import_code(run, tmp_path, monkeypatch):
+    Path(tmp_path, "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    stored = json.loads((run / "model.json").read_text())
+    for change in ({"method": "planted"}, {"method": "planted.Method"}, {"settings": {"head": "planted"}}):
+        (run / "model.json").write_text(json.dumps(stored | change))
+        with pytest.raises(TagpipeError, match=r"must be installed, or passed to tagpipe\.register"):
+            Pipeline.load(run)
+
+
+def test_with_few_labels_links_between_like_texts_of_unlike_classes_are_not_smoothed_over():
+    """As on small web graphs: a page links to its owner's other pages, which share its words and not its class."""
+    random = np.random.default_rng(0)
+    y, owner = np.arange(200) % 4, np.arange(200) // 4
+    x = 2 * np.eye(200)[y] + 2 * np.eye(200)[10 + owner] + 0.35 * random.normal(size=(200, 200))
+    edges = [(node, node + step) for node in range(200) for step in (1, 2) if node % 4 + step < 4]
+    graph = replace(text_graph(["-"] * 200, edges, labels=list(map(str, y))), x=x.astype(np.float32))
+    methods = "raw,gca:epochs=2,gca:epochs=2:probe_cautious=false"
+    raw, cautious, former = (c.summary().mean for c in tagpipe.compare(graph, "given", methods, controls=False).cells)
+    assert cautious > raw - 0.01 > former
