@@ -60,6 +60,10 @@ def test_words_keep_their_vowel_signs(text):
     assert Tfidf.fit([text]).words == sorted(text.split())
 
 
+def test_kana_give_triples_and_han_characters_count_alone():
+    assert any_script_terms("猫とパンダ") == ["猫", "猫と", "とパ", "パン", "ンダ", "パンダ"]
+
+
 def test_spellings_that_look_alike_give_the_same_terms():
     assert any_script_terms("ﾊﾟﾝﾀﾞ、ｇｐｕ２台") == any_script_terms("パンダ gpu2 台")
     assert any_script_terms(unicodedata.normalize("NFD", "tiếng 한국어 がっこう")) == any_script_terms(

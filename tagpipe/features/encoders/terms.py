@@ -1,7 +1,7 @@
 """Splitting texts into TF-IDF's terms, in any script."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import regex
@@ -18,6 +18,7 @@ _RUN = regex.compile(
 )
 _MISREAD = regex.compile(rf"{_CJK}|{_SOUTHEAST_ASIAN}|(?<=\p{{L}}\p{{M}}*)\p{{M}}", regex.V1)
 _LETTER_WITH_MARKS = regex.compile(r"\P{M}\p{M}*")
+_KANA_RUN = regex.compile(r"[\p{Katakana}ー]{3,}|\p{Hiragana}{3,}")
 _HAN = regex.compile(r"\p{Han}")
 # Joiners and variation selectors change how a word is drawn, and not which word it is.
 _INVISIBLE = regex.compile(r"[\p{Join_Control}\p{Variation_Selector}]")
@@ -33,7 +34,7 @@ def any_script_terms(text: str) -> list[str]:
     """Words with their combining marks, and character n-grams where no spaces mark the words.
 
     Chinese, Japanese and Korean give pairs of characters, and each Han character by itself, since many are words.
-    Thai and its neighbours are alphabets with longer words, so they give pairs and triples of letters.
+    Kana and the Southeast Asian scripts have few letters and longer words, so they give pairs and triples.
 
     >>> any_script_terms("रोटी and 米饭")
     ['रोटी', 'and', '米', '饭', '米饭']
@@ -44,12 +45,13 @@ def any_script_terms(text: str) -> list[str]:
         if word:
             terms.append(run)
         elif cjk:
-            terms += _HAN.findall(run) + _ngrams(list(run), 2) or [run]
+            terms += _HAN.findall(run) + _ngrams(run, 2) or [run]
+            terms += [triple for kana in _KANA_RUN.findall(run) for triple in _ngrams(kana, 3)]
         else:
             letters = _LETTER_WITH_MARKS.findall(run)
             terms += _ngrams(letters, 2) + _ngrams(letters, 3) or [run]
     return terms
 
 
-def _ngrams(letters: list[str], size: int) -> list[str]:
+def _ngrams(letters: Sequence[str], size: int) -> list[str]:
     return ["".join(letters[start : start + size]) for start in range(len(letters) - size + 1)]
