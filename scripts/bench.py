@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bench_runtimes import runtimes
 from bench_scale import batches, kernel, processes, scale
 from bench_tools import ROUNDS, in_new_process, medians, report, timed
 from dense_baseline import epoch_seconds
@@ -151,7 +152,10 @@ def reading() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (training, kernel, memory, reading, encoding, processes, batches, scale)}
+    parts = {
+        part.__name__: part
+        for part in (training, kernel, memory, reading, encoding, runtimes, processes, batches, scale)
+    }
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"Choose from: {' '.join(parts)}")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")
