@@ -82,7 +82,7 @@ def close_negatives(results: Results) -> tuple[str, str]:
     one, twenty = ((table[column] >= table["twin"]).mean() for column in ("other_1", "other_20"))
     return held(
         one > 0.5
-    ), f"On Cora, {one:.0%} of nodes have another as close as their twin, and {twenty:.0%} have 20."
+    ), f"On Cora, {one:.0%} of nodes have another as close as their positive, and {twenty:.0%} have 20."
 
 
 def rise_and_fall(results: Results) -> tuple[str, str]:
@@ -151,7 +151,7 @@ CLAIMS = {
     "IFL helps most under shift": most_under_shift,
     "IFL helps on Llama's and Qwen's features": lambda results: helps(deltas(results, "ifl", ("ifl-language",))),
     "A larger language model helps more": larger_models,
-    "Many negatives are as close as the twin": close_negatives,
+    "Many negatives are as close as the positive": close_negatives,
     "The mined pairs get better, then worse, and peak at the best checkpoint": rise_and_fall,
     "The best t is about 0.9 on Cora": lambda results: best_threshold(results, "ifl-figures", 0.9),
     "The best t is about 0.95 on Twitch": lambda results: best_threshold(results, "ifl-figures-twitch", 0.95),

@@ -11,7 +11,7 @@ import tagpipe
 ROOT = Path(__file__).resolve().parents[1]
 PAGE, STORED = ROOT / "docs" / "reproduction.md", ROOT / "docs" / "results" / "reproduction"
 EXPERIMENTS = {path.stem: path for path in sorted((ROOT / "scripts" / "experiments").glob("*/*.toml"))}
-GAP = 2  # points below a published score, beyond which it is marked
+GAP = 1  # points below a published score, beyond which it is marked
 
 OPENING = f"""# The two papers, reproduced
 
@@ -21,10 +21,10 @@ is a plain [settings file](settings.md#in-a-file) in `scripts/experiments/`, so 
 use `tagpipe report docs/results/reproduction/ifl-figures.json --out figures.html`.
 
 Scores are test accuracy in percent, with a 95% t-interval over seeds, each pre-trained anew. Bold is more than {GAP}
-points below the published score. Δ is paired by seed, and [its interval](comparing.md#is-the-difference-real) also
+point below the published score. Δ is paired by seed, and [its interval](comparing.md#is-the-difference-real) also
 allows for the choice of nodes and for the experiment's other comparisons. The papers published no settings, so ours
-are [the `paper` preset](settings.md#the-paper-preset)'s; [methods.md](methods.md#against-the-published-scores)
-discusses the gaps.
+are [the `paper` preset](settings.md#the-paper-preset)'s; [methods.md](methods.md#the-authors-protocol) says
+where the authors' protocol flatters a score.
 """
 
 
@@ -56,6 +56,15 @@ def delta(difference) -> str:
     return f"{100 * difference.mean:+z.1f}{bounds}"
 
 
+def has_authors_probe(result: tagpipe.Result) -> bool:
+    return result.cells[0].settings.get("probe_form") == "one-against-rest"
+
+
+def former_protocol(result: tagpipe.Result) -> str:
+    epochs = max(cell.settings.get("epochs", 0) for cell in result.cells)
+    return f"these runs had a class-balanced probe, scaled features and at most {epochs} epochs."
+
+
 def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     graphs = list(dict.fromkeys(cell.data for cell in result.cells))
     cells = {(cell.data, cell.model, cell.method): cell for cell in result.cells}
@@ -79,6 +88,8 @@ def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     header = ["method", *(text for data in graphs for text in (data, "paper")), *extra]
     seeds = len(result.cells[0].runs)
     yield f"### {name}\n\n{about(name)} Scored on {seeds} seeds, split `{result.cells[0].split}`.\n"
+    if not has_authors_probe(result):
+        yield f"**Not the authors' protocol:** {former_protocol(result)}\n"
     yield table(header, rows + changes)
     if name == "nap-facebook100":
         yield schools(result)
@@ -95,11 +106,21 @@ def schools(result: tagpipe.Result) -> str:
     return table(["school", *(f"`{cell.method}`" for cell in cells)], rows)
 
 
+def caveat(results: dict[str, tagpipe.Result]) -> Iterator[str]:
+    if former := [f"`{name}`" for name, result in results.items() if not has_authors_probe(result)]:
+        yield (
+            f"**The stored runs of {', '.join(former)} did not use the authors' probe.** They forced balanced classes, "
+            "which costs up to five points where classes are unequal, so a verdict that rests on them is provisional. "
+            "`--config` with a stored result repeats it, and `scripts/reproduce NAME` replaces it.\n"
+        )
+
+
 def page() -> str:
     results = {name: tagpipe.Result.load(path) for name in EXPERIMENTS if (path := STORED / f"{name}.json").exists()}
     parts = [
         OPENING,
         '## The claims\n\n"Not shown" means that our runs cannot tell the effect from noise.\n',
+        *caveat(results),
         table(["claim", "verdict", "what we measured"], list(claims(results)), 3),
     ]
     parts.append("## The tables\n")

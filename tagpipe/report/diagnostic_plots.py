@@ -57,9 +57,9 @@ def _sampling_bias(table: pd.DataFrame) -> Figure:
     axes: Axes = figure.subplots()
     places = np.arange(len(table))
     axes.fill_between(places, others[:, -1], others[:, 0], color="C1", alpha=0.6, lw=0, label="the closest other nodes")
-    axes.plot(places, table["twin"], color="C0", label="the twin")
+    axes.plot(places, table["twin"], color="C0", label="the positive")
     closer = (others > table["twin"].to_numpy()[:, None]).mean()
-    axes.set(xlabel=f"nodes, by the twin's cosine; {closer:.0%} of these others are closer", ylabel="cosine")
+    axes.set(xlabel=f"nodes, by the positive's cosine; {closer:.0%} of these others are closer", ylabel="cosine")
     figure.legend(loc="outside right upper")
     return figure
 
@@ -119,7 +119,7 @@ _FIGURES: dict[str, tuple[str, str, Callable[[pd.DataFrame], Figure]]] = {
     ),
     "sampling-bias": (
         "Sampling bias",
-        "Under a supervised GAT. Other nodes that are as close as the twin are what InfoNCE wrongly pushes away.",
+        "Under a supervised GAT. Other nodes that are as close as the positive are what InfoNCE wrongly pushes away.",
         _sampling_bias,
     ),
     "schedule": ("Sensitivity to M and K", "Validation accuracy in percent.", _schedule),
