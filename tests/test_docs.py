@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tagpipe.benchmark.results import Cell, Difference, Result, Run
 from tagpipe.config.plan import Plan
 from tagpipe.features.prompts import Template
 from tagpipe.pipeline.resolution import all_settings
+from tagpipe.report.files import formatted
 from tests.helpers import resolved
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +54,15 @@ def test_the_shell_examples_run(cli, real, tmp_path, monkeypatch):
 def test_the_reproduction_page_is_what_the_stored_results_give():
     code = "import sys, reproduction_page; sys.stdout.buffer.write(reproduction_page.page().encode())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts").decode() == page("reproduction")
+
+
+def test_the_leaderboard_and_the_stored_pages_are_what_the_stored_results_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    leaderboard, stored = import_module("leaderboard"), import_module("stored_results")
+    assert leaderboard.page(leaderboard.board()) == page("leaderboard")
+    for path in stored.FOLDER.glob(f"*{stored.SUFFIX}"):
+        name = path.name.removesuffix(stored.SUFFIX)
+        assert formatted(stored.concluded(stored.read(path)), "markdown") == page(f"results/{name}")
 
 
 def test_the_experiment_files_are_valid_and_cover_every_published_score():

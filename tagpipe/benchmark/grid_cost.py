@@ -13,7 +13,8 @@ from tagpipe.benchmark.study import Study
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF, ModelSpec, model_label
-from tagpipe.features.jobs import Block
+from tagpipe.features.blocks import Block
+from tagpipe.graph.trainer import Snapshot
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.features import Features, Model
@@ -79,7 +80,7 @@ def _seconds_of_one_seed(study: Study, datasets: Sequence[Dataset], method: Meth
         settings = sized_settings(method, context, changes, size, study.device)
         epochs = getattr(settings, "epochs", 0)
         short = settings.updated(epochs=min(epochs, TRIAL_EPOCHS), checkpoints=1) if epochs else settings
-        snapshots, seconds = [], 0.0
+        snapshots, seconds = list[Snapshot](), 0.0
         for dataset in datasets:
             split = next(filter(None, dataset.splits.values()))
             train, val = (max(round(len(part) / growth), 2 * len(graph.classes)) for part in (split.train, split.val))

@@ -51,7 +51,7 @@ def legend(cells: Sequence[Cell]) -> str:
     for mark, meaning in _MEANINGS.items():
         if runs := [run for cell in cells if mark in marks(cell) for run in cell.runs]:
             count = sum(mark in caveats(run) for run in runs)
-            sentences.append(f"{mark} Of these cells' {len(runs)} runs, {count} {meaning}.")
+            sentences.append(f"{mark} In the marked cells, {count} of {len(runs)} runs {meaning}.")
     of_runs = [text for cell in cells for run in cell.runs if WARNED in caveats(run) for text in run.warnings]
     if warnings := list(dict.fromkeys([*(text for cell in cells for text in cell.warnings), *of_runs])):
         more = len(warnings) - MOST_WARNINGS

@@ -17,6 +17,7 @@ from tagpipe.config.plan import Score
 from tagpipe.runtime.errors import TagpipeError
 
 LEVEL = 0.95
+FEW_SEEDS = 5  # with fewer, the overlap term is too uncertain to rule out that more seeds would help
 LINK_FACTOR = 2  # the covariance between communities is taken to equal that measured inside them
 MOST_OVERLAP = 0.1  # above a training share of half this, the seeds' variance is mostly the test nodes' noise
 TRAINING_NODE_WEIGHT = 0.5  # a training node's influence on a difference, against a test node's
@@ -148,7 +149,8 @@ def estimate(gaps: np.ndarray, trained: int, labelled: int, communities: np.ndar
     shared = np.sqrt(from_nodes * as_trained) / 2  # a node's luck in its two roles is correlated
     parts = [(from_nodes + shared, group_count - 1), (from_seeds + as_trained + shared, seeds - 1)]
     variance, freedom = _summed(parts)
-    return Estimate(mean, seeds, variance, freedom, max(variance - from_seeds - twice, 0))
+    floor = variance - from_seeds if seeds >= FEW_SEEDS else from_nodes
+    return Estimate(mean, seeds, variance, freedom, max(floor - twice, 0))
 
 
 def _summed(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:

@@ -19,7 +19,7 @@ _KINDS = {"corrections": "correction", "training": "control", "edges": "control"
 
 def conclude(plan: Plan, cells: Sequence[Cell], communities: Mapping[str, np.ndarray] | None = None) -> Result:
     """Judge the cells. `communities` are by graph; the nodes of a graph without them count as independent."""
-    communities, recommended, differences = communities or {}, [], []
+    communities, recommended, differences = communities or {}, list[Choice](), list[Difference]()
     for task in tasks_of(cells):
         scored = [cell for cell in task.cells if cell.summary()]
         if len(scored) < 2:

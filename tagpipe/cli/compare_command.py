@@ -75,7 +75,8 @@ def _show_cost(cost: dict[str, Any]) -> None:
         [each["data"], each["method"], each["runs"], seconds(each["estimated_seconds"])] for each in cost["training"]
     ]
     header = ["graph", "model", "texts to encode", "cut", "memory", "time"]
-    show(*[table(header, encoding, right=header[2:]), ""] * bool(encoding))
+    if encoding:
+        show(table(header, encoding, right=header[2:]), "")
     show(table(["graph", "method", "runs", "time"], training, right=["runs", "time"]))
     generated = sum(each["to_generate"] or 0 for each in cost["encoding"])
     show(

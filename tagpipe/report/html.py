@@ -61,7 +61,9 @@ def _graph(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
     trained = [cell for cell in task.cells if cell.runs and cell.runs[0].losses and cell.model == ranked[0].model]
     sampled = [(cell, run.samples) for cell in ranked for run in cell.runs if run.samples]
     cells = [cell for cell in result.cells if cell.data == task.data]
-    warnings = [text for cell in cells for each in (cell, *cell.runs) for text in each.warnings]
+    warnings = [
+        text for cell in cells for texts in (cell.warnings, *(run.warnings for run in cell.runs)) for text in texts
+    ]
     return {
         "name": task.data,
         "cells": task.cells,

@@ -146,8 +146,9 @@ def ranking_tables(result: Result) -> Iterator[ReportTable]:
             score, cost = f"{100 * rank.score:.1f} {found}".strip(), wording.seconds(rank.encoding_seconds)
             rows.append([places, names.model(rank.model), names.method(rank.method), score, *gap, cost])
         name = wording.SCORE_NAMES[result.score]
+        best = " A model has the method that is best for it on validation." * has_several_models(result)
         note = (
-            f"Mean test {name} over the graphs. A model has the method that is best for it on validation. The places "
+            f"Mean test {name} over the graphs.{best} The places "
             f"are all that the paired differences allow at {result.level:.0%}, with Holm's correction over all pairs. "
             f"They speak of these graphs, and not of a new one. {legend(ranked)}"
         )

@@ -132,6 +132,8 @@ class Verdict:
 def _remedy(gap: Difference) -> str:
     if gap.answer != "undecided":
         return ""
+    if gap.low is None:
+        return f"One seed gives no interval: run at least {gap.seeds_needed}."
     if gap.seeds_needed:
         return f"About {gap.seeds_needed} seeds would settle it."
     return "More seeds would not settle it: the graph has too few labelled nodes."
@@ -156,7 +158,9 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     leader = names.cell(first.model, first.method) if by_model else name(first)
     text = f"{leader} ranks first, with a mean test {wording.SCORE_NAMES[result.score]} of {first.score:.1%}."
     close = [name(rank) for rank in others if rank.best_place == 1]
-    found = [f"{text} " + (f"So could {', '.join(close)}." if close else "It is better than every other.")]
+    found = [
+        f"{text} " + (f"These could be first too: {', '.join(close)}." if close else "It is better than every other.")
+    ]
     cheaper = [rank for rank in others if by_model and rank.encoding_seconds < first.encoding_seconds]
     if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
         best = min(as_good, key=lambda rank: rank.encoding_seconds)
@@ -165,7 +169,8 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
             f"The cheapest model that is as good is {name(best)}, which takes {' to encode against '.join(costs)}."
         )
     elif by_model:
-        found.append("No cheaper model is shown to be as good." if cheaper else "It is also the cheapest to encode.")
+        worse = "Every cheaper model is worse." if all(rank.answer == "worse" for rank in cheaper) else ""
+        found.append((worse or "No cheaper model is shown to be as good.") if cheaper else "It is also the cheapest.")
     return found
 
 
