@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tagpipe.api.experiments import compare, train
+    from tagpipe.api.label_function import label
     from tagpipe.api.loading import load
     from tagpipe.api.predicting import predict
     from tagpipe.api.stages import encode, pretrain, probe
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tagpipe.graph.corrections.nap import NaP
     from tagpipe.graph.method import Method, TrainedMethod
     from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
+    from tagpipe.labelling.job import Labelling
     from tagpipe.pipeline.estimator import Pipeline
     from tagpipe.pipeline.predict import Prediction
     from tagpipe.pipeline.registration import register
@@ -28,6 +30,7 @@ __all__ = [
     "IFL",
     "ContrastiveLoss",
     "ContrastiveMethod",
+    "Labelling",
     "Method",
     "NaP",
     "Pipeline",
@@ -40,6 +43,7 @@ __all__ = [
     "compare",
     "encode",
     "info_nce",
+    "label",
     "load",
     "predict",
     "pretrain",
@@ -49,6 +53,8 @@ __all__ = [
 ]
 
 _MODULES = {
+    "label": "api.label_function",
+    "Labelling": "labelling.job",
     "load": "api.loading",
     "encode": "api.stages",
     "pretrain": "api.stages",

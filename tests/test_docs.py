@@ -96,6 +96,8 @@ def test_every_public_key_is_documented(name, keys):
 def test_every_flag_is_documented(cli):
     commands = [
         "inspect",
+        "label",
+        "explain",
         "encode-features",
         "train",
         "compare",

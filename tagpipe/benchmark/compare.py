@@ -41,7 +41,8 @@ def require_labels(study: Study) -> None:
 def _cells(study: Study, datasets: Sequence[Dataset], model: Model, store: RunStore | None) -> Iterator[Cell]:
     """Yield one model's cells on one graph's splits. A method that fails keeps its error, and the others go on."""
     group, name, reused = processes.process_group(), datasets[0].graph.name, 0
-    cells = {method: [study.empty_cell(each, model, method) for each in datasets] for method in study.methods}
+    splits = {method: [each for each in datasets if study.can_run(method, each.split_name)] for method in study.methods}
+    cells = {method: [study.empty_cell(each, model, method) for each in own] for method, own in splits.items() if own}
 
     def fail(method: MethodName, error: Exception) -> None:
         cause, traceback = cause_of(error), traceback_of(error)
@@ -51,7 +52,7 @@ def _cells(study: Study, datasets: Sequence[Dataset], model: Model, store: RunSt
     try:
         for row, (seed, encoded) in enumerate(study.encoded(datasets[0], model)):
             for method in cells:
-                specs = [study.spec(each, encoded, method, seed) for each in datasets]
+                specs = [study.spec(each, encoded, method, seed) for each in splits[method]]
                 cells[method] = [
                     cell.updated(settings=spec.cell.settings, warnings=spec.cell.warnings)
                     for cell, spec in zip(cells[method], specs, strict=True)

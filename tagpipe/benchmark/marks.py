@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tagpipe.benchmark.results import Cell, Run
 from tagpipe.config.settings import WITHOUT_TRAINING
 
-MARKS = "†‡§!"
-FALLBACK, CUT, BELOW_MAJORITY, WARNED = list(MARKS)
+MARKS = "†‡§¶!"
+FALLBACK, CUT, BELOW_MAJORITY, NAMES, WARNED = list(MARKS)
 MANY_CUT = 0.25
 MAJORITY_GAP = 0.005  # a smaller one is not worth a warning
 MOST_WARNINGS = 5  # in a legend
@@ -14,6 +14,7 @@ _MEANINGS = {
     FALLBACK: "fell back to the features, plain or smoothed, so the score owes nothing to the method's network",
     CUT: f"had over {MANY_CUT:.0%} of their texts cut to fit the model",
     BELOW_MAJORITY: "scored below always answering the commonest class",
+    NAMES: "used the class names as evidence",
 }
 
 
@@ -32,6 +33,8 @@ def caveats(run: Run) -> dict[str, str]:
         found[WARNED] = " ".join(run.warnings)
     if run.truncated_share > MANY_CUT:
         found[CUT] = f"{run.truncated_share:.0%} of the texts were cut."
+    if run.class_names:
+        found[NAMES] = "Used the class names."
     return found
 
 

@@ -72,6 +72,7 @@ class Run(Record):
     readout: str
     probe_c: float | None = None
     probe_weights: str | None = None  # of the classes, as validation chose them
+    class_names: bool = False  # whether the head used the class names as evidence
     pairs: dict[str, int] = {}  # what each correction used in the last epoch
     mining_recall: float | None = None  # of the approximate index, in IFL's last round
     split_sizes: dict[str, int] = {}

@@ -14,10 +14,11 @@ from tagpipe.benchmark.metrics import discrepancy, score_on_test, score_on_valid
 from tagpipe.benchmark.results import Cell, Checkpoint, Run
 from tagpipe.benchmark.samples import take_samples
 from tagpipe.config.method_name import MethodName
+from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import Split
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.trainer import Snapshot
-from tagpipe.heads.base import Labels
+from tagpipe.heads.base import Head, Labels
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.pipeline.fitting import Candidate, Watch
@@ -68,6 +69,8 @@ class RunSpec:
         fields = {"data_fingerprint", "method", "domains", "split"} | ({"roles"} if self.cell.roles else set())
         decisive = self.cell.model_dump(mode="json", include=fields)
         decisive["settings"] = self.settings.decisive() if settings is None else settings
+        if self.settings.components_of(Head)[0].extra_inputs(self.settings).class_names:
+            decisive["class_names"] = class_texts(self.dataset.graph)
         return digest([decisive, self.encoded.features.recipes, self.seed, self.split and self.split.fingerprint])
 
     def checkpoint(self) -> CheckpointFile:

@@ -22,9 +22,10 @@ from tagpipe.data.domains import domains_of
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.shift import Shift
 from tagpipe.data.sources import load_graph
-from tagpipe.data.splits import TooFewLabelsError, make_split, warn_of_rare_classes
+from tagpipe.data.splits import NO_LABELS, TooFewLabelsError, make_split, warn_of_rare_classes
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.graph.method import Method
+from tagpipe.heads.base import Head
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.features import Model, stored_specs
 from tagpipe.pipeline.resolution import repeated, resolve_settings
@@ -82,11 +83,13 @@ class Study:
         """On no graph in particular, so that a mistake does not wait for one to be read."""
         plan, used = self.plan, set[str]()
         self.classes: dict[MethodName, type[Method]] = {}
+        self.heads: dict[MethodName, type[Head]] = {}
         self._needing_domains, self.trained = [], list[MethodName]()
         for method in self.methods:  # which grows by the untrained controls
             settings = resolve_settings(method, Context(plan.preset), *self.changes("", "", method))
             used |= type(settings).model_fields.keys() - settings.unused()
             (self.classes[method],) = settings.components_of(Method)
+            (self.heads[method],) = settings.components_of(Head)
             self._needing_domains += [method] * self.classes[method].needs_domains(settings)
             if getattr(settings, "epochs", 0):
                 self.trained.append(method)
@@ -96,8 +99,22 @@ class Study:
             raise TagpipeError(
                 f"{self._needing_domains[0]} needs domains. Give --domains a column, `degree` or `words`."
             )
+        if NO_LABELS in (plan.splits or [plan.split]):
+            self._check_no_labels()
         if idle := [key for key in merged(plan.settings) if key not in used]:
             log.warning("No method here uses the setting %s.", ", ".join(idle))
+
+    def _check_no_labels(self) -> None:
+        if not any(self.can_run(method, NO_LABELS) for method in self.methods):
+            raise TagpipeError(
+                f"Under {NO_LABELS} only the class names are known, and the probe cannot use them. Add --set "
+                "head=ensemble, or name a method such as gca+ifl:head=ensemble."
+            )
+        if left_out := [str(method) for method in self.methods if not self.can_run(method, NO_LABELS)]:
+            log.info("These need labels, and are left out under %s: %s.", NO_LABELS, ", ".join(left_out))
+
+    def can_run(self, method: MethodName, split: str) -> bool:
+        return split != NO_LABELS or (self.heads[method].takes_any_labels and self.classes[method].kind != "supervised")
 
     def _datasets(self, graph: TextGraph, models: Sequence[str | Encoder]) -> Iterator[Dataset]:
         plan = self.plan
@@ -184,7 +201,7 @@ class Study:
             model=model.label,
             method=str(method),
             kind=self.classes[method].kind,
-            uses_edges=self.classes[method].uses_edges,
+            uses_edges=self.classes[method].uses_edges or self.heads[method].learns_from_unlabelled,
             model_name=self._model_names[model.label],
             method_name=self._method_names.get(method),
             split=dataset.split_name,

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from tagpipe.cli import cache, compare_command, demo, encode, stored, training
+from tagpipe.cli import cache, compare_command, demo, encode, label_commands, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.runtime.errors import TagpipeError
 
@@ -23,6 +23,8 @@ app = App(
 )
 _COMMANDS: list[Callable[..., int | None]] = [
     demo.demo,
+    label_commands.label,
+    label_commands.explain,
     encode.inspect,
     encode.encode_features,
     training.train,

@@ -49,6 +49,7 @@ def predict(
     out: Path | None = None,
     similar: str | None = None,
     top: int = 10,
+    details: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
     device: Device = None,
@@ -58,10 +59,11 @@ def predict(
     """Label new documents, or a grown or different graph, with a trained pipeline.
 
     Args:
-        run: The folder that `train --out` wrote.
+        run: The folder that `label` or `train --out` wrote.
         out: A .csv file for id, label and confidence, or a .npy file for the embeddings. By default, CSV to stdout.
         similar: List the nodes that are most similar to the one with this id.
         top: How many to list; 10 by default.
+        details: Add the columns runner_up and accepted, and each class's probability.
         overwrite: Replace `--out` if it exists.
         trust_remote_code: Run the Python code that comes with the model.
     """
@@ -87,7 +89,7 @@ def predict(
     if out and out.suffix == ".npy":
         write_features(out, graph.ids, prediction.embeddings)
     elif out:
-        prediction.to_csv(out)
+        prediction.to_csv(out, details)
     log.info(
         "%s nodes, %s texts newly encoded.%s",
         f"{len(graph):,}",
@@ -102,4 +104,4 @@ def predict(
         rows = [(node, f"{cosine:.3f}", " ".join(texts.get(node, "")[:80].split())) for node, cosine in nearest]
         show(table(["id", "cosine", "text"], rows, right=["cosine"]))
     elif not out:
-        sys.stdout.write(prediction.to_csv())
+        sys.stdout.write(prediction.to_csv(details=details))

@@ -67,7 +67,7 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         if edges is not None:
             log.warning("%s was already read with its edges, so --edges is ignored.", source.name)
         return source, ()
-    name = "graph"
+    name, class_table = "graph", None
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         name = source
     elif isinstance(source, str) and source in CATALOGUE:
@@ -79,7 +79,8 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         source = _main_file(Path(source).expanduser())
         if found := _read_research_files(source, reading, edges):
             return found
-        name = source.name.split(".")[0]
+        name, classes = source.name.split(".")[0], source.parent / "classes.csv"
+        class_table = classes if classes.is_file() else None
         if name.lower() in ("nodes", "texts"):
             beside = _file_in(source.parent, "edges") if edges is None else edges
             name, edges = source.resolve().parent.name if name.lower() == "nodes" else name, beside
@@ -94,7 +95,7 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         _require_no_edges(tables[0].name, edges)
         return read_tables(name, *tables, reading, known_ids, needs_text=False), _TABLE_OPTIONS
     used = [key for key in _TABLE_OPTIONS if edges is not None or key not in _EDGE_OPTIONS]
-    return read_tables(name, source, edges, reading, known_ids), used
+    return replace(read_tables(name, source, edges, reading, known_ids), class_table=class_table), used
 
 
 def _require_no_edges(what: object, edges: Any) -> None:

@@ -14,6 +14,7 @@ _PARTS = {part: part for part in ("train", "val", "test", "id_val", "id_test", "
     "testing": "test",
     **dict.fromkeys(("valid", "validation", "dev"), "val"),
 }
+NO_LABELS = "shots:0"  # only the class names are known
 
 
 class TooFewLabelsError(TagpipeError):
@@ -28,7 +29,7 @@ def make_split(graph: TextGraph, name: str, seed: int) -> Split:
         )
     labelled = np.flatnonzero(graph.y != UNLABELLED)
     shuffled = np.random.default_rng(stream_seed(seed, "split")).permutation(labelled)
-    if match := re.fullmatch(r"shots:([1-9]\d{0,8})", name):
+    if match := re.fullmatch(r"shots:(0|[1-9]\d{0,8})", name):
         split = _shots(graph, name, shuffled, int(match[1]))
     elif re.fullmatch(r"\d+(\.\d+)?(/\d+(\.\d+)?){2}", name):
         split = _percentages(name, shuffled, graph.y)
@@ -37,7 +38,7 @@ def make_split(graph: TextGraph, name: str, seed: int) -> Split:
     else:
         raise TagpipeError(f"Unknown split {name!r}. Use percentages such as 10/10/80, shots:K, given or domains.")
     trained = len(np.unique(graph.y[split.train]))
-    if trained < 2 or not len(split.test) or (split.selects and not len(split.val)):
+    if (trained < 2 and name != NO_LABELS) or not len(split.test) or (split.selects and not len(split.val)):
         raise TooFewLabelsError(
             f"The split {name} of {len(labelled)} labelled nodes (seed {seed}) has {len(split.train)} to train on, of "
             f"{trained} class(es), {len(split.val)} to validate and {len(split.test)} to test. It needs two classes "

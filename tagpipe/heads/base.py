@@ -2,14 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from tagpipe.config.component import Component
 from tagpipe.runtime.arrays import UNLABELLED, Embeddings, Matrix
 
 HeadState = tuple[dict[str, Any], dict[str, np.ndarray]]  # what JSON can hold, and arrays
+
+
+class ExtraInputs(NamedTuple):
+    """What a head asks the pipeline for, besides the method's embeddings."""
+
+    words: bool = False
+    class_names: bool = False
+    companion: str | None = None  # the name of a second method
+    excerpts: bool = False  # whether a saved pipeline keeps the start of each text, for `explain`
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +32,10 @@ class NodeData:
     # When predicting: where the training graph's nodes are in this one, in their order. None if they are not in it.
     training_nodes: np.ndarray | None = None
     untrained: Mapping[str, str] = field(default_factory=dict)  # for a readout, the one that it was before training
+    # The rest is there only for a head that asks for it in `extra_inputs`.
+    words: sp.csr_array | None = None  # the full TF-IDF rows, if the model has that part
+    companion: Embeddings | None = None  # the second method's output, if the graph has edges
+    class_names: np.ndarray | None = None  # when fitting: [classes, width] as features; zeros where a name says nothing
 
     def __len__(self) -> int:
         return self.features.shape[0]
@@ -36,6 +50,8 @@ class Labels:
     val: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     # What choices are made by. Under `nothing`, `val` is only scored.
     selection: Literal["validation", "cross-validation", "nothing"] = "cross-validation"
+    sets: sp.csr_array | None = None  # boolean [N, classes], in place of `y`, where a node may have several labels
+    suggested: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # labelled nodes that are no random sample
 
     @classmethod
     def all_of(cls, y: np.ndarray) -> Self:
@@ -64,9 +80,17 @@ class Head(Component):
     val_accuracy: float | None = None  # by which a checkpoint is chosen
     estimate: float | None = None  # of its accuracy on unlabelled nodes, where it cross-validates
     calibrated = False
+    multi_label = False
+    accepted_from: float | None = None  # the least confidence that `label --precision` accepted
+    learns_from_unlabelled: ClassVar[bool] = False
+    takes_any_labels: ClassVar[bool] = False  # also none at all, or several a node
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    @classmethod
+    def extra_inputs(cls, settings: Any) -> ExtraInputs:
+        return ExtraInputs()
 
     def fit(self, nodes: NodeData, labels: Labels) -> Self:
         """Called for each checkpoint of the method."""
@@ -78,6 +102,10 @@ class Head(Component):
     def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
         """[nodes, K], for the nodes `at`, or for all."""
         raise NotImplementedError
+
+    def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's labels, as a boolean [nodes, K], and the chance that they are right."""
+        return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None], probabilities.max(axis=1)
 
     def state(self) -> HeadState:
         raise NotImplementedError

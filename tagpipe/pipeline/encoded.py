@@ -29,6 +29,7 @@ class EncodedGraph:
     domains: np.ndarray | None = None  # one for each anchor
     anchors: np.ndarray | None = None  # the nodes that a loss sees; None is all
     visible: "EncodedGraph | None" = None  # the anchors' own graph, if training may see nothing else
+    extras: dict[Any, Any] = field(default_factory=dict)  # what `extras_for` has computed
     _scaled: dict[Scaling, tuple[Scaler, Matrix]] = field(default_factory=dict)
     _inputs: dict[tuple[Scaling, torch.device], Inputs] = field(default_factory=dict)
 

@@ -15,6 +15,7 @@ from tagpipe.config.model_spec import ModelOptions, model_label
 from tagpipe.config.plan import DEFAULT_METHOD, DEFAULT_SPLIT, Plan
 from tagpipe.data.domains import domains_of
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import with_labels
 from tagpipe.data.labels import single_labels
 from tagpipe.data.sources import load_graph
 from tagpipe.features.encoders.callable import Encoder
@@ -25,10 +26,12 @@ from tagpipe.graph.trainer import Snapshot
 from tagpipe.heads.base import Head, Labels
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.export import fixed_layers
+from tagpipe.pipeline.extras import Extras, excerpt, extras_for
 from tagpipe.pipeline.features import Model, featurise, pinned_specs
 from tagpipe.pipeline.fitted import Embedded, FittedState
 from tagpipe.pipeline.fitting import Watch, fit_head, snapshots_of
 from tagpipe.pipeline.new_data import read_like
+from tagpipe.pipeline.predict import joined_labels
 from tagpipe.pipeline.registration import name_of_method, named_settings
 from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.pipeline.saved import load_state, save_state
@@ -108,6 +111,10 @@ class Pipeline(BaseEstimator):
             data: Anything that `load` takes, or what it returned.
             y: One label for each node, in place of the graph's own. None, NaN or an empty string is no label.
         """
+        return self.fit_encoded(*self.prepare(_relabelled(load_graph(data), y) if y is not None else data))
+
+    def prepare(self, data: Any) -> tuple[EncodedGraph, MethodName, Any, Labels | None]:
+        """The first half of `fit`, for tagpipe's own commands: the features, method, settings and labels."""
         options = ModelOptions.parse(self.model_options or {}, "model option").model_dump(exclude_defaults=True)
         asked = {"methods": [name_of_method(self.method)], "preset": self.preset, "seeds": [self.seed]}
         plan = Plan.layered(asked, {"domains": self.domains, "device": self.device})
@@ -116,14 +123,17 @@ class Pipeline(BaseEstimator):
         unsized = resolve_settings(name, Context(plan.preset), changes)  # so that a mistake does not wait for encoding
         if unsized.components_of(Method)[0].needs_domains(unsized) and not plan.domains:
             raise TagpipeError(f"{name} needs a domain for each node. Give `domains` a column, 'degree' or 'words'.")
-        graph = _relabelled(load_graph(data), y)
+        graph, (head,) = load_graph(data), unsized.components_of(Head)
+        if head.extra_inputs(unsized).class_names and not isinstance(graph.class_table, dict):
+            graph, _ = with_labels(graph)  # a class may have only a name
         if len(graph) < 2:
             raise TagpipeError(f"{graph.name} has one node. Training needs at least two.")
-        domains, labels = domains_of(graph, plan.domains) if plan.domains else None, all_labels(graph)
+        domains = domains_of(graph, plan.domains) if plan.domains else None
+        labels = all_labels(graph, head.takes_any_labels)
         model = Model.of(str(self.model) if isinstance(self.model, Path) else self.model, graph, options)
         features = featurise(graph, fixed_layers(graph, model, device, DEFAULT_SPLIT), device)
         encoded = EncodedGraph(graph, features, device, domains)
-        return self.fit_encoded(encoded, name, encoded.settings_for(name, plan.preset, [changes]), labels)
+        return encoded, name, encoded.settings_for(name, plan.preset, [changes]), labels
 
     def fit_encoded(
         self,
@@ -140,7 +150,10 @@ class Pipeline(BaseEstimator):
         graph, features, (scaler, x) = encoded.graph, encoded.features, encoded.scaled(settings.scaling)
         if snapshots is None:
             snapshots = snapshots_of(encoded, settings, labels, self.seed, checkpoint)
-        self.kept_, self.history_ = fit_head(encoded, settings, snapshots, labels, watch)
+        extras = extras_for(encoded, settings, self.seed) if labels else Extras()
+        self.kept_, self.history_ = fit_head(encoded, settings, snapshots, labels, watch, extras)
+        keeps_text = settings.components_of(Head)[0].extra_inputs(settings).excerpts
+        excerpts = list(map(excerpt, graph.texts)) if keeps_text and graph.texts else None
         self.state_ = FittedState(
             specs=pinned_specs(features),
             recipes=features.recipes,
@@ -152,7 +165,8 @@ class Pipeline(BaseEstimator):
             readout=self.kept_.readout,
             head=self.kept_.head,
             classes=list(graph.classes),
-            graph=TrainingGraph(graph.ids, graph.edges, lambda: x, graph.read_from),
+            graph=TrainingGraph(graph.ids, graph.edges, lambda: x, graph.read_from, extras.words, excerpts),
+            companion=extras.companion,
         )
         self.encoder_ = features.model.encoder
         return self
@@ -175,8 +189,9 @@ class Pipeline(BaseEstimator):
         return head.predict_proba(embedded.nodes, embedded.asked)
 
     def predict(self, data: Any) -> np.ndarray:
-        """Each node's likeliest label. `data` is as for `transform`."""
-        return self.classes_[self.predict_proba(data).argmax(axis=1)]
+        """Each node's likeliest label, or its several labels joined by `;`. `data` is as for `transform`."""
+        chosen, _ = self._head.answers(self.predict_proba(data))
+        return np.array(joined_labels(chosen, self.classes_), object)
 
     def embedded(self, data: Any) -> Embedded:
         """The forward path up to the head, for tagpipe's own commands."""
@@ -252,8 +267,11 @@ class Pipeline(BaseEstimator):
         return self._state.head
 
 
-def all_labels(graph: TextGraph) -> Labels | None:
-    labels = Labels.all_of(graph.y)
+def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
+    """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
+    labels, sets = Labels.all_of(graph.y), graph.label_sets
+    if of_any_kind and graph.classes:
+        return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
     if (count := len(np.unique(graph.y[labels.train]))) == 1:
         log.warning(
             "All labels of %s are of one class, so you get embeddings only. Label another class too.", graph.name
@@ -262,8 +280,6 @@ def all_labels(graph: TextGraph) -> Labels | None:
 
 
 def _relabelled(graph: TextGraph, y: Any) -> TextGraph:
-    if y is None:
-        return graph
     values = y.tolist() if hasattr(y, "tolist") else y
     if isinstance(values, str) or not isinstance(values, Sequence) or len(values) != len(graph):
         raise TagpipeError(f"y must have one label for each of the {len(graph)} nodes. Use None for no label.")

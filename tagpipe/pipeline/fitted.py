@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from tagpipe.config.method_name import MethodName
@@ -16,10 +17,11 @@ from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.heads.base import Head, NodeData
 from tagpipe.pipeline.encoded import inputs_device
+from tagpipe.pipeline.extras import Companion, Extras
 from tagpipe.pipeline.features import Model, featurise
 from tagpipe.pipeline.fitting import forward
 from tagpipe.pipeline.training_graph import Joined, TrainingGraph
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import Embeddings, Matrix
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.scratch import LazyRows
 
@@ -51,6 +53,7 @@ class FittedState:
     head: Head | None
     classes: list[str]
     graph: TrainingGraph | None  # a pipeline of format 1 kept none
+    companion: Companion | None = None
 
     def embed(self, graph: TextGraph, device: torch.device, encoder: Encoder | None) -> Embedded:
         features = featurise(graph, Model(self.specs, model_label(self.specs), encoder), device, self.tfidf)
@@ -61,7 +64,14 @@ class FittedState:
                 )
         x = self.scaler(features.matrices)
         x, edges, asked, training_nodes = self.graph.join(graph, x) if self.graph else Joined(x, graph.edges)
-        inputs = Inputs.on(inputs_device(self.settings, device), x, np.hstack([edges, edges[::-1]]))
-        nodes = forward(self.method, inputs, x, edges, self.head.readouts if self.head else [self.readout])
+        words = None
+        if self.graph and self.graph.words is not None and self.tfidf and graph.texts:
+            words = self.graph.joined_words(self.tfidf.weights(graph.texts), asked)
+        nodes = self.forward(x, edges, words, device)
         encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
         return Embedded(replace(nodes, training_nodes=training_nodes), asked, encoded)
+
+    def forward(self, x: Matrix, edges: np.ndarray, words: sp.csr_array | None, device: torch.device) -> NodeData:
+        inputs = Inputs.on(inputs_device(self.settings, device), x, np.hstack([edges, edges[::-1]]))
+        nodes = forward(self.method, inputs, x, edges, self.head.readouts if self.head else [self.readout])
+        return Extras(words, None, self.companion).added_to(nodes, inputs)

@@ -16,6 +16,7 @@ from tagpipe.graph.readouts import BEFORE_TRAINING, READOUTS
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Head, Labels, NodeData
 from tagpipe.pipeline.encoded import EncodedGraph
+from tagpipe.pipeline.extras import Extras, extras_for
 from tagpipe.runtime.arrays import Embeddings, Matrix
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -92,14 +93,21 @@ def snapshots_of(
 
 
 def fit_head(
-    encoded: EncodedGraph, settings: Any, snapshots: Iterable[Snapshot], labels: Labels | None, watch: Watch | None
+    encoded: EncodedGraph,
+    settings: Any,
+    snapshots: Iterable[Snapshot],
+    labels: Labels | None,
+    watch: Watch | None,
+    extras: Extras | None = None,
 ) -> tuple[Candidate, History]:
     """Of checkpoints that tie on validation, the later is kept."""
+    extras = extras or extras_for(encoded, settings, 0)
     started, head_seconds, best = time.perf_counter(), 0.0, None
     inputs, (_, x) = encoded.inputs(settings), encoded.scaled(settings.scaling)
     for snapshot in snapshots:
         readouts = snapshot.method.readouts(inputs, labels.per_class if labels else np.inf)
-        candidate = Candidate(snapshot, forward(snapshot.method, inputs, x, encoded.graph.edges, readouts), None)
+        nodes = forward(snapshot.method, inputs, x, encoded.graph.edges, readouts)
+        candidate = Candidate(snapshot, extras.added_to(nodes, inputs), None)
         fitting = time.perf_counter()
         if labels:
             candidate = replace(candidate, head=settings.components_of(Head)[0](settings).fit(candidate.nodes, labels))

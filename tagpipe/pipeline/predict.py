@@ -1,8 +1,9 @@
 """A fitted pipeline's answers for a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,6 +38,7 @@ class Prediction:
     labels: list[str] | None
     confidences: np.ndarray | None
     encoded: int = 0
+    _details: Callable[[], dict[str, Any]] = dict
 
     @classmethod
     def of(cls, state: FittedState, ids: Sequence[str], embedded: Embedded) -> Self:
@@ -44,8 +46,15 @@ class Prediction:
         if state.head is None:
             return cls(ids, rows, None, None, embedded.encoded)
         probabilities = state.head.predict_proba(embedded.nodes, embedded.asked)
-        labels = [state.classes[code] for code in state.head.classes[probabilities.argmax(axis=1)]]
-        return cls(ids, rows, labels, probabilities.max(axis=1), embedded.encoded)
+        classes, least = [state.classes[code] for code in state.head.classes], state.head.accepted_from
+        chosen, confidences = state.head.answers(probabilities)
+
+        def details() -> dict[str, Any]:
+            accepted = confidences >= (np.inf if least is None else least)
+            by_class = {f"p({label})": column for label, column in zip(classes, probabilities.T, strict=True)}
+            return {"runner_up": runners_up(probabilities, chosen, classes), "accepted": accepted} | by_class
+
+        return cls(ids, rows, joined_labels(chosen, classes), confidences, embedded.encoded, details)
 
     def __repr__(self) -> str:
         return f"Prediction(nodes={len(self.ids)}, labels={len(set(self.labels or ()))})"
@@ -63,25 +72,47 @@ class Prediction:
         ranked = np.argsort(-cosines, kind="stable")
         return [(self.ids[other], float(cosines[other])) for other in ranked[ranked != own][:count]]
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The columns id, label and confidence."""
+    def to_frame(self, details: bool = False) -> "pd.DataFrame":
+        """The columns id, label and confidence; with `details` also runner_up, accepted and the probabilities."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns())
+        return pd.DataFrame(self._columns(details))
 
-    def to_csv(self, path: str | Path | None = None) -> str:
+    def to_csv(self, path: str | Path | None = None, details: bool = False) -> str:
         """The same as CSV text, which is also written to `path` if there is one."""
-        columns = self._columns()
-        columns["confidence"] = (f"{value:.4f}" for value in columns["confidence"])
-        text = csv_text([list(columns), *zip(*columns.values(), strict=True)])
+        text = columns_as_csv(self._columns(details))
         if path is not None:
             write_atomically(as_path(path, "path"), text)
         return text
 
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self, details: bool) -> dict[str, Any]:
         if self.labels is None or self.confidences is None:
             raise TagpipeError("That run had no labels, so it predicts none. Ask for embeddings, with --out FILE.npy.")
-        return {"id": list(self.ids), "label": self.labels, "confidence": self.confidences}
+        return {"id": list(self.ids), "label": self.labels, "confidence": self.confidences} | (
+            self._details() if details else {}
+        )
+
+
+def joined_labels(chosen: np.ndarray, classes: Sequence[str] | np.ndarray) -> list[str]:
+    """For each row of a boolean [nodes, classes], its labels joined by `;`."""
+    return [";".join(classes[code] for code in np.flatnonzero(row).tolist()) for row in chosen]
+
+
+def runners_up(probabilities: np.ndarray, chosen: np.ndarray, classes: Sequence[str]) -> list[str]:
+    """Each node's likeliest class among those that were not chosen."""
+    best = np.where(chosen, -1, probabilities).argmax(axis=1)
+    return ["" if taken[code] else classes[code] for code, taken in zip(best, chosen, strict=True)]
+
+
+def columns_as_csv(columns: Mapping[str, Any]) -> str:
+    """Arrays of numbers are written to four places, and boolean ones as `true` and `false`."""
+
+    def cells(column: Any) -> Any:
+        if not isinstance(column, np.ndarray):
+            return column
+        return (str(value).lower() if column.dtype == bool else f"{value:.4f}" for value in column.tolist())
+
+    return csv_text(chain([list(columns)], zip(*map(cells, columns.values()), strict=True)))
 
 
 def position_of(node: str, ids: Sequence[str]) -> int:

@@ -1,7 +1,7 @@
 """A fitted pipeline on disk. docs/formats.md describes the files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,10 @@ from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.prompts import load_template
 from tagpipe.features.scaling import Scaler
+from tagpipe.graph.method import Method
 from tagpipe.graph.trainer import restored
 from tagpipe.heads.base import Head
+from tagpipe.pipeline.extras import Companion
 from tagpipe.pipeline.features import stored_specs
 from tagpipe.pipeline.fitted import FittedState
 from tagpipe.pipeline.resolution import repeated, resolve_settings
@@ -33,15 +35,17 @@ from tagpipe.runtime.scratch import write_npy
 FORMAT = 2
 DESCRIPTION, ARRAYS, FEATURES = "model.json", "model.safetensors", "features.npy"
 Arrays = dict[str, np.ndarray]
+_SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
 def save_state(state: FittedState, folder: Path) -> None:
     """Into a folder that exists."""
-    scaler, none = state.scaler, (None, Arrays())
+    scaler, companion, none = state.scaler, state.companion, (None, Arrays())
     (tfidf, tfidf_arrays), (head, head_arrays) = (each.state() if each else none for each in (state.tfidf, state.head))
     graph, graph_arrays = _save_graph(state.graph, folder) if state.graph else none
     groups = {
-        "network": {key: value.detach().cpu().numpy() for key, value in state.method.state_dict().items()},
+        "network": _weights(state.method),
+        "companion": _weights(companion.method) if companion else {},
         **{f"scaler.{i}": {"mean": mean, "scale": scaler.scales[i]} for i, mean in enumerate(scaler.means)},
         "tfidf": tfidf_arrays,
         "head": head_arrays,
@@ -64,8 +68,13 @@ def save_state(state: FittedState, folder: Path) -> None:
         "head": head,
         "classes": state.classes,
         "graph": graph,
+        "companion": companion and {"method": str(companion.name), "settings": companion.method.settings.recorded()},
     }
     (folder / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
+
+
+def _weights(method: Method) -> Arrays:
+    return {key: value.detach().cpu().numpy() for key, value in method.state_dict().items()}
 
 
 def load_state(folder: Path) -> FittedState:
@@ -130,13 +139,24 @@ def _state(stored: dict[str, Any], arrays: Arrays, folder: Path) -> FittedState:
         head=stored["head"] and settings.components_of(Head)[0].from_state(settings, stored["head"], group("head")),
         classes=list(stored["classes"]),
         graph=stored["graph"] and _load_graph(stored["graph"], group("graph"), folder, scaler.in_channels),
+        companion=stored.get("companion") and _companion(stored["companion"], group("companion"), scaler.in_channels),
     )
+
+
+def _companion(stored: Mapping[str, Any], arrays: Arrays, in_channels: int) -> Companion:
+    name, weights = MethodName.parse(stored["method"]), {key: torch.from_numpy(each) for key, each in arrays.items()}
+    settings = resolve_settings(name, Context(), repeated(name, stored["settings"]))
+    return Companion(name, restored(settings, in_channels, weights))
 
 
 def _save_graph(graph: TrainingGraph, folder: Path) -> tuple[dict[str, Any], Arrays]:
     """Dense features get a file of their own, which is written and read without holding all of it."""
     description: dict[str, Any] = {"read_from": dict(graph.read_from)}
-    arrays = {"ids": np.frombuffer(json.dumps(list(graph.ids)).encode(), np.uint8), "edges": graph.edges}
+    arrays = {"ids": _packed(graph.ids), "edges": graph.edges}
+    if graph.excerpts is not None:
+        arrays["excerpts"] = _packed(graph.excerpts)
+    if graph.words is not None:
+        arrays |= {f"words.{part}": np.asarray(getattr(graph.words, part)) for part in _SPARSE_PARTS}
     if not isinstance(x := graph.x, np.ndarray):
         return description, arrays | {"data": x.data, "indices": x.indices, "indptr": x.indptr}
     with (folder / FEATURES).open("wb") as file:
@@ -150,13 +170,21 @@ def _load_graph(description: Mapping[str, Any], arrays: Arrays, folder: Path, in
         read = partial(sp.csr_array, (arrays["data"], arrays["indices"], arrays["indptr"]), (len(ids), in_channels))
     else:
         read = partial(_read_features, folder.resolve() / FEATURES, checksum)
-    return TrainingGraph(ids, arrays["edges"], read, description["read_from"])
+    words, excerpts = None, json.loads(arrays["excerpts"].tobytes()) if "excerpts" in arrays else None
+    if "words.shape" in arrays:
+        *parts, shape = (arrays[f"words.{part}"] for part in _SPARSE_PARTS)
+        words = sp.csr_array(tuple(parts), tuple(shape))
+    return TrainingGraph(ids, arrays["edges"], read, description["read_from"], words, excerpts)
+
+
+def _packed(strings: Sequence[str]) -> np.ndarray:
+    return np.frombuffer(json.dumps(list(strings)).encode(), np.uint8)
 
 
 def _read_features(path: Path, checksum: str) -> Matrix:
     if not path.is_file() or _file_digest(path) != checksum:
         raise _damaged(path, "it is missing, or its checksum is not the recorded one")
-    return np.load(path, mmap_mode="r")
+    return np.load(path, mmap_mode="c")  # torch wants arrays that it may write to
 
 
 def _file_digest(path: Path) -> str:

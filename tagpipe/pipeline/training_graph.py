@@ -34,6 +34,9 @@ class TrainingGraph:
     edges: np.ndarray
     read_features: Callable[[], Matrix]  # as the method got them; a saved run reads them when they are needed
     read_from: Mapping[str, Any] = field(default_factory=dict)
+    # Kept only for a head that asks for them:
+    words: sp.csr_array | None = None
+    excerpts: Sequence[str] | None = None
 
     @cached_property
     def x(self) -> Matrix:
@@ -49,7 +52,7 @@ class TrainingGraph:
         known = np.flatnonzero(old >= 0)
         same = known[_cosines(x, known, self.x, old[known]) > SAME_NODE]
         self._warn_if_unlike(x, np.setdiff1d(np.arange(len(graph)), same))
-        if len(known) == len(self.ids):
+        if len(known) == len(self.ids) and 2 * len(same) > len(known):  # ids alone may be two tables' row numbers
             return Joined(x, graph.edges, None, known[np.argsort(old[known])])
         asked = np.full(len(graph), -1)
         asked[same] = old[same]
@@ -60,6 +63,10 @@ class TrainingGraph:
         size = len(self.ids) + len(new)
         edges = np.stack(np.divmod(np.unique((edges[0] * size + edges[1])[edges[0] != edges[1]]), size))
         return Joined(_stacked(self.x, x[new]), edges, asked, np.arange(len(self.ids)))
+
+    def joined_words(self, words: sp.csr_array, asked: np.ndarray | None) -> sp.csr_array:
+        """The TF-IDF rows of the graph that `join` made, from those of the graph that it was given."""
+        return words if asked is None else sp.vstack([self.words, words[asked >= len(self.ids)]], format="csr")
 
     def _warn_if_unlike(self, x: Matrix, new: np.ndarray) -> None:
         """By a rank test on each node's cosine to its closest training node."""

@@ -21,3 +21,12 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
         for row in rows
     )
     return out.getvalue()
+
+
+def unprotected(cell: str) -> str:
+    """A cell without the apostrophe that `csv_text` gave it.
+
+    >>> unprotected("'-aB-3"), unprotected("'tis")
+    ('-aB-3', "'tis")
+    """
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell

@@ -1,0 +1,5 @@
+"""The ensemble head, which `tagpipe label` uses. docs/labelling.md describes it."""
+
+from tagpipe.heads.ensemble.head import Ensemble
+
+__all__ = ["Ensemble"]

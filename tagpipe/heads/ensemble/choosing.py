@@ -1,0 +1,111 @@
+"""The ensemble's choices, made on all labels by leave-one-out and cross-validation."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tagpipe.heads.ensemble.names import names_posterior
+from tagpipe.heads.ensemble.representativeness import LabelSample, checked_for_difficulty, class_weights
+from tagpipe.heads.ensemble.ridge import MOST_EXACT, Kernel, fit_weights
+from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem
+from tagpipe.heads.selection import is_clearly_better
+
+FEWEST_FOR_WEIGHTS, MOST_FOR_WEIGHTS = 100, 800  # labels
+FOLDS, FOLDS_OF_MANY = 10, 5
+SELF_TRAINING = 0.5
+NAME_ONLY = 1.6  # the weight of the name of a class that has no label
+LEAST_BELIEF = 0.05  # in the names; below that they get no weight at all
+FEW_PER_CLASS = 10  # below that, self-training is on unless it is clearly worse; above, off unless clearly better
+
+
+class Chosen(NamedTuple):
+    choices: Choices
+    scores: np.ndarray  # [N, classes]
+    held_out: np.ndarray  # [labels, classes]: each label's scores from a fit without its fold
+    sample: LabelSample
+
+
+def choose(problem: Problem, usable: np.ndarray, self_training: float | None) -> Chosen:
+    """`usable` marks the labels that may be a random sample. A `self_training` of None is chosen too."""
+    count, classes = problem.truth.shape
+    choices = Choices(problem.evidence.prior_weights, [1.0] * classes, 0.0 if problem.multi_label else SELF_TRAINING)
+    choices = choices if self_training is None else replace(choices, self_training=self_training)
+    if not count:
+        kernel = problem.kernel(choices.weights)
+        scores = problem.scores(choices, kernel, problem.duals(kernel)[-1])
+        return Chosen(choices, scores, scores[:0], LabelSample("random", np.zeros(0)))
+
+    choices, folds = replace(choices, weights=_view_weights(problem)), _folds(problem.truth)
+    kernel = problem.kernel(choices.weights)
+    duals = problem.duals(kernel, folds)
+    choices = replace(choices, name_weights=_name_weights(problem, duals[-1]))
+
+    if problem.multi_label:
+        strengths = [0.0]
+    elif self_training is not None:
+        strengths = [self_training]
+    else:
+        strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
+        strengths = strengths[: 1 if problem.per_class < 3 or count > MOST_EXACT else 2]
+    held_out, shares = _cross_validate(problem, kernel, duals, folds, choices, strengths)
+    sample = LabelSample("random", usable.astype(float))
+    if not problem.multi_label:
+        sample = class_weights(problem.truth, usable, held_out[0], shares)
+    default, other = (problem.truth[np.arange(count), held_out[index].argmax(axis=1)] for index in (0, -1))
+    best = -1 if count > 1 and is_clearly_better(other, default, 2) else 0
+    choices = replace(choices, self_training=strengths[best])
+    scores = problem.scores(choices, kernel, duals[-1])
+    others = scores[np.setdiff1d(problem.evidence.pool, problem.labelled)]
+    return Chosen(choices, scores, held_out[best], checked_for_difficulty(sample, held_out[best], others))
+
+
+def _view_weights(problem: Problem) -> dict[str, float]:
+    """With few labels the prior is better than any fit."""
+    prior, count = problem.evidence.prior_weights, len(problem.labelled)
+    if count < FEWEST_FOR_WEIGHTS:
+        return prior
+    among = np.random.default_rng(0).permutation(count)[:MOST_FOR_WEIGHTS]
+    weights = fit_weights(problem.kernel(prior, among), problem.targets[among], problem.multi_label)
+    return {name: weight for name, weight in weights.items() if name != INTERCEPT}
+
+
+def _folds(truth: np.ndarray) -> np.ndarray:
+    """Each class's labels are spread evenly over the folds."""
+    shuffled = np.random.default_rng(0).permutation(len(truth))
+    order = shuffled[np.argsort(truth[shuffled].argmax(axis=1), kind="stable")]
+    return np.argsort(order) % (FOLDS if len(truth) <= MOST_EXACT else FOLDS_OF_MANY)
+
+
+def _name_weights(problem: Problem, dual: np.ndarray) -> list[float]:
+    names, labelled = problem.names[problem.labelled], problem.truth.any(axis=0)
+    if not problem.names.any():
+        return [0.0] * names.shape[1]
+    of_targets, of_names = np.hsplit(dual, 2)
+    belief, slope = names_posterior(problem.targets, names, of_targets, of_names)
+    belief = belief if belief > LEAST_BELIEF else 0.0
+    # Accuracy is best somewhat below the slope that the likelihood prefers. A class without labels has only its name.
+    weight = belief * slope * (0.5 + 0.6 / problem.per_class)
+    return np.where(labelled, weight, max(weight, belief * NAME_ONLY)).tolist()
+
+
+def _cross_validate(
+    problem: Problem,
+    kernel: Kernel,
+    duals: list[np.ndarray],
+    folds: np.ndarray,
+    choices: Choices,
+    strengths: list[float],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Held-out scores [strengths, labels, classes], and the estimated share of each class in the graph."""
+    at = np.union1d(problem.evidence.pool, problem.labelled)
+    own, pool = np.searchsorted(at, problem.labelled), np.searchsorted(at, problem.evidence.pool)
+    held_out, classes = np.zeros((len(strengths), *problem.truth.shape), np.float32), problem.truth.shape[1]
+    together = max(1, 256 // classes)  # folds that share a pass over the views
+    for start in range(0, len(duals), together):
+        for fold, first in enumerate(problem.first_scores(kernel, duals[start : start + together], choices, at), start):
+            out = folds == fold
+            for index, strength in enumerate(strengths if out.any() else ()):
+                held_out[index, out] = problem.refined(first, at, ~out, strength)[own[out]]
+    answers = problem.refined(first, at, ~out, strengths[0])[pool].argmax(axis=1)  # the last dual has all labels
+    return held_out, np.bincount(answers, minlength=classes) / len(pool)

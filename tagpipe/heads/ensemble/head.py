@@ -1,0 +1,143 @@
+"""The ensemble as a head: what it asks the pipeline for, what it keeps, and how it answers for a grown graph."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from tagpipe.heads.base import ExtraInputs, Head, HeadState, Labels, NodeData
+from tagpipe.heads.ensemble.choosing import choose
+from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.names import name_scores
+from tagpipe.heads.ensemble.representativeness import LabelSample
+from tagpipe.heads.ensemble.scoring import Choices, Problem
+from tagpipe.runtime.errors import TagpipeError
+
+FEWEST_FOR_CALIBRATION = 100  # random labels
+CAUTIOUS = OneLabel(sharpness=5.0)  # for under three labels a class, where the usual prior is ten points too sure
+
+
+class Solved(NamedTuple):
+    """The ensemble on one graph."""
+
+    nodes: NodeData
+    problem: Problem
+    scores: np.ndarray  # [N, classes]
+
+
+class Ensemble(Head):
+    """Kernel ridge regression on several views of the nodes, around the class names' scores, then self-training.
+
+    It keeps its labels and its choices. For another graph it solves the regression again, with the same choices.
+    """
+
+    learns_from_unlabelled = takes_any_labels = True
+
+    class Settings(Head.Settings):
+        class_names: bool = True
+        ensemble_companion: Literal["neighbour+ifl", "neighbour"] | None = "neighbour+ifl"
+        ensemble_self_training: Annotated[float, Field(ge=0, lt=1)] | None = None  # chosen by cross-validation
+
+    settings: Settings
+    labelled: np.ndarray  # places in the training graph
+    truth: np.ndarray  # boolean [labels, classes]
+    names: np.ndarray  # [classes, width]
+    choices: Choices
+    link_trust: float
+    confidence: OneLabel | SeveralLabels
+    # Only after `fit`: each label's probabilities from a fit without it, and what they can be trusted for.
+    held_out: np.ndarray
+    sample: LabelSample
+    _solved: Solved | None = None
+
+    @classmethod
+    def extra_inputs(cls, settings: Settings) -> ExtraInputs:
+        return ExtraInputs(True, settings.class_names, settings.ensemble_companion, excerpts=True)
+
+    def fit(self, nodes: NodeData, labels: Labels, evidence: Evidence | None = None) -> Self:
+        """Fits on several sets of labels may share their `evidence`, which reads no label."""
+        self.readout = "learned" if len(nodes.embeddings) > 1 else next(iter(nodes.embeddings))
+        self.labelled, self.multi_label = np.sort(labels.train), labels.sets is not None
+        count = labels.y.max() + 1 if nodes.class_names is None else len(nodes.class_names)
+        truth = labels.y[self.labelled, None] == np.arange(count)
+        truth = truth if labels.sets is None else labels.sets[self.labelled].toarray()
+        names = np.zeros((truth.shape[1], 1), np.float32) if nodes.class_names is None else nodes.class_names
+        self.classes = np.flatnonzero(truth.any(axis=0) | names.any(axis=1))
+        if len(self.classes) < 2:
+            raise TagpipeError(
+                "The ensemble needs two classes that have a label, or a name that the model can read; names such as 0 "
+                "or c1 say nothing. Give labels, or describe the classes in a classes.csv and use a language model."
+            )
+        self.truth, self.names = truth[:, self.classes], names[self.classes]
+        evidence = evidence or Evidence.of(nodes, self.readout)
+        problem, self.link_trust = self._problem(evidence, self.labelled), evidence.link_trust
+        usable = ~np.isin(self.labelled, labels.suggested)
+        chosen = choose(problem, usable, self.settings.ensemble_self_training)
+        self.choices, self.sample = chosen.choices, chosen.sample
+        self._solved = Solved(nodes, problem, chosen.scores)
+        self._calibrate(problem, chosen.held_out)
+        if labels.selection == "validation":
+            self.val_accuracy = self.accuracy(nodes, labels.y, labels.val)
+        return self
+
+    def _calibrate(self, problem: Problem, held_out: np.ndarray) -> None:
+        weights = self.sample.weights
+        self.calibrated = bool(np.count_nonzero(weights) >= FEWEST_FOR_CALIBRATION)
+        if self.multi_label:  # the threshold is worth fitting on any labels
+            self.confidence = SeveralLabels.fit(held_out, self.truth, weights) if weights.any() else SeveralLabels()
+        else:
+            self.confidence = OneLabel.fit(held_out, self.truth, weights) if problem.per_class >= 3 else CAUTIOUS
+            self.calibrated = self.calibrated and problem.per_class >= 3
+        self.held_out = self.confidence.probabilities(held_out)
+        if self.calibrated:
+            correct = (self.answers(self.held_out)[0] == self.truth).all(axis=1)
+            self.estimate = float(np.average(correct, weights=weights))
+
+    def _problem(self, evidence: Evidence, labelled: np.ndarray) -> Problem:
+        shape = len(evidence.compact), len(self.classes)
+        scores = name_scores(evidence, self.names) if self.names.any() else np.zeros(shape, np.float32)
+        return Problem(evidence, labelled, self.truth, scores, self.multi_label)
+
+    def solved(self, nodes: NodeData) -> Solved:
+        if self._solved is None or self._solved.nodes is not nodes:
+            self._solved = None  # frees the last graph's views
+            labelled = self.labelled if nodes.training_nodes is None else nodes.training_nodes[self.labelled]
+            problem = self._problem(Evidence.of(nodes, self.readout, self.link_trust), labelled)
+            kernel = problem.kernel(self.choices.weights)
+            self._solved = Solved(nodes, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
+        return self._solved
+
+    def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
+        scores = self.solved(nodes).scores
+        return self.confidence.probabilities(scores if at is None else scores[at])
+
+    def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.confidence.answers(probabilities)
+
+    @property
+    def uses_class_names(self) -> bool:
+        return max(self.choices.name_weights) > 0
+
+    def run_facts(self) -> dict[str, Any]:
+        return {"class_names": self.uses_class_names}
+
+    def state(self) -> HeadState:
+        facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate", "accepted_from")
+        description = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
+        arrays = {name: getattr(self, name) for name in ("classes", "labelled", "truth", "names")}
+        return description | {name: getattr(self, name) for name in facts}, arrays
+
+    @classmethod
+    def from_state(cls, settings: Any, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        head = cls(settings)
+        head.readout, head.multi_label = description["readout"], description["multi_label"]
+        head.link_trust, head.accepted_from = description["link_trust"], description["accepted_from"]
+        head.calibrated, head.estimate = description["calibrated"], description["estimate"]
+        head.classes, head.labelled = arrays["classes"], arrays["labelled"]
+        head.truth, head.names = arrays["truth"], arrays["names"]
+        head.choices = Choices(**description["choices"])
+        head.confidence = (SeveralLabels if head.multi_label else OneLabel)(**description["confidence"])
+        return head

@@ -1,0 +1,47 @@
+"""Class names as evidence: each node's score for each name, and the weight that the labels give those scores."""
+
+import numpy as np
+from scipy.special import expit
+from sklearn.preprocessing import normalize
+
+from tagpipe.heads.ensemble.evidence import Evidence, diffuse
+
+# Where names are meaningful, the regression of the targets on their scores has about this slope.
+SLOPE, SLOPE_SPREAD = 0.65, 0.2
+
+
+def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
+    """[N, classes]: cosines to the names, smoothed over the links and then over similar nodes.
+
+    They have the spread of one-hot targets. A class whose row of `names` is zero has no name, and scores zero.
+    """
+    named, pool, count = names.any(axis=1), evidence.pool, len(names)
+    scores = evidence.views["text"] @ normalize(names[named]).T
+    scores -= scores[pool].mean(axis=0)  # or a name that is near every text would win everywhere
+    if named.sum() > 1:
+        scores -= scores.mean(axis=1, keepdims=True)
+    scores = diffuse(evidence.adjacency, scores, restart=1 - 0.8 * evidence.link_trust**0.5)
+    scores = diffuse(evidence.similar, normalize(scores))
+    full = np.zeros((len(scores), count), np.float32)
+    full[:, named] = scores * (target_spread(count) / (scores[pool].std() + 1e-12))
+    return full
+
+
+def target_spread(classes: int) -> float:
+    """The standard deviation of a one-hot row."""
+    return (classes - 1) ** 0.5 / classes
+
+
+def names_posterior(
+    targets: np.ndarray, scores: np.ndarray, target_dual: np.ndarray, score_dual: np.ndarray
+) -> tuple[float, float]:
+    """The probability that the names mean something, and their slope if they do.
+
+    The model is targets ~ N(slope · scores, σ²(K + I)), where the slope is 0 or near `SLOPE` with even odds. The
+    duals are (K + I)⁻¹ times the targets and the scores of the labelled nodes.
+    """
+    noise = float((targets * target_dual).sum()) / (len(targets) * (targets.shape[1] - 1)) + 1e-12
+    precision = float((scores * score_dual).sum()) / noise + SLOPE_SPREAD**-2
+    slope = (float((scores * target_dual).sum()) / noise + SLOPE / SLOPE_SPREAD**2) / precision
+    log_odds = (slope**2 * precision - (SLOPE / SLOPE_SPREAD) ** 2 - np.log(precision * SLOPE_SPREAD**2)) / 2
+    return float(expit(log_odds)) if slope > 0 else 0.0, max(slope, 0.0)

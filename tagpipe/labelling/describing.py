@@ -1,0 +1,108 @@
+"""From a run's answers to what its reports say."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tagpipe.heads.ensemble.evidence import PRIORS
+from tagpipe.labelling import assessment
+from tagpipe.labelling.answers import Answers
+from tagpipe.labelling.circle_map import class_map
+from tagpipe.labelling.summary import ClassSummary, Excerpt, LabelSamples, LabelSummary, MapAnchor, MapPoint
+from tagpipe.pipeline.extras import excerpt
+
+MOST_ROWS, MOST_POINTS, WORDS = 20, 2000, 8
+LITTLE_TRUST = 0.25
+
+
+def summary_of(answers: Answers, vocabulary: Sequence[str], **facts: Any) -> LabelSummary:
+    graph, head = answers.graph, answers.head
+    truth, weights = head.truth, head.sample.weights
+    # With several labels a node, a node speaks for every class.
+    estimable = assessment.can_estimate(weights, 1 if head.multi_label else int(truth.any(axis=0).sum()))
+    weights = weights * estimable
+    predicted, confidences = head.answers(head.held_out)
+    correct, shares = (predicted == truth).all(axis=1), defaultdict[str, float](float)
+    for view, weight in head.choices.weights.items():
+        shares[PRIORS[view][0]] += weight / sum(head.choices.weights.values())
+    lifts = None if answers.nodes.words is None else word_lifts(answers.nodes.words, answers.chosen)
+    per_class = [
+        ClassSummary(
+            label=label,
+            description=graph.class_table.get(label, ""),
+            given=int(truth[:, code].sum()),
+            predicted=int(answers.chosen[~answers.given, code].sum()),
+            recall=assessment.share_among(predicted[:, code], truth[:, code], weights),
+            precision=assessment.share_among(truth[:, code], predicted[:, code], weights),
+            words=[] if lifts is None else _top_words(lifts[code], vocabulary),
+        )
+        for code, label in enumerate(answers.classes)
+    ]
+    return LabelSummary(
+        data=graph.name,
+        nodes=len(graph),
+        edges=graph.edges.shape[1],
+        classes=len(answers.classes),
+        multi_label=head.multi_label,
+        labelled=len(truth),
+        assessed=int(np.count_nonzero(weights)),
+        sample=head.sample.kind,
+        accuracy=assessment.wilson(correct, weights) if estimable else None,
+        micro_f1=assessment.micro_f1(truth, predicted, weights) if estimable and head.multi_label else None,
+        calibrated=head.calibrated,
+        accepted=int(answers.accepted[~answers.given].sum()),
+        class_names=_role_of_names(answers),
+        links="absent" if not graph.edges.size else "used" if head.link_trust >= LITTLE_TRUST else "unhelpful",
+        weights=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
+        self_training=head.choices.self_training,
+        per_class=per_class,
+        confusions=assessment.confusions(truth[weights > 0], predicted[weights > 0], answers.classes),
+        reliability=assessment.reliability(confidences, correct, weights) if head.calibrated and estimable else [],
+        suspects=len(answers.suspects()[0]),
+        **facts,
+    )
+
+
+def _role_of_names(answers: Answers) -> Any:
+    if answers.nodes.class_names is None:
+        return "absent"
+    return "used" if answers.head.uses_class_names else "contradicted" if answers.head.names.any() else "meaningless"
+
+
+def word_lifts(words: sp.csr_array, chosen: np.ndarray) -> np.ndarray:
+    """[classes, words]: a word's mean TF-IDF weight inside a class, less its mean weight outside."""
+    inside, sizes = (words.T @ chosen.astype(np.float32)).T, chosen.sum(axis=0)[:, None]
+    return inside / np.maximum(sizes, 1) - (words.sum(axis=0) - inside) / np.maximum(len(chosen) - sizes, 1)
+
+
+def _top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
+    return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]
+
+
+def samples_of(answers: Answers, to_label: np.ndarray) -> LabelSamples:
+    graph = answers.graph
+
+    def fields(node: int, **changes: Any) -> dict[str, Any]:
+        label, text = answers.labels[node], excerpt(graph.texts[node]) if graph.texts else ""
+        shown = {"given": label * bool(answers.given[node]), "predicted": label, "score": answers.confidences[node]}
+        return {"id": graph.ids[node], "text": text} | shown | changes
+
+    drawn = np.random.default_rng(0).permutation(len(graph))[:MOST_POINTS]
+    drawn = drawn[np.argsort(answers.given[drawn], kind="stable")]  # given labels are painted last
+    embeddings = answers.head.solved(answers.nodes).problem.evidence.compact[drawn]
+    shown, anchors, places = class_map(answers.probabilities[drawn], embeddings)
+    colours = answers.probabilities[drawn][:, shown].argmax(axis=1)
+    suspects = list(zip(*answers.suspects(), strict=True))[:MOST_ROWS]
+    return LabelSamples(
+        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in suspects],
+        to_label=[Excerpt(**fields(node)) for node in to_label[: MOST_ROWS // 2]],
+        anchors=[MapAnchor(label=answers.classes[code], x=x, y=y) for code, (x, y) in zip(shown, anchors, strict=True)],
+        points=[
+            MapPoint(**fields(node), x=x, y=y, colour=colour)
+            for node, (x, y), colour in zip(drawn, places, colours, strict=True)
+            if answers.chosen[node, shown].any()
+        ],
+    )

@@ -1,0 +1,62 @@
+"""Why a saved ensemble gives one node its label."""
+
+import numpy as np
+import torch
+
+from tagpipe.heads.ensemble import Ensemble
+from tagpipe.labelling.describing import word_lifts
+from tagpipe.labelling.summary import Excerpt, Explanation
+from tagpipe.pipeline.fitted import FittedState
+from tagpipe.pipeline.predict import joined_labels, position_of, runners_up
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.spreadsheets import unprotected
+
+SHOWN, WORDS = 5, 8
+
+
+def explain_node(state: FittedState, node_id: str, device: torch.device) -> Explanation:
+    head, graph = state.head, state.graph
+    if not isinstance(head, Ensemble) or graph is None:
+        raise TagpipeError(
+            "That run's head keeps no labels, so it cannot explain an answer. Use a run of `tagpipe label`, or of "
+            "`tagpipe train --set head=ensemble`."
+        )
+    node = position_of(node_id if node_id in graph.ids else unprotected(node_id), graph.ids)
+    nodes = state.forward(graph.x, graph.edges, graph.words, device)
+    problem, classes = head.solved(nodes).problem, [state.classes[code] for code in head.classes]
+    probabilities = head.predict_proba(nodes)
+    chosen, confidences = head.answers(probabilities)
+    predicted, given = joined_labels(chosen, classes), dict[int, str]()
+    given.update(zip(head.labelled.tolist(), joined_labels(head.truth, classes), strict=True))
+
+    def shown(other: int, score: float) -> Excerpt:
+        text = graph.excerpts[other] if graph.excerpts else ""
+        label = given.get(other, "")
+        return Excerpt(id=graph.ids[other], text=text, given=label, predicted=label or predicted[other], score=score)
+
+    # The regression is linear in the labels: these are their weights in this node's scores.
+    influence = problem.influence(head.choices, node) if len(head.labelled) else np.zeros(0)
+    influential = [index for index in np.argsort(-influence) if head.labelled[index] != node and influence[index] > 0]
+    neighbours = np.concatenate([graph.edges[1, graph.edges[0] == node], graph.edges[0, graph.edges[1] == node]])
+    closeness = problem.evidence.compact[neighbours] @ problem.evidence.compact[node]
+    closest = neighbours[np.lexsort((-closeness, ~np.isin(neighbours, head.labelled)))][:SHOWN]
+    words = []
+    if graph.words is not None and state.tfidf:
+        row = graph.words[[node]]
+        support = row.data * word_lifts(graph.words, chosen[:, chosen[node]])[:, row.indices].max(axis=0)
+        words = [state.tfidf.words[row.indices[at]] for at in np.argsort(-support)[:WORDS] if support[at] > 0]
+    return Explanation(
+        id=graph.ids[node],
+        text=shown(node, 0).text,
+        given=given.get(node),
+        label=predicted[node],
+        confidence=confidences[node],
+        calibrated=head.calibrated,
+        runner_up=runners_up(probabilities[[node]], chosen[[node]], classes)[0],
+        nearest_name=classes[problem.names[node].argmax()] if head.uses_class_names else None,
+        labelled_nodes=[shown(int(head.labelled[index]), influence[index]) for index in influential[:SHOWN]],
+        degree=len(neighbours),
+        agreeing=sum(shown(int(other), 0).predicted == predicted[node] for other in neighbours),
+        neighbours=[shown(int(other), 1 if other in given else confidences[other]) for other in closest],
+        words=words if graph.words is not None else None,
+    )
