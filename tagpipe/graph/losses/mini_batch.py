@@ -54,7 +54,8 @@ class MiniBatchInfoNCE(Objective):
         self._store, self._epoch = TileStore(), -1
         self._round: dict[str, Any] | None = None  # its epoch and weights, from which the bank can be made again
         self._bank: tuple[Bank, Tensor, Tensor] | None = None
-        self._mined = torch.empty(2, 0, dtype=torch.long)
+        # The last batch's anchors, their candidates' nodes, and which of those were mined.
+        self._last = torch.empty(0).long(), torch.empty(0, 0).long(), torch.empty(0, 0).bool()
         self._recall: float | None = None
 
     def __call__(self, method: "ContrastiveMethod", step: int) -> Tensor:
@@ -109,8 +110,7 @@ class MiniBatchInfoNCE(Objective):
         drawn = torch.multinomial(weights + (total == 0)[:, None], 1, generator=method.reseeded("negatives", step))
         rows = other.gather(1, drawn)[:, 0]
         self._counts[self._miner.name] += 2 * len(batch) * float((weights > 0).sum()) / len(nodes)
-        pairs = torch.stack([nodes[:, None].expand_as(other), order[other % size]])
-        self._mined, self._recall = pairs[:, weights > 0], bank.recall
+        self._last, self._recall = (nodes, order[other % size], weights > 0), bank.recall
         return _Partners(rows // size, order[rows % size], total)
 
     def _make_bank(self, method: "ContrastiveMethod") -> tuple[Bank, Tensor, Tensor]:
@@ -128,13 +128,14 @@ class MiniBatchInfoNCE(Objective):
         return Bank(z.nan_to_num_(), self._temperature, self._miner), order, order.argsort()
 
     def mining(self) -> Mining:
-        return self._report(self._mined, self._recall)
+        nodes, others, mined = self._last
+        return self._report(torch.stack([nodes[:, None].expand_as(others), others])[:, mined], self._recall)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"round": self._round, "counts": self._counts, "mined": self._mined, "recall": self._recall}
+        return {"round": self._round, "counts": self._counts, "last": self._last, "recall": self._recall}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._round, self._counts, self._mined, self._recall = (state[key] for key in self.state_dict())
+        self._round, self._counts, self._last, self._recall = (state[key] for key in self.state_dict())
 
 
 def _network(method: "ContrastiveMethod") -> nn.ModuleDict:
