@@ -139,12 +139,11 @@ class Study:
                 f"{self._needing_domains[0]} needs at least two domains, and {graph.name} has one. Name more."
             )
         visible = graph.only(shift.source) if shift and plan.hide_other_domains else None
-        supervised = [kind.name for kind in self.classes.values() if kind.kind == "supervised"]
         for name in dict.fromkeys(plan.splits or [plan.split]):
             with recorded_warnings() as warnings:
                 splits = self._splits(graph, name, shift)
-            if supervised and not all(splits.values()):
-                raise TagpipeError(f"{supervised[0]} is trained on labels, and has none here. Choose another method.")
+            for kind in self.classes.values():
+                kind.check_labels(all(splits.values()))
             shown = name if all(splits.values()) else "none"
             yield Dataset(graph, chosen, splits, domains, shift, visible, shown, (*graph.warnings, *warnings))
 

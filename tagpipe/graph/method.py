@@ -15,6 +15,7 @@ from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View, ViewSampler
 from tagpipe.graph.readouts import Readout
+from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import Stream, stream_seed
 
 Kind = Literal["control", "self-supervised", "supervised"]
@@ -69,6 +70,11 @@ class Method(Component, nn.Module):
 
     def mining(self) -> Mining:
         return Mining()
+
+    @classmethod
+    def check_labels(cls, present: bool) -> None:
+        if cls.kind == "supervised" and not present:
+            raise TagpipeError(f"{cls.name} is trained on labels, and has none here. Choose another method.")
 
     @classmethod
     def needs_domains(cls, settings: Any) -> bool:

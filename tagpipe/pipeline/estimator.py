@@ -109,9 +109,12 @@ class Pipeline(BaseEstimator):
 
         Args:
             data: Anything that `load` takes, or what it returned.
-            y: One label for each node, in place of the graph's own. None, NaN or an empty string is no label.
+            y: One label for each node, in place of the graph's own. None, NaN, −1 or an empty string is no label.
+                Answers have the type of these labels. A saved pipeline keeps them as text.
         """
-        return self.fit_encoded(*self.prepare(_relabelled(load_graph(data), y) if y is not None else data))
+        graph, values = (data, {}) if y is None else _relabelled(load_graph(data), y)
+        self.fit_encoded(*self.prepare(graph)).label_values_ = values
+        return self
 
     def prepare(self, data: Any) -> tuple[EncodedGraph, MethodName, Any, Labels | None]:
         """The first half of `fit`, for tagpipe's own commands: the features, method, settings and labels."""
@@ -191,7 +194,9 @@ class Pipeline(BaseEstimator):
     def predict(self, data: Any) -> np.ndarray:
         """Each node's likeliest label, or its several labels joined by `;`. `data` is as for `transform`."""
         chosen, _ = self._head.answers(self.predict_proba(data))
-        return np.array(joined_labels(chosen, self.classes_), object)
+        if self._head.multi_label:
+            return np.array(joined_labels(chosen, self.classes_), object)
+        return self.classes_[chosen.argmax(axis=1)]
 
     def embedded(self, data: Any) -> Embedded:
         """The forward path up to the head, for tagpipe's own commands."""
@@ -240,7 +245,10 @@ class Pipeline(BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return np.array(self._state.classes, object)[self._head.classes]
+        values = getattr(self, "label_values_", {})
+        return np.array([values.get(name, name) for name in self._state.classes], None if values else object)[
+            self._head.classes
+        ]
 
     @property
     def settings_(self) -> dict[str, Any]:
@@ -279,11 +287,13 @@ def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
     return labels if count > 1 else None
 
 
-def _relabelled(graph: TextGraph, y: Any) -> TextGraph:
+def _relabelled(graph: TextGraph, y: Any) -> tuple[TextGraph, dict[str, Any]]:
+    """Also each label as it was given, by its text."""
     values = y.tolist() if hasattr(y, "tolist") else y
     if isinstance(values, str) or not isinstance(values, Sequence) or len(values) != len(graph):
         raise TagpipeError(f"y must have one label for each of the {len(graph)} nodes. Use None for no label.")
     classes, codes, _ = single_labels(
         ["" if each is None or each != each or each == -1 else str(each) for each in values]
     )
-    return replace(graph, y=codes, classes=classes, label_sets=None)
+    given = {classes[code]: each for code, each in zip(codes, values, strict=True) if code >= 0}
+    return replace(graph, y=codes, classes=classes, label_sets=None), given

@@ -18,7 +18,7 @@ from tagpipe.heads.base import Head, Labels, NodeData
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.extras import Extras, extras_for
 from tagpipe.runtime.arrays import Embeddings, Matrix
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.errors import log
 
 
 class _Readouts(Mapping[str, Embeddings]):
@@ -82,8 +82,7 @@ def snapshots_of(
 ) -> Iterator[Snapshot]:
     """Pre-train. Only a supervised reference is handed labels, and only those for training."""
     (method,) = settings.components_of(Method)
-    if method.kind == "supervised" and labels is None:
-        raise TagpipeError(f"{method.name} is trained on labels, and has none here. Choose another method.")
+    method.check_labels(labels is not None)
     if hasattr(settings, "checkpoints") and not (labels and labels.selection == "validation"):
         settings = settings.updated(checkpoints=1)  # nothing could choose an earlier one
     known = labels.training_only if labels and method.kind == "supervised" else None

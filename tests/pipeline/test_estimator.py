@@ -42,6 +42,12 @@ def test_it_keeps_scikit_learns_habits():
         pipeline.set_params(metod="raw")
 
 
+def test_answers_have_the_type_of_the_labels():
+    y = np.where(np.arange(300) < 60, 10 * GRAPH.y, -1)
+    answers = Pipeline("tfidf", "ppr").fit(GRAPH, y).predict(GRAPH)
+    assert (answers.dtype.kind, (answers == 10 * GRAPH.y).mean() > 0.9) == ("i", True)
+
+
 def test_pre_training_sees_no_label():
     method = f"{QUICK}:readout=learned"
     given = [None, NAMES[::-1], [None] * 300]
