@@ -245,10 +245,8 @@ class Pipeline(BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        values = getattr(self, "label_values_", {})
-        return np.array([values.get(name, name) for name in self._state.classes], None if values else object)[
-            self._head.classes
-        ]
+        values, names = getattr(self, "label_values_", {}), [self._state.classes[code] for code in self._head.classes]
+        return np.array([values.get(name, name) for name in names]) if values else np.array(names, object)
 
     @property
     def settings_(self) -> dict[str, Any]:
