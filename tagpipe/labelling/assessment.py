@@ -79,8 +79,11 @@ def accept(confidences: np.ndarray, precision: float) -> np.ndarray:
     return accepted
 
 
-def suspicion(truth: np.ndarray, held_out: np.ndarray, multi_label: bool) -> np.ndarray:
-    """From −1 to 1: how much likelier the best other answer is than the given one, for a model that never saw it."""
+def suspicion(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> np.ndarray:
+    """The held-out residual of each given label: about 0 where it is expected, and about 1 where nothing points to it.
+
+    The gap to the best other class finds fewer mistakes, since it is also wide wherever two classes overlap.
+    """
     if multi_label:
-        return 2 * np.abs(truth - held_out).max(axis=1) - 1
-    return np.where(truth, 0, held_out).max(axis=1) - held_out[truth]
+        return np.abs(truth - scores).max(axis=1)
+    return 1 - 1 / truth.shape[1] - scores[truth]

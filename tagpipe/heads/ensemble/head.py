@@ -48,8 +48,8 @@ class Ensemble(Head):
     choices: Choices
     link_trust: float
     confidence: OneLabel | SeveralLabels
-    # Only after `fit`: each label's probabilities from a fit without it, and what they can be trusted for.
-    held_out: np.ndarray
+    # Only after `fit`: each label's scores from a fit without it, and what they can be trusted for.
+    held_out_scores: np.ndarray
     sample: LabelSample
     _solved: Solved | None = None
 
@@ -91,10 +91,15 @@ class Ensemble(Head):
         else:
             self.confidence = OneLabel.fit(held_out, self.truth, weights) if problem.per_class >= 3 else CAUTIOUS
             self.calibrated = self.calibrated and problem.per_class >= 3
-        self.held_out = self.confidence.probabilities(held_out)
+        self.held_out_scores = held_out
         if self.calibrated:
             correct = (self.answers(self.held_out)[0] == self.truth).all(axis=1)
             self.estimate = float(np.average(correct, weights=weights))
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """[labels, classes]: each label's probabilities from a fit without it."""
+        return self.confidence.probabilities(self.held_out_scores)
 
     def _problem(self, evidence: Evidence, labelled: np.ndarray) -> Problem:
         shape = len(evidence.compact), len(self.classes)

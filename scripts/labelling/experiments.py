@@ -1,0 +1,163 @@
+"""Each experiment yields rows of (budget, label set, measure, value) for one graph."""
+
+from dataclasses import replace
+
+import baselines
+import numpy as np
+import scipy.sparse as sp
+import stress
+from protocol import GRAPHS, folder_of, task_of
+
+import tagpipe
+from tagpipe.benchmark.metrics import calibration_error
+from tagpipe.data.classes import class_texts
+from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.labelling.answers import Answers
+from tagpipe.labelling.assessment import wilson
+
+PRECISIONS = (0.9, 0.95)
+
+
+def accuracy(name, sets):
+    task = task_of(name)
+    yield "0", 0, "ensemble", task.ensemble_accuracy(task.draw("0", 0))
+    for budget in ("1", "5", "20", "10%", "n=100", *["n=200"] * (name == "debian")):
+        for seed in range(sets):
+            train = task.draw(budget, seed)
+            found = _trust(task, task.ensemble(train), train)
+            found |= {} if budget == "n=100" else task.controls(budget, train)
+            yield from ((budget, seed, *pair) for pair in found.items())
+
+
+def _trust(task, head, train):
+    test = task.test(train)
+    answers = {each: Answers.of(task.graph, head, task.nodes, each) for each in PRECISIONS}
+    correct = (head.classes[answers[0.9].chosen.argmax(1)] == task.y)[test]
+    found = {"ensemble": correct.mean(), "calibrated": head.calibrated, "random": head.sample.kind == "random"}
+    if head.calibrated:
+        estimate = wilson((head.answers(head.held_out)[0] == head.truth).all(1), head.sample.weights)
+        found |= {"covered": estimate.low <= correct.mean() <= estimate.high, "estimate": estimate.mean}
+        found["calibration error"] = calibration_error(answers[0.9].confidences[test], correct)
+        for precision, each in answers.items():
+            found[f"accepted at {precision}"] = each.accepted[test].mean()
+            found[f"accepted and right at {precision}"] = (each.accepted[test] & correct).mean()
+    return found
+
+
+def suggested(name, sets):
+    """Two labels a class in number. A suggested node whose class the source does not give stays unlabelled."""
+    task = task_of(name)
+    count, cold = 2 * len(task.graph.classes), task.ensemble(task.draw("0", 0))
+    for seed in range(sets):
+        chosen = np.sort(Answers.of(task.graph, cold, task.nodes, 0.95).suggestions(count, seed))
+        yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0], suggested=chosen)
+        yield "2", seed, "random", task.ensemble_accuracy(task.draw(f"n={count}", seed))
+
+
+def suspects(name, sets):
+    task = task_of(name)
+    for seed in range(sets):
+        train, y, random = task.draw("n=200", seed), task.y.copy(), np.random.default_rng(seed)
+        wrong, classes = random.choice(train, 20, False), len(task.graph.classes)
+        y[wrong] = (y[wrong] + random.integers(1, classes, 20)) % classes
+        found = Answers.of(task.graph, task.ensemble(train, y=y), task.nodes, 0.95).suspects()[0]
+        yield "n=200", seed, "planted in the top 20", np.isin(found[:20], wrong).sum()
+
+
+def multi_label(name, sets):
+    task, column = task_of(name), {"debian": "tags", "wikispeedia": "labels"}[name]
+    graph = tagpipe.load(folder_of(name), label_column=column, multi_label=True)
+    commonest = np.sort(np.argsort(-graph.label_sets.sum(0), kind="stable")[:30])
+    truth = graph.label_sets[:, commonest].toarray()
+    nodes = task.renamed([graph.classes[code] for code in commonest])
+    for seed in range(sets):
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(1)))
+        train, rest = np.sort(order[: len(order) // 10]), order[len(order) // 10 :]
+        val, test = rest[~task.scored[rest]][: len(train)], rest[task.scored[rest]]
+        head, predicted = task.ensemble(train, nodes, sets=sp.csr_array(truth)), np.zeros_like(truth)
+        predicted[:, head.classes], confidences = head.answers(head.predict_proba(nodes))
+        reference = baselines.one_against_rest(task, truth, train, val)
+        yield "10%", seed, "ensemble", baselines.micro_f1(truth[test], predicted[test])
+        yield "10%", seed, "one against rest", baselines.micro_f1(truth[test], reference[test])
+        yield "10%", seed, "calibration error", calibration_error(confidences[test], (predicted == truth).all(1)[test])
+
+
+def stressed(name, sets):
+    base, _, kind = name.partition(" ")
+    makers = {
+        "rewired": lambda: [stress.rewired(base, 1)],
+        "half rewired": lambda: [stress.rewired(base, 0.5)],
+        "unequal": lambda: [stress.unequal(base)],
+        "web": lambda: [stress.web(base, seed) for seed in (1, 2, 3)],
+    }
+    for task in makers[kind]():
+        nodes = replace(task.nodes, class_names=None)  # or good names would hide a weakness
+        for budget in ("1", "5", "20", "10%"):
+            for seed in range(max(1, sets // 2)):
+                train = task.draw(budget, seed)
+                found = task.controls(budget, train) | {"ensemble": task.ensemble_accuracy(train, nodes)}
+                yield from ((budget, seed, *pair) for pair in found.items())
+
+
+def bad_names(name, sets):
+    task = task_of(name)
+    wrong = {"unrelated words": stress.NONSENSE.split(), "another class's name": np.roll(class_texts(task.graph), 1)}
+    for kind, descriptions in wrong.items():
+        nodes = task.renamed(list(descriptions)[: len(task.graph.classes)])
+        for seed in range(max(1, sets // 2)):
+            yield "1", seed, kind, task.ensemble_accuracy(task.draw("1", seed), nodes)
+
+
+def ablation(name, sets):
+    """Without names first, since they would make up for the other parts."""
+    task = task_of(name)
+    unnamed = replace(task.nodes, class_names=None)
+    variants = {
+        "no names": unnamed,
+        "no self-training": unnamed,
+        "no neighbour+ifl": replace(unnamed, companion=None),
+        "no contrastive embedding": replace(
+            unnamed, companion=None, embeddings={"learned": task.inputs.smoothed.numpy()}
+        ),
+        "no links": replace(unnamed, edges=task.graph.edges[:, :0]),
+    }
+    for kind, nodes in variants.items():
+        options = {"evidence": task.evidence if nodes is unnamed else Evidence.of(nodes, "learned")}
+        options |= {"ensemble_self_training": 0.0} if kind == "no self-training" else {}
+        budgets = {"1": sets // 2 * (kind == "no names"), "5": sets // 2, "10%": sets // 5}
+        for budget, count in budgets.items():
+            for seed in range(count):
+                yield budget, seed, kind, task.ensemble_accuracy(task.draw(budget, seed), nodes, **options)
+
+
+def references(name, sets):
+    """Each is tuned on the first label set's validation nodes."""
+    task = task_of(name)
+    for budget in ("5", "10%"):
+        grids = {"gcn": baselines.GCN_GRID, "correct and smooth": baselines.SMOOTHING_GRID}
+        for seed in range(max(1, sets // 5)):
+            train = task.draw(budget, seed)
+            val, soft = task.validation(train), task.probe("raw", "tuned", train)
+            for kind, grid in grids.items():
+                found = {
+                    each: baselines.gcn(task, train, val, *each)
+                    if kind == "gcn"
+                    else baselines.correct_and_smooth(task, soft, train, *each)
+                    for each in grid
+                }
+                scores = {each: (predicted == task.y)[val].mean() for each, predicted in found.items()}
+                grids[kind] = [best := max(scores, key=scores.get)]
+                yield budget, seed, kind, task.accuracy(found[best], train)
+
+
+STRESSED = ("cora rewired", "buildroot rewired", "citeseer half rewired", "cora unequal", "debian unequal")
+EXPERIMENTS = {
+    accuracy: GRAPHS,
+    suspects: ("debian",),
+    multi_label: ("debian", "wikispeedia"),
+    suggested: GRAPHS,
+    stressed: (*STRESSED, "cora web", "citeseer web"),
+    bad_names: GRAPHS,
+    references: GRAPHS,
+    ablation: GRAPHS,
+}
