@@ -13,7 +13,7 @@ from tagpipe.runtime.errors import TagpipeError
 
 app = App(
     name="tagpipe",
-    help="Language-model features and corrected contrastive pre-training for graphs whose nodes carry text.\n\n"
+    help="Label a graph whose nodes carry text, and compare language models and graph methods on it.\n\n"
     "Start with `tagpipe demo`. DATA is a catalogue name (scipy-docs, cora, citeseer, ...), a folder with nodes.csv "
     "and edges.csv, a table of nodes, or a .pt file.",
     version=lambda: version("tagpipe"),

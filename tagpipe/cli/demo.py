@@ -1,21 +1,29 @@
 """`demo`."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
 from tagpipe.cli.options import Device, Json
-from tagpipe.cli.output import show
+from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import show_result
 from tagpipe.runtime.errors import log
 
+if TYPE_CHECKING:
+    from tagpipe.labelling.summary import LabelSummary
+
+GRAPH, KEPT = "scipy-docs", 100  # labels
 NEXT = """
 What to try next:
-  tagpipe train scipy-docs --split shots:1                            one label a class, where the recipe gains most
+  tagpipe label FOLDER --classes classes.csv --out runs/mine          label your own nodes.csv and edges.csv
   tagpipe compare scipy-docs --models tfidf,minilm --out runs/first   models side by side, with an HTML report
   tagpipe encode-features cora --model qwen2.5-0.5b --dry-run         what another model would cost
-  tagpipe train FOLDER --out runs/mine                                your own nodes.csv and edges.csv
 In a checkout, `source .venv/bin/activate` puts tagpipe on your PATH."""
 
 
 def demo(*, device: Device = None, json: Json = False) -> int:
-    """Run the whole pipeline on the embedded graph, with a small real model."""
+    """Label the embedded graph from a few examples, then compare methods on it, with a small real model."""
     log.info(
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
@@ -23,10 +31,34 @@ def demo(*, device: Device = None, json: Json = False) -> int:
     from tagpipe.benchmark.compare import compare
     from tagpipe.benchmark.study import Study
     from tagpipe.config.plan import COMPARE_DEFAULTS, Plan
+    from tagpipe.report.label_terminal import render_summary
 
-    plan = Plan.layered(COMPARE_DEFAULTS, {"data": "scipy-docs", "methods": "gca,gca+ifl", "device": device})
-    result = compare(Study(plan))
-    show_result(result, json)
+    summary, accuracy = _labelled(device or "auto")
     if not json:
+        show(Text(f"\n1. Labelling a graph: `tagpipe label`, with all but {KEPT} random labels hidden", "bold"))
+        show(*render_summary(summary), f"Against the hidden labels, {accuracy:.0%} are right.")
+        show(Text("\n2. Comparing enhancers: `tagpipe compare`", "bold"))
+    plan = Plan.layered(COMPARE_DEFAULTS, {"data": GRAPH, "methods": "gca,gca+ifl", "device": device})
+    result = compare(Study(plan))
+    if json:
+        show_json(result.brief() | {"labelling": summary.model_dump()})
+    else:
+        show_result(result, json)
         show(NEXT)
     return 1 if any(cell.error for cell in result.cells) else 0
+
+
+def _labelled(device: str) -> tuple["LabelSummary", float]:
+    """The run's own summary, and its true accuracy."""
+    import numpy as np
+
+    from tagpipe.data.sources import load_graph
+    from tagpipe.labelling.job import label_graph
+    from tagpipe.runtime.arrays import UNLABELLED
+
+    graph = load_graph(GRAPH)
+    hidden = np.random.default_rng(0).permutation(len(graph)) >= KEPT
+    partly = replace(graph, y=np.where(hidden, UNLABELLED, graph.y))
+    labelling = label_graph(partly, (), None, 0.95, 0, {"device": device})
+    correct = labelling.predictions.label.to_numpy() == np.array(graph.classes)[graph.y]
+    return labelling.summary, float(correct[hidden].mean())

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def with_labels(graph: TextGraph, tables: Sequence[Any] = (), classes: Any = Non
     """
     multi_label = graph.label_sets is not None
     descriptions = read_classes(graph.class_table if classes is None else classes)
+    if classes is None and isinstance(graph.class_table, Path):
+        log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
     sets, suggested = _own_labels(graph), np.zeros(len(graph), bool)
     only_named = {*graph.classes} - {label for labels in sets for label in labels}
     for source in tables:

@@ -44,7 +44,10 @@ class Answers:
     def suspects(self) -> tuple[np.ndarray, list[str], np.ndarray]:
         """The nodes whose label a fit without it contradicts, worst first, with its answers and their scores."""
         head = self.head
-        scores, (answers, _) = suspicion(head.truth, head.held_out_scores, head.multi_label), head.answers(head.held_out)
+        scores, (answers, _) = (
+            suspicion(head.truth, head.held_out_scores, head.multi_label),
+            head.answers(head.held_out),
+        )
         sizes = head.truth.sum(axis=0)
         # Where all classes are small, a class's only label is always contradicted. Among large ones it may be a slip.
         checkable = head.truth[:, sizes > 1].any(axis=1) | (sizes.sum() >= 10 * np.count_nonzero(sizes))

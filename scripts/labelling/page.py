@@ -1,0 +1,133 @@
+"""Draws docs/results/labelling.md from docs/results/labelling.csv. With a FOLDER of run.py's, it first stores that."""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+STORED = Path(__file__).parents[2] / "docs" / "results" / "labelling.csv"
+GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
+BUDGETS = {"0": "none", "1": "1 a class", "5": "5 a class", "20": "20 a class", "10%": "10%"}
+BUDGETS |= {"n=100": "100 at random", "n=200": "200 at random", "2": "2 a class in number"}
+INTRODUCTION = """# Measurements of labelling
+
+Written by `scripts/measure labelling`, with `minilm+tfidf`. Figures are percentages.
+[The method](../labelling.md#measured) says which nodes are scored."""
+
+
+def markdown(header, rows, names=2):
+    rule = ["---"] * names + ["---:"] * (len(header) - names)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def by_graph(rows, pairs):
+    """A row for each pair of a budget and a measure: its mean on each graph, and over the six."""
+    means, lines = 100 * rows.groupby(["budget", "measure", "graph"]).value.mean(), []
+    for budget, measure in pairs:
+        values = means[budget, measure].reindex(GRAPHS)
+        cells = ["" if pd.isna(value) else f"{value:.1f}" for value in [*values, values.mean(skipna=False)]]
+        lines.append([BUDGETS[budget], measure, *cells])
+    return markdown(["labels", "", *GRAPHS, "mean"], lines)
+
+
+def pairs_of(rows, measures):
+    present = set(zip(rows.budget, rows.measure, strict=True))
+    return [(budget, measure) for budget in BUDGETS for measure in measures if (budget, measure) in present]
+
+
+def beside(rows, others):
+    """`rows`, and the rows of `others` on the same label sets."""
+    keys = ["graph", "budget", "labels"]
+    return pd.concat([others.merge(rows[keys].drop_duplicates()), rows])
+
+
+def trust(rows):
+    wide = rows.pivot(index=["graph", "budget", "labels"], columns="measure", values="value").query("calibrated == 1")
+    found = {"calibration error": wide["calibration error"], "draws whose interval covers the truth": wide.covered}
+    for precision in (0.9, 0.95):
+        accepted, right = wide[f"accepted at {precision}"], wide[f"accepted and right at {precision}"]
+        found[f"accepted at {precision}"] = accepted
+        found[f"right, of those at {precision}"] = right.groupby(["graph", "budget"]).transform(
+            "sum"
+        ) / accepted.groupby(["graph", "budget"]).transform("sum")
+    long = pd.DataFrame(found).melt(ignore_index=False, var_name="measure").reset_index()
+    return by_graph(long, pairs_of(long, found))
+
+
+def stress(rows):
+    means, lines = 100 * rows.groupby(["graph", "budget", "measure"]).value.mean().unstack(), []
+    for graph in rows.graph.unique():
+        own = means.loc[graph].reindex(["1", "5", "20", "10%"])
+        gaps = own.ensemble - own[["raw", "ppr"]].max(axis=1)
+        lines.append([graph, *(f"{score:.1f} ({gap:+.1f})" for score, gap in zip(own.ensemble, gaps, strict=True))])
+    return markdown(["graph", *(BUDGETS[budget] for budget in own.index)], lines, names=1).replace("(-", "(−")
+
+
+def sections(stored):
+    of = dict(list(stored.groupby("experiment")))
+    main = of["accuracy"]
+    scores = main[main.measure.isin(["raw", "ppr", "ensemble"])]
+    ensemble = scores[scores.measure == "ensemble"]
+
+    def table(rows):
+        return by_graph(rows, pairs_of(rows, rows.measure.unique()))
+
+    yield "Accuracy", "Ten label sets.", by_graph(scores, pairs_of(scores, ["raw", "ppr", "ensemble"]))
+    yield (
+        "Estimates, confidences and acceptance",
+        "Ten label sets. The calibration error has ten bins. The share that is right is pooled over the label sets.",
+        trust(main),
+    )
+    yield "Suggested labels", "Ten seeds, with class names. Random labels may miss a class.", table(of["suggested"])
+    found = of["suspects"].value
+    yield (
+        "Suspects",
+        f"Of 20 wrong labels planted among 200 on debian, {found.mean():.1f} are in the top 20 suspects "
+        f"({found.min():.0f} to {found.max():.0f} over ten label sets).",
+        "",
+    )
+    yield (
+        "Several labels a node",
+        "Micro-F1 over ten label sets, on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "
+        "logistic regression a label on `ppr`'s features, with C and the threshold chosen on as many labels again. The "
+        "calibration error is that of the ensemble's confidence in a node's whole set.",
+        table(of["multi_label"]),
+    )
+    yield (
+        "Hard graphs",
+        "The ensemble without class names, with its lead over the better of `raw` and `ppr`; five label sets. "
+        "`rewired` edges are random. In `unequal`, class sizes run from up to 800 down to 16. `web` is the mean over "
+        "three samples of 205 nodes, whose 300 generated links mostly join similar texts of different classes.",
+        stress(of["stressed"]),
+    )
+    unnamed = of["ablation"].query("measure == 'no names'")
+    yield (
+        "Bad class names",
+        "Five label sets.",
+        table(beside(of["bad_names"], pd.concat([scores.query("measure != 'raw'"), unnamed]))),
+    )
+    yield (
+        "What each part adds",
+        "Five label sets, and two at 10%. Every row below `no names` is without names too. With no contrastive "
+        "embedding, the leading components of `ppr` stand in for that of `gca+ifl`.",
+        table(beside(of["ablation"], ensemble)),
+    )
+    yield (
+        "Supervised references",
+        "Two label sets. Both references are tuned on a further tenth of the labels, which the ensemble never sees: "
+        "a two-layer GCN over dropout, weight decay and the epoch, and PyG's Correct and Smooth over its two rates.",
+        table(beside(of["references"], pd.concat([ensemble, unnamed.assign(measure="ensemble, no names")]))),
+    )
+
+
+def page():
+    stored = pd.read_csv(STORED, dtype={"budget": str})
+    parts = [part for title, note, table in sections(stored) for part in (f"## {title}", note, table) if part]
+    return "\n\n".join([INTRODUCTION, *parts]) + "\n"
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        rows = pd.concat(pd.read_csv(path, dtype={"budget": str}) for path in sorted(Path(sys.argv[1]).glob("*.csv")))
+        rows[["experiment", "graph", "budget", "labels", "measure", "value"]].to_csv(STORED, index=False)
+    STORED.with_suffix(".md").write_text(page(), encoding="utf-8")
