@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import inv
+from scipy.linalg import cholesky, get_lapack_funcs
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
@@ -98,7 +98,10 @@ def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.nda
 
 def _regularised_inverse(gram: np.ndarray) -> np.ndarray:
     gram[np.diag_indices_from(gram)] += 1
-    return inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+    # SciPy's `inv` can use a Cholesky factor only from 1.17. LAPACK fills the upper triangle, and the rest is zero.
+    factor = cholesky(gram.T, overwrite_a=True, check_finite=False)
+    upper, _ = get_lapack_funcs("potri", [factor])(factor, overwrite_c=True)
+    return upper + np.triu(upper, 1).T
 
 
 def _solve_iteratively(kernel: Kernel, targets: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:
