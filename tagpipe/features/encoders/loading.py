@@ -137,7 +137,11 @@ def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, 
         library = SentenceTransformer(
             checkpoint.name, device=None if device_map else "cpu", model_kwargs=options, **checkpoint.loading
         )
-        if network := getattr(library[0], "auto_model", None):
+        if checkpoint.base:
+            # The library does not pin the base model, and some of its releases leave the adapter's weights random.
+            library[0].model = None  # frees its copy first
+            network = library[0].model = load_network(checkpoint, dtype, device, device_map)
+        elif network := getattr(library[0], "auto_model", None):
             # The library keeps no load report, but transformers marks each weight that came from the files.
             loaded = {name: hasattr(weight, "_is_hf_initialized") for name, weight in network.named_parameters()}
             if any(loaded.values()) and not device_map:

@@ -96,8 +96,6 @@ def locate(name: str, revision: str | None = None, trust_remote_code: bool = Fal
     base_name = adapter.get("base_model_name_or_path")
     if not base_name:
         raise TagpipeError(f"The adapter {name} names no base model. Set base_model_name_or_path in {ADAPTER_CONFIG}.")
-    if "modules.json" in found.files:  # sentence-transformers loads the base model, and cannot be told a revision
-        base_revision = ""
     try:
         base = _locate_files(full_name(base_name), base_revision or adapter.get("revision"), trust_remote_code)
     except Unreachable as error:

@@ -56,7 +56,7 @@ class PromptTokenizer:
             if len(ids) == 0:
                 tokens.append(Tokens([self.filler_id], 0, False))
                 continue
-            pieces: np.ndarray
+            pieces: Any
             if has_offsets:
                 # A token belongs to the piece in which it ends: a leading space often comes from the piece before.
                 starts, ends = np.array(encoded["offset_mapping"][index]).T
