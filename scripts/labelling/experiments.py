@@ -155,7 +155,7 @@ EXPERIMENTS = {
     accuracy: GRAPHS,
     suspects: ("debian",),
     multi_label: ("debian", "wikispeedia"),
-    suggested: GRAPHS,
+    suggested: GRAPHS[:2],
     stressed: (*STRESSED, "cora web", "citeseer web"),
     bad_names: GRAPHS,
     references: GRAPHS,

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_CHARACTERS = 2000  # of a text in to-label.csv: enough to label it by, and within a spreadsheet's cell
+NO_BETTER = (
+    "The estimated accuracy is no better than always giving the commonest label. Check that the text column is the "
+    "right one, or label more nodes of the small classes."
+)
 Columns = dict[str, Any]
 
 
@@ -103,6 +107,10 @@ def label_graph(
         precision=precision,
         warnings=list(dict.fromkeys([*graph.warnings, *warnings])),
     )
+    commonest = np.max([each.given for each in summary.per_class]) / max(1, summary.labelled)
+    if summary.accuracy and summary.sample == "random" and not head.multi_label and summary.accuracy.mean <= commonest:
+        log.warning("%s", NO_BETTER)
+        summary = summary.updated(warnings=[*summary.warnings, NO_BETTER])
     return Labelling(summary, pipeline, _tables(answers, to_label), samples_of(answers, to_label))
 
 

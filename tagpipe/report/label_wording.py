@@ -59,10 +59,12 @@ def _why_unknown(summary: LabelSummary) -> str:
     if summary.suggested:
         return (
             f"{summary.suggested:,} of the {summary.labelled:,} labels come from a table with the columns of "
-            f"to-label.csv, and suggested nodes are no random sample. {remedy} Give those as id,label."
+            f"to-label.csv, and suggested nodes are no random sample. {remedy[:-1]}, and give them as id,label."
         )
     if summary.sample == "unrepresentative":
         return f"the labelled nodes are much easier or harder than the rest, so they are no random sample. {remedy}"
+    if sum(each.given > 0 for each in summary.per_class) < 2:
+        return f"all labels are of one class, so the answers rest on the class names. {remedy}"
     return f"{summary.labelled:,} labels are too few for {summary.classes} classes. Label more nodes, drawn at random."
 
 

@@ -92,6 +92,11 @@ def test_a_class_with_only_a_name_gets_its_nodes():
     assert (fitted(evidence, y, shots(y, 5)[:15], names).scores.argmax(1)[y == 3] == 3).mean() > 0.7
 
 
+def test_labels_of_one_class_do_not_claim_every_node():
+    evidence, y, names = blobs()
+    assert accuracy(fitted(evidence, y, np.arange(30), names), y) > 0.9
+
+
 def test_balanced_labels_from_unequal_classes_are_reweighted():
     evidence, y, _ = blobs((400, 40, 40))
     chosen = fitted(evidence, y, shots(y, 10))

@@ -133,6 +133,12 @@ def test_users_text_stays_text_and_protected_ids_come_back(tmp_path):
     assert [graph.classes[code] for code in graph.y] == ["<b>x</b>", "=a", "<b>x</b>", "=a"]
 
 
+def test_labels_that_the_texts_say_nothing_of_get_a_warning():
+    labels = dict(zip(GRAPH.ids, np.random.default_rng(0).choice(["yes", "no"], 150, p=[0.8, 0.2]), strict=False))
+    summary = tagpipe.label(replace(BARE, edges=BARE.edges[:, :0]), "tfidf", labels=labels).summary
+    assert any("no better than always giving the commonest" in warning for warning in summary.warnings)
+
+
 def test_later_tables_win_and_a_corrected_class_is_gone():
     graph = text_graph("abcd", labels=["cat", "dgo", "", ""])
     graph, suggested = with_labels(graph, [{"n1": "cat", "n2": "cat"}, {"n1": "dog"}], ["bird", "cat", "dog"])

@@ -31,10 +31,10 @@ def choose(problem: Problem, usable: np.ndarray, self_training: float | None) ->
     count, classes = problem.truth.shape
     choices = Choices(problem.evidence.prior_weights, [1.0] * classes, 0.0 if problem.multi_label else SELF_TRAINING)
     choices = choices if self_training is None else replace(choices, self_training=self_training)
-    if not count:
+    if not problem.can_regress:
         kernel = problem.kernel(choices.weights)
         scores = problem.scores(choices, kernel, problem.duals(kernel)[-1])
-        return Chosen(choices, scores, scores[:0], LabelSample("random", np.zeros(0)))
+        return Chosen(choices, scores, scores[problem.labelled], LabelSample("random", np.zeros(count)))
 
     choices, folds = replace(choices, weights=_view_weights(problem)), _folds(problem.truth)
     kernel = problem.kernel(choices.weights)

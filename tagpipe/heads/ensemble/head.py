@@ -17,7 +17,7 @@ from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime.errors import TagpipeError
 
 FEWEST_FOR_CALIBRATION = 100  # random labels
-CAUTIOUS = OneLabel(sharpness=5.0)  # for under three labels a class, where the usual prior is ten points too sure
+CAUTIOUS = OneLabel(sharpness=6.0)  # for under three labels a class, where the usual prior is too sure
 
 
 class Solved(NamedTuple):

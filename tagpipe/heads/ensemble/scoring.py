@@ -41,6 +41,11 @@ class Problem:
     def per_class(self) -> float:
         return len(self.truth) / max(1, int(self.truth.any(axis=0).sum()))
 
+    @property
+    def can_regress(self) -> bool:
+        """Labels of a single class would teach that all nodes are of that class. They only guide self-training."""
+        return int(self.truth.any(axis=0).sum()) >= (1 if self.multi_label else 2)
+
     @cached_property
     def basis(self) -> np.ndarray:
         return whitened(self.evidence.compact, self.evidence.pool)
@@ -54,7 +59,8 @@ class Problem:
     def duals(self, kernel: Kernel, folds: np.ndarray | None = None) -> list[np.ndarray]:
         """Each is [labels, 2 · classes], for the targets and for the names' scores, so that any weight can mix them."""
         both = np.hstack([self.targets, self.names[self.labelled]])
-        return solve(kernel, both, np.full(len(both), -1) if folds is None else folds) if len(both) else [both]
+        folds = np.full(len(both), -1) if folds is None else folds
+        return solve(kernel, both, folds) if self.can_regress else [0 * both]
 
     def mixed(self, dual: np.ndarray, choices: Choices) -> np.ndarray:
         """The dual coefficients of what the names leave unexplained."""
@@ -81,7 +87,7 @@ class Problem:
         if self.multi_label:
             return first
         pool = np.searchsorted(at, self.evidence.pool)
-        if kept.any():
+        if kept.any() and self.can_regress:
             # The mean score estimates the graph's class shares. Labels that were collected class by class hide them.
             gap = first[pool].mean(axis=0) - self.targets[kept].mean(axis=0)
             first = first + self.per_class / (self.per_class + 2) * gap
