@@ -93,7 +93,7 @@ def stressed(name, sets):
     for task in makers[kind]():
         nodes = replace(task.nodes, class_names=None)  # or good names would hide a weakness
         for budget in ("1", "5", "20", "10%"):
-            for seed in range(max(1, sets // 2)):
+            for seed in range(sets):
                 train = task.draw(budget, seed)
                 found = task.controls(budget, train) | {"ensemble": task.ensemble_accuracy(train, nodes)}
                 yield from ((budget, seed, *pair) for pair in found.items())
@@ -104,7 +104,7 @@ def bad_names(name, sets):
     wrong = {"unrelated words": stress.NONSENSE.split(), "another class's name": np.roll(class_texts(task.graph), 1)}
     for kind, descriptions in wrong.items():
         nodes = task.renamed(list(descriptions)[: len(task.graph.classes)])
-        for seed in range(max(1, sets // 2)):
+        for seed in range(sets):
             yield "1", seed, kind, task.ensemble_accuracy(task.draw("1", seed), nodes)
 
 
@@ -124,7 +124,7 @@ def ablation(name, sets):
     for kind, nodes in variants.items():
         options = {"evidence": task.evidence if nodes is unnamed else Evidence.of(nodes, "learned")}
         options |= {"ensemble_self_training": 0.0} if kind == "no self-training" else {}
-        budgets = {"1": sets // 2 * (kind == "no names"), "5": sets // 2, "10%": sets // 5}
+        budgets = {"1": sets, "5": sets, "10%": 1} if kind == "no names" else {"5": sets}
         for budget, count in budgets.items():
             for seed in range(count):
                 yield budget, seed, kind, task.ensemble_accuracy(task.draw(budget, seed), nodes, **options)
@@ -135,7 +135,7 @@ def references(name, sets):
     task = task_of(name)
     for budget in ("5", "10%"):
         grids = {"gcn": baselines.GCN_GRID, "correct and smooth": baselines.SMOOTHING_GRID}
-        for seed in range(max(1, sets // 5)):
+        for seed in range(sets):
             train = task.draw(budget, seed)
             val, soft = task.validation(train), task.probe("raw", "tuned", train)
             for kind, grid in grids.items():
@@ -151,13 +151,13 @@ def references(name, sets):
 
 
 STRESSED = ("cora rewired", "buildroot rewired", "citeseer half rewired", "cora unequal", "debian unequal")
-EXPERIMENTS = {
-    accuracy: GRAPHS,
-    suspects: ("debian",),
-    multi_label: ("debian", "wikispeedia"),
-    suggested: GRAPHS[:2],
-    stressed: (*STRESSED, "cora web", "citeseer web"),
-    bad_names: GRAPHS,
-    references: GRAPHS,
-    ablation: GRAPHS,
+EXPERIMENTS = {  # the graphs, and the number of label sets
+    accuracy: (GRAPHS, 10),
+    suspects: (("debian",), 10),
+    suggested: (GRAPHS[:2], 10),
+    multi_label: (("debian", "wikispeedia"), 3),
+    stressed: ((*STRESSED, "cora web", "citeseer web"), 3),
+    ablation: (GRAPHS, 3),
+    references: (GRAPHS, 1),
+    bad_names: (GRAPHS, 3),
 }

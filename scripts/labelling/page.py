@@ -88,14 +88,14 @@ def sections(stored):
     )
     yield (
         "Several labels a node",
-        "Micro-F1 over ten label sets, on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "
+        "Micro-F1 over three label sets, on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "
         "logistic regression a label on `ppr`'s features, with C and the threshold chosen on as many labels again. The "
         "calibration error is that of the ensemble's confidence in a node's whole set.",
         table(of["multi_label"]),
     )
     yield (
         "Hard graphs",
-        "The ensemble without class names, with its lead over the better of `raw` and `ppr`; five label sets. "
+        "The ensemble without class names, with its lead over the better of `raw` and `ppr`; three label sets. "
         "`rewired` edges are random. In `unequal`, class sizes run from up to 800 down to 16. `web` is the mean over "
         "three samples of 205 nodes, whose 300 generated links mostly join similar texts of different classes.",
         stress(of["stressed"]),
@@ -103,18 +103,18 @@ def sections(stored):
     unnamed = of["ablation"].query("measure == 'no names'")
     yield (
         "Bad class names",
-        "Five label sets.",
+        "Three label sets.",
         table(beside(of["bad_names"], pd.concat([scores.query("measure != 'raw'"), unnamed]))),
     )
     yield (
         "What each part adds",
-        "Five label sets, and two at 10%. Every row below `no names` is without names too. With no contrastive "
+        "Three label sets, and one at 10%. Every row below `no names` is without names too. With no contrastive "
         "embedding, the leading components of `ppr` stand in for that of `gca+ifl`.",
         table(beside(of["ablation"], ensemble)),
     )
     yield (
         "Supervised references",
-        "Two label sets. Both references are tuned on a further tenth of the labels, which the ensemble never sees: "
+        "One label set. Both references are tuned on a further tenth of the labels, which the ensemble never sees: "
         "a two-layer GCN over dropout, weight decay and the epoch, and PyG's Correct and Smooth over its two rates.",
         table(beside(of["references"], pd.concat([ensemble, unnamed.assign(measure="ensemble, no names")]))),
     )
