@@ -145,7 +145,7 @@ def estimate(gaps: np.ndarray, trained: int, labelled: int, communities: np.ndar
         as_trained = 0.0
     else:  # Nadeau and Bengio's overlap term, on the variance that the training sets cause
         overlap = min(2 * trained / labelled, MOST_OVERLAP) * (1 + linked / independent)
-        as_trained = overlap * max(between_seeds - test_noise, 0)
+        as_trained = min(overlap, 1) * max(between_seeds - test_noise, 0)
     shared = np.sqrt(from_nodes * as_trained) / 2  # a node's luck in its two roles is correlated
     parts = [(from_nodes + shared, group_count - 1), (from_seeds + as_trained + shared, seeds - 1)]
     variance, freedom = _summed(parts)
