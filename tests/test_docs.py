@@ -1,6 +1,7 @@
 """The manual's examples run, and its references are complete."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -63,6 +64,11 @@ def test_the_leaderboard_and_the_stored_pages_are_what_the_stored_results_give(m
     for path in stored.FOLDER.glob(f"*{stored.SUFFIX}"):
         name = path.name.removesuffix(stored.SUFFIX)
         assert formatted(stored.concluded(stored.read(path)), "markdown") == page(f"results/{name}")
+
+
+def test_the_labelling_tables_are_what_the_stored_rows_give():
+    drawn = runpy.run_path(str(ROOT / "scripts" / "labelling" / "draw_tables.py"))["page"]()
+    assert drawn == page("results/labelling")
 
 
 def test_the_experiment_files_are_valid_and_cover_every_published_score():

@@ -27,7 +27,9 @@ def by_graph(rows, pairs):
         values = means[budget, measure].reindex(GRAPHS)
         cells = ["" if pd.isna(value) else f"{value:.1f}" for value in [*values, values.mean(skipna=False)]]
         lines.append([BUDGETS[budget], measure, *cells])
-    return markdown(["labels", "", *GRAPHS, "mean"], lines)
+    columns = [column for column in zip(["labels", "", *GRAPHS, "mean"], *lines, strict=True) if any(column[1:])]
+    header, *lines = zip(*columns, strict=True)
+    return markdown(header, lines)
 
 
 def pairs_of(rows, measures):
@@ -115,7 +117,8 @@ def sections(stored):
     yield (
         "Supervised references",
         "One label set. Both references are tuned on a further tenth of the labels, which the ensemble never sees: "
-        "a two-layer GCN over dropout, weight decay and the epoch, and PyG's Correct and Smooth over its two rates.",
+        "a two-layer GCN over four pairs of dropout and weight decay and up to 100 epochs, and PyG's Correct and "
+        "Smooth over six pairs of its rates. A wider search may favour them.",
         table(beside(of["references"], pd.concat([ensemble, unnamed.assign(measure="ensemble, no names")]))),
     )
 
