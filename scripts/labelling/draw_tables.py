@@ -90,7 +90,7 @@ def sections(stored):
     )
     yield (
         "Several labels a node",
-        "Micro-F1 over three label sets, on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "
+        "Micro-F1 over three label sets on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "
         "logistic regression a label on `ppr`'s features, with C and the threshold chosen on as many labels again. The "
         "calibration error is that of the ensemble's confidence in a node's whole set.",
         table(of["multi_label"]),
