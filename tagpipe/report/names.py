@@ -43,7 +43,7 @@ def _shortened(label: str, labels: Sequence[str]) -> str:
     everyone = [split_options(part) for each in labels for part in each.split("+")]
     parts = []
     for name, options in map(split_options, label.split("+")):
-        twins = [theirs for other, theirs in everyone if other == name]
+        twins = [theirs for other, theirs in everyone if other == name or theirs]
         telling = [f":{key}={value}" for key, value in options.items() if any(t.get(key) != value for t in twins)]
         parts.append(PurePath(name).name + "".join(telling))
     return "+".join(parts)
