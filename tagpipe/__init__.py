@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tagpipe.api.experiments import compare, train
     from tagpipe.api.label_function import label
-    from tagpipe.api.loading import load
+    from tagpipe.api.load_function import load
     from tagpipe.api.predicting import predict
     from tagpipe.api.stages import encode, pretrain, probe
     from tagpipe.benchmark.results import Result, Run
@@ -55,7 +55,7 @@ __all__ = [
 _MODULES = {
     "label": "api.label_function",
     "Labelling": "labelling.job",
-    "load": "api.loading",
+    "load": "api.load_function",
     "encode": "api.stages",
     "pretrain": "api.stages",
     "probe": "api.stages",

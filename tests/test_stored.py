@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tagpipe
-from tagpipe.report.files import SUFFIXES, formatted
+from tagpipe.report.writing import SUFFIXES, formatted
 
 
 @pytest.fixture
@@ -57,3 +57,22 @@ def test_a_diagnosis_under_shift_still_opens(stored):
     result = tagpipe.Result.load("diagnosed.json")
     assert formatted(result, "html").count("<img") >= len(result.diagnostics) == 8
     assert "in domain" in formatted(result, "markdown")
+
+
+@pytest.mark.parametrize("run", ["trained", "labelled"])
+def test_a_pipeline_of_format_2_labels_its_graph_and_new_documents_as_it_did(stored, run):
+    folder = Path(__file__).parent / "stored" / "2"
+    for data, answers in (("graph", f"{run}.csv"), (folder / "new.csv", f"{run}-new.csv")):
+        prediction = tagpipe.predict(folder / run, data)
+        with (folder / answers).open(newline="") as file:
+            rows = list(csv.DictReader(file))
+        assert prediction.labels == [row["label"] for row in rows]
+        np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
+
+
+def test_a_result_of_format_2_opens_and_its_runs_are_not_repeated(stored, cli):
+    shutil.copytree(Path(__file__).parent / "stored" / "2" / "compared", "second")
+    result = tagpipe.Result.load("second")
+    assert (result.format, all("gca+ifl" in formatted(result, name) for name in SUFFIXES)) == (2, True)
+    assert cli("compare", "--config", "second", "--out", "second").status == 0
+    assert [cell.runs for cell in tagpipe.Result.load("second").cells] == [cell.runs for cell in result.cells]

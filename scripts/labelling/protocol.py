@@ -39,7 +39,7 @@ class Task:
 
     def __init__(self, graph, scored):
         self.graph, self.y, self.scored = graph, graph.y, scored
-        self.encoded, _, self.settings, _ = tagpipe.Pipeline(head="ensemble").prepare(graph)
+        self.encoded, _, self.settings, _ = tagpipe.Pipeline(head="ensemble")._prepare(graph)
         self.inputs, (_, self.x) = self.encoded.inputs(self.settings), self.encoded.scaled(self.settings.scaling)
 
     @cached_property

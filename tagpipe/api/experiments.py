@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from tagpipe.api.options import Domains, study_of
+from tagpipe.api.keywords import Domains, study_of
 from tagpipe.benchmark import compare as comparing
 from tagpipe.benchmark import train as training
 from tagpipe.benchmark.results import Result

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tagpipe.api.options import reading_of
+from tagpipe.api.keywords import reading_of
 from tagpipe.config.reading import Reading
 from tagpipe.data.sources import load_graph
 from tagpipe.features.encoders.callable import Encoder

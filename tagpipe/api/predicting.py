@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tagpipe.api.options import reading_of
+from tagpipe.api.keywords import reading_of
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.pipeline.new_data import read_like
@@ -55,4 +55,4 @@ def predict(
     pipeline = Pipeline.load(run, encoder=encoder, device=device, trust_remote_code=trust_remote_code)
     state = pipeline.state_
     graph = read_like(state.graph, data, options, in_memory, named_columns(Path(run), state))
-    return Prediction.of(state, graph.ids, pipeline.embedded(graph))
+    return Prediction.of(state, graph.ids, pipeline._embedded(graph))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import torch
 
-from tagpipe.api.loading import load
-from tagpipe.api.options import Domains, given_options, study_of
+from tagpipe.api.keywords import Domains, given_options, study_of
+from tagpipe.api.load_function import load
 from tagpipe.benchmark.metrics import score_on_test
 from tagpipe.benchmark.results import Run
 from tagpipe.config.component import Preset

@@ -87,7 +87,7 @@ class RunSpec:
 
         pipeline = Pipeline(encoded.features.model.label, self.cell.method, seed=self.seed, device=str(encoded.device))
         with recorded_warnings() as warnings:
-            pipeline.fit_encoded(
+            pipeline._fit_encoded(
                 encoded,
                 self.method,
                 self.settings,

@@ -70,7 +70,7 @@ def _save(out: Path, result: Result, spec: RunSpec, pipeline: Pipeline) -> None:
     """For use, every known label counts: the head is chosen and fitted again, on the checkpoint that was kept."""
     graph = spec.dataset.graph
     if labels := all_labels(graph):
-        pipeline.fit_encoded(spec.encoded, spec.method, spec.settings, labels, snapshots=[pipeline.kept_.snapshot])
+        pipeline._fit_encoded(spec.encoded, spec.method, spec.settings, labels, snapshots=[pipeline.kept_.snapshot])
     kept = pipeline.kept_
     with new_folder(out) as folder:
         result.save(folder / RESULT_FILE)

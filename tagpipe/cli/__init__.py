@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from tagpipe.cli import cache, compare_command, demo, encode, label_commands, stored, training
+from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.runtime.errors import TagpipeError
 
@@ -36,7 +36,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
-app.command(cache.app)
+app.command(cache_commands.app)
 app.register_install_completion_command(add_to_startup=False)
 
 

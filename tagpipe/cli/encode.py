@@ -13,7 +13,7 @@ MOST_CLASSES = 12
 
 def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = None) -> None:
     """Tell what a graph really holds."""
-    from tagpipe.data.summary import summarise
+    from tagpipe.data.description import summarise
 
     graph = read_graph(data, reading)
     facts = summarise(graph)

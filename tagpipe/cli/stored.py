@@ -26,7 +26,7 @@ def report(
         out: Write to this file and not to the terminal.
     """
     from tagpipe.benchmark.results import Result
-    from tagpipe.report.files import format_of, formatted
+    from tagpipe.report.writing import format_of, formatted
     from tagpipe.runtime.files import write_atomically
 
     stored = Result.load(result)
@@ -82,7 +82,7 @@ def predict(
     graph = read_like(state.graph, data, given(reading), named=named_columns(run, state))
     if similar is not None:
         position_of(similar, graph.ids)
-    prediction = Prediction.of(state, graph.ids, pipeline.embedded(graph))
+    prediction = Prediction.of(state, graph.ids, pipeline._embedded(graph))
     if state.head and not state.head.calibrated:
         log.warning("This run had too few labels to calibrate on, so its confidences are not chances.")
     nearest = [] if similar is None else prediction.similar(similar, max(top, 0))

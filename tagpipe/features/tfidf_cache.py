@@ -21,6 +21,7 @@ from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import cache_folder, digest, write_atomically
+from tagpipe.runtime.processes import process_group
 
 VERSION = 1  # part of the key: raise it when `Tfidf.fit` gives other vectors, or the file changes
 MAX_BYTES = 2 << 30  # every edit of a corpus makes a new fit, so the oldest are removed beyond this
@@ -44,6 +45,8 @@ def fit_cached(texts: Sequence[str]) -> FittedTfidf:
     started = time.perf_counter()
     tfidf = Tfidf.fit(texts)
     fitted = FittedTfidf(tfidf, tfidf.encode(texts), time.perf_counter() - started, cached=False)
+    if not process_group().is_main_process:  # every process fits the same, and one copy is enough
+        return fitted
     try:
         _write(folder, fitted)
     except TagpipeError as error:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tagpipe.labelling.summary import ConfidenceBand, Confusion, Estimate
+from tagpipe.labelling.summary import ConfidenceBand, Confusion, Share
 
 Z = 1.96
 FEWEST_LABELS, FEWEST_PER_CLASS = 30, 4  # for an estimate of accuracy: in all, and for each class on average
@@ -21,7 +21,7 @@ def can_estimate(weights: np.ndarray, classes: int) -> bool:
     return int(np.count_nonzero(weights)) >= max(FEWEST_LABELS, FEWEST_PER_CLASS * classes)
 
 
-def wilson(correct: np.ndarray, weights: np.ndarray) -> Estimate:
+def wilson(correct: np.ndarray, weights: np.ndarray) -> Share:
     """The weighted share of `correct`, with Wilson's score interval.
 
     >>> estimate = wilson(np.arange(100) < 80, np.ones(100))
@@ -31,20 +31,20 @@ def wilson(correct: np.ndarray, weights: np.ndarray) -> Estimate:
     share, size = float(np.average(correct, weights=weights)), effective_size(weights)
     centre, half = share + Z**2 / (2 * size), Z * np.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2))
     low, high = np.clip(np.array([centre - half, centre + half]) / (1 + Z**2 / size), 0, 1)
-    return Estimate(mean=share, low=min(low, share), high=max(high, share))
+    return Share(mean=share, low=min(low, share), high=max(high, share))
 
 
-def share_among(correct: np.ndarray, members: np.ndarray, weights: np.ndarray) -> Estimate | None:
+def share_among(correct: np.ndarray, members: np.ndarray, weights: np.ndarray) -> Share | None:
     members = members & (weights > 0)
     return wilson(correct[members], weights[members]) if members.sum() >= FEWEST_IN_CLASS else None
 
 
-def micro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Estimate:
+def micro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Share:
     """Micro-F1 is a ratio of two sums over nodes, so the delta method gives its interval."""
     hits, totals = 2 * (truth & predicted).sum(axis=1) * weights, (truth.sum(axis=1) + predicted.sum(axis=1)) * weights
     score = float(hits.sum() / totals.sum())
     half = Z * float(np.linalg.norm(hits - score * totals) / totals.sum())
-    return Estimate(mean=score, low=max(0, score - half), high=min(1, score + half))
+    return Share(mean=score, low=max(0, score - half), high=min(1, score + half))
 
 
 def confusions(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Confusion]:

@@ -84,9 +84,9 @@ def label_graph(
         graph, suggested = with_labels(graph, tables, classes)
         # Without links there is nothing to pre-train on.
         pipeline = Pipeline(method=DEFAULT_METHOD if graph.edges.size else "raw", head="ensemble", **options)
-        encoded, name, settings, labels = pipeline.prepare(graph)
+        encoded, name, settings, labels = pipeline._prepare(graph)
         assert labels is not None
-        pipeline.fit_encoded(encoded, name, settings, replace(labels, suggested=suggested))
+        pipeline._fit_encoded(encoded, name, settings, replace(labels, suggested=suggested))
         head, tfidf = pipeline.kept_.head, encoded.features.tfidf
         assert isinstance(head, Ensemble)
         answers = Answers.of(graph, head, pipeline.kept_.nodes, precision)

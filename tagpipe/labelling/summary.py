@@ -7,7 +7,7 @@ from tagpipe.config.records import Record
 SUMMARY_FILE = "label.json"
 
 
-class Estimate(Record):
+class Share(Record):
     """A share, with its 95% interval."""
 
     mean: float
@@ -20,8 +20,8 @@ class ClassSummary(Record):
     description: str
     given: int
     predicted: int  # among the nodes that had no label
-    recall: Estimate | None
-    precision: Estimate | None
+    recall: Share | None
+    precision: Share | None
     words: list[str]  # that are typical of its nodes
 
 
@@ -36,7 +36,7 @@ class ConfidenceBand(Record):
 
     labels: int
     confidence: float
-    accuracy: Estimate
+    accuracy: Share
 
 
 class Excerpt(Record):
@@ -73,8 +73,8 @@ class LabelSummary(Record):
     suggested: int  # labels that came from a to-label.csv
     assessed: int  # labels that the estimates rest on
     sample: Literal["random", "reweighted", "unrepresentative"]
-    accuracy: Estimate | None  # with several labels a node, the share of nodes whose whole set is right
-    micro_f1: Estimate | None
+    accuracy: Share | None  # with several labels a node, the share of nodes whose whole set is right
+    micro_f1: Share | None
     calibrated: bool
     precision: float
     accepted: int  # among the nodes that had no label

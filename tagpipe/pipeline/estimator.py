@@ -113,10 +113,10 @@ class Pipeline(BaseEstimator):
                 Answers have the type of these labels. A saved pipeline keeps them as text.
         """
         graph, values = (data, {}) if y is None else _relabelled(load_graph(data), y)
-        self.fit_encoded(*self.prepare(graph)).label_values_ = values
+        self._fit_encoded(*self._prepare(graph)).label_values_ = values
         return self
 
-    def prepare(self, data: Any) -> tuple[EncodedGraph, MethodName, Any, Labels | None]:
+    def _prepare(self, data: Any) -> tuple[EncodedGraph, MethodName, Any, Labels | None]:
         """The first half of `fit`, for tagpipe's own commands: the features, method, settings and labels."""
         options = ModelOptions.parse(self.model_options or {}, "model option").model_dump(exclude_defaults=True)
         asked = {"methods": [name_of_method(self.method)], "preset": self.preset, "seeds": [self.seed]}
@@ -138,7 +138,7 @@ class Pipeline(BaseEstimator):
         encoded = EncodedGraph(graph, features, device, domains)
         return encoded, name, encoded.settings_for(name, plan.preset, [changes]), labels
 
-    def fit_encoded(
+    def _fit_encoded(
         self,
         encoded: EncodedGraph,
         name: MethodName,
@@ -180,7 +180,7 @@ class Pipeline(BaseEstimator):
         Args:
             data: The training graph, a grown one, or new nodes alone, which are put beside the training graph's.
         """
-        return np.asarray(self.embedded(data).embeddings(self._state.readout))
+        return np.asarray(self._embedded(data).embeddings(self._state.readout))
 
     def fit_transform(self, data: Any, y: Sequence[Any] | None = None) -> np.ndarray:
         """`fit`, and the embeddings of that graph. The arguments are `fit`'s."""
@@ -188,7 +188,7 @@ class Pipeline(BaseEstimator):
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """Each node's probabilities, [nodes, classes], in the order of `classes_`. `data` is as for `transform`."""
-        head, embedded = self._head, self.embedded(data)
+        head, embedded = self._head, self._embedded(data)
         return head.predict_proba(embedded.nodes, embedded.asked)
 
     def predict(self, data: Any) -> np.ndarray:
@@ -198,7 +198,7 @@ class Pipeline(BaseEstimator):
             return np.array(joined_labels(chosen, self.classes_), object)
         return self.classes_[chosen.argmax(axis=1)]
 
-    def embedded(self, data: Any) -> Embedded:
+    def _embedded(self, data: Any) -> Embedded:
         """The forward path up to the head, for tagpipe's own commands."""
         state = self._state
         return state.embed(read_like(state.graph, data), choose_device(self.device), self.encoder_)

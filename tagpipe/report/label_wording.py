@@ -1,6 +1,6 @@
 """A labelling run in sentences, for the terminal and for report.html."""
 
-from tagpipe.labelling.summary import Estimate, LabelSummary
+from tagpipe.labelling.summary import LabelSummary, Share
 
 VIEWS = {
     "text": "The node's own text",
@@ -24,7 +24,7 @@ _LINKS = {
 }
 
 
-def interval(estimate: Estimate | None) -> str:
+def interval(estimate: Share | None) -> str:
     if estimate is None:
         return "–"
     return f"{estimate.mean:.0%} ({100 * estimate.low:.0f} to {100 * estimate.high:.0f})"

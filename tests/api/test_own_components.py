@@ -62,7 +62,8 @@ def test_an_own_method_has_its_settings_the_controls_and_a_saved_run_that_needs_
     result = tagpipe.compare(
         GRAPH, "tfidf", [Pull, "pull:strength=2"], seeds=1, preset="paper", settings={"checkpoints": 1}
     )
-    assert [cell.method for cell in result.cells] == ["pull", "pull:strength=2", "raw", "sgc", "ppr", "untrained"]
+    assert [cell.method for cell in result.cells[:6]] == ["pull", "pull:strength=2", "raw", "sgc", "ppr", "untrained"]
+    assert "pull:epochs=0" in [cell.method for cell in result.cells]
     one, two = (cell.runs[0].losses for cell in result.cells[:2])
     assert (len(one), two[0]) == (2, pytest.approx(2 * one[0], abs=2e-5))
     tagpipe.Pipeline("tfidf", Pull).fit(GRAPH).save(tmp_path / "run")

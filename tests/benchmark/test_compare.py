@@ -26,7 +26,7 @@ def fits(monkeypatch):
     class Log(list):
         interrupt_at = None
 
-    log, fit = Log(), tagpipe.Pipeline.fit_encoded
+    log, fit = Log(), tagpipe.Pipeline._fit_encoded
 
     def spy(self, encoded, method, *arguments, **more):
         if len(log) == log.interrupt_at:
@@ -35,7 +35,7 @@ def fits(monkeypatch):
         log.append((str(method), self.seed))
         return fit(self, encoded, method, *arguments, **more)
 
-    monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", spy)
+    monkeypatch.setattr(tagpipe.Pipeline, "_fit_encoded", spy)
     return log
 
 
@@ -70,7 +70,7 @@ def test_every_model_is_checked_before_the_first_is_run(folder, tiny, cache, fit
 
 
 def test_the_language_model_is_released_before_training(folder, tiny, monkeypatch):
-    loaded, load, fit_encoded = [], transformer.load_plain, tagpipe.Pipeline.fit_encoded
+    loaded, load, _fit_encoded = [], transformer.load_plain, tagpipe.Pipeline._fit_encoded
 
     def watched(*arguments):
         found = load(*arguments)
@@ -79,10 +79,10 @@ def test_the_language_model_is_released_before_training(folder, tiny, monkeypatc
 
     def fit(*arguments, **more):
         assert [reference() for reference in loaded] == [None]
-        return fit_encoded(*arguments, **more)
+        return _fit_encoded(*arguments, **more)
 
     monkeypatch.setattr(transformer, "load_plain", watched)
-    monkeypatch.setattr(tagpipe.Pipeline, "fit_encoded", fit)
+    monkeypatch.setattr(tagpipe.Pipeline, "_fit_encoded", fit)
     gc.disable()
     try:
         tagpipe.compare(folder, tiny(), "raw", controls=False, seeds=1)

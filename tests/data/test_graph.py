@@ -6,9 +6,9 @@ import pytest
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, UnknownNodeError
+from tagpipe.data.description import summarise
 from tagpipe.data.sources import load_graph
 from tagpipe.data.splits import make_split
-from tagpipe.data.summary import summarise
 from tagpipe.runtime.errors import TagpipeError
 
 NODES = pd.DataFrame({"Node ID": ["a", "b", "c"], "title": ["x", "y", "z"], "class": ["k", "l", ""]})

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tagpipe
+from tagpipe.data.description import summarise
 from tagpipe.data.readers import limits
-from tagpipe.data.summary import summarise
 from tagpipe.runtime.errors import TagpipeError
 from tests.data.samples import EDGES, EXPECTED, NODES, content
 

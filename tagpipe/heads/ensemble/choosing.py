@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagpipe.heads.ensemble.names import names_posterior
+from tagpipe.heads.ensemble.name_scores import names_posterior
 from tagpipe.heads.ensemble.representativeness import LabelSample, checked_for_difficulty, class_weights
 from tagpipe.heads.ensemble.ridge import MOST_EXACT, Kernel, fit_weights
 from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem

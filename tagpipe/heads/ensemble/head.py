@@ -11,7 +11,7 @@ from tagpipe.heads.base import ExtraInputs, Head, HeadState, Labels, NodeData
 from tagpipe.heads.ensemble.choosing import choose
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
 from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.heads.ensemble.names import name_scores
+from tagpipe.heads.ensemble.name_scores import name_scores
 from tagpipe.heads.ensemble.representativeness import LabelSample
 from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime.errors import TagpipeError

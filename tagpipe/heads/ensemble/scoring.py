@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.heads.ensemble.names import target_spread
+from tagpipe.heads.ensemble.name_scores import target_spread
 from tagpipe.heads.ensemble.ridge import Kernel, solve
 from tagpipe.heads.ensemble.self_training import self_train, whitened
 from tagpipe.runtime.arrays import dense
