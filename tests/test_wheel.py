@@ -112,7 +112,7 @@ def test_the_demo_beats_the_features_alone_and_writes_only_to_the_users_cache(in
     real("minilm")
     out = installed("demo")
     rows = {words[0]: float(words[4]) for words in map(str.split, out.splitlines()) if words[2:3] == ["±"]}
-    assert list(rows) == ["gca", "gca+ifl", "raw", "sgc", "ppr", "untrained"]
+    assert list(rows) == ["gca", "gca+ifl", "raw", "sgc", "ppr", "untrained", "gca:epochs=0"]
     assert rows["gca+ifl"] > max(rows["raw"], 80)
     assert "The estimated accuracy is" in out and "What to try next" in out
     assert list((tmp_path / "user-cache" / "tagpipe").rglob("*.safetensors"))

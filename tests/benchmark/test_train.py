@@ -94,9 +94,9 @@ def test_layer_auto_runs_no_deeper_than_it_chose(tiny):
 def test_layer_auto_takes_the_shallowest_that_is_as_good_as_the_best(tiny, monkeypatch):
     encode_nodes = layers.encode_nodes
 
-    def planted(graph, specs, device, nodes):
+    def planted(graph, specs, device, nodes, encoder):
         noise, signal = np.random.default_rng(0).normal(size=(len(nodes), 3)), 20 * np.eye(3)[graph.y[nodes]]
-        blocks = encode_nodes(graph, specs, device, nodes)
+        blocks = encode_nodes(graph, specs, device, nodes, encoder)
         return [replace(block, x=noise + signal * (spec.layer > 1)) for block, spec in zip(blocks, specs, strict=True)]
 
     monkeypatch.setattr(layers, "encode_nodes", planted)

@@ -49,7 +49,7 @@ def test_a_given_split():
     [
         ("10/10/70", "add up to 90"),
         ("half", "Unknown split"),
-        ("shots:0", "Unknown split"),
+        ("shots:-1", "Unknown split"),
         ("given", "no split of its own"),
         ("1/1/98", "two classes"),
     ],
