@@ -143,10 +143,17 @@ class Cell(Record):
         return self.kind != "control" and self.settings.get("epochs") != 0
 
 
+# Format 1 did not record these facts. Its other methods were self-supervised, and used the edges.
+_FORMAT_1_METHODS: dict[str, dict[str, Any]] = {
+    **{name: {"kind": "control"} for name in CONTROLS},
+    "raw": {"kind": "control", "uses_edges": False},
+    "gcn": {"kind": "supervised"},
+    "gat": {"kind": "supervised"},
+}
+
+
 def _with_kind(cell: Cell) -> Cell:
-    """Format 1 did not record a method's kind, and had only these that are not self-supervised."""
-    kinds = dict.fromkeys(CONTROLS, "control") | dict.fromkeys(("gcn", "gat"), "supervised")
-    return cell.updated(kind=kinds.get(cell.method.partition(":")[0], cell.kind), uses_edges=cell.method != "raw")
+    return cell.updated(**_FORMAT_1_METHODS.get(cell.method.partition(":")[0], {}))
 
 
 class Task(NamedTuple):
