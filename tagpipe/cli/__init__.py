@@ -1,5 +1,6 @@
 """The command line. It parses, shows progress and prints. Commands import their work, so `--help` is quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +11,8 @@ from cyclopts import App, CycloptsError, Parameter
 from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.runtime.errors import TagpipeError
+
+YOUNG_OBJECTS = 200_000  # that are made between two collections
 
 app = App(
     name="tagpipe",
@@ -59,4 +62,9 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's characters, or our ±
-    sys.exit(run(sys.argv[1:]))
+    # The libraries' imports make a million objects that live to the end. Collecting among them took a sixth of a
+    # short command, and so did taking them apart at the exit.
+    gc.set_threshold(YOUNG_OBJECTS)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

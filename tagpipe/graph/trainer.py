@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from tagpipe.config.settings import ComponentSettings
+from tagpipe.graph.adam import Adam
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.objective import Mining
@@ -114,7 +115,7 @@ class Trainer:
     def __init__(self, method: TrainedMethod, checkpoint: CheckpointFile | None) -> None:
         self._method, self._checkpoint, settings = method, checkpoint, method.settings
         self._parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
-        self._optimizer = torch.optim.Adam(self._parameters, settings.learning_rate, weight_decay=settings.weight_decay)
+        self._optimizer = Adam(self._parameters, settings.learning_rate, settings.weight_decay)
         self._losses: list[float] = []  # one a step
         self._seconds = 0.0
         self._warnings: dict[str, None] = {}

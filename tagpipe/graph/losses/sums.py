@@ -19,6 +19,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tagpipe.graph.losses.tiles import Scratch, TileStore, blocks, tile_nodes
 from tagpipe.runtime.processes import process_group
+from tagpipe.runtime.products import linear
 
 # From here up, exp(±1/τ), its sums and their reciprocals all fit float32 with no shift.
 LOWEST_UNSHIFTED = 0.025
@@ -85,10 +86,10 @@ class _Walk:
     def shape(self, i: int, j: int) -> tuple[int, int]:
         return len(self.left[i]), len(self.right[j])
 
-    def tile(self, i: int, j: int, scratch: Scratch, kept: Tensor | None = None) -> Tensor:
+    def tile(self, i: int, j: int, kept: Tensor | None = None) -> Tensor:
         height, width = self.shape(i, j)
         # The product is made in memory that the cache holds, and only the exponential writes to a kept tile.
-        products = torch.mm(self.left[i], self.right[j].T, out=scratch(height, width))
+        products = linear(self.left[i], self.right[j])
         tile = torch.exp2(products, out=products if kept is None else kept).view(2, height // 2, 2, width // 2)
         _same_node(tile, self.rows[i], self.columns[j]).zero_()
         return tile
@@ -100,10 +101,10 @@ class _Walk:
     def sums(self, kept: dict[Place, Tensor]) -> Tensor:
         """Both sums, over this process's tiles. Those that have room in `kept` are left there."""
         others, chosen = both_sums = self.left[0].new_zeros(2, 2, self.rows[-1].stop)
-        space, mask_space, work = (Scratch(others) for _ in range(3))
+        mask_space, work = Scratch(others), Scratch(others)
         for i, j in self.tiles:
             rows, columns, mirrored = self.rows[i], self.columns[j], self.symmetric and i != j
-            tile = self.tile(i, j, space, kept.get((i, j)))
+            tile = self.tile(i, j, kept.get((i, j)))
             others[:, rows] += tile.sum((2, 3))
             if mirrored:
                 others[:, columns] += tile.sum((0, 1))
@@ -118,20 +119,15 @@ class _Walk:
                     chosen[view, columns] += both.mul_(masks[1 - view]).sum(0)
         return both_sums
 
-    def gradients(self, kept: dict[Place, Tensor], by_others: Tensor, by_chosen: Tensor) -> dict[Place, Tensor]:
-        """The gradient, by the first and last node of each block."""
-        parts: dict[Place, Tensor] = {}
-
-        def accumulate(nodes: slice, coefficients: Tensor, rows: Tensor) -> None:
-            if (nodes.start, nodes.stop) in parts:
-                parts[nodes.start, nodes.stop].addmm_(coefficients, rows)
-            else:
-                parts[nodes.start, nodes.stop] = coefficients @ rows
-
-        space, mask_space, work = (Scratch(by_others) for _ in range(3))
+    def gradient(self, kept: dict[Place, Tensor], by_others: Tensor, by_chosen: Tensor) -> Tensor:
+        """By the scaled rows. The columns' share is summed transposed, so that no tile has to be."""
+        transposed = [part.T.contiguous() for part in self.left]
+        by_rows = [part.new_zeros(part.shape) for part in self.left]
+        by_columns = [part.new_zeros(part.T.shape) for part in self.right]
+        mask_space, work = Scratch(by_others), Scratch(by_others)
         for i, j in self.tiles:
             rows, columns, (height, width) = self.rows[i], self.columns[j], self.shape(i, j)
-            tile = kept[i, j].view(2, height // 2, 2, width // 2) if (i, j) in kept else self.tile(i, j, space)
+            tile = kept[i, j].view(2, height // 2, 2, width // 2) if (i, j) in kept else self.tile(i, j)
             # The weight of s(a, b) in the loss: through a's sums and, in a symmetric walk, through b's as well.
             weights, out = by_others[:, rows, None, None], work(*tile.shape)
             if self.symmetric:
@@ -144,10 +140,13 @@ class _Walk:
                 for view in (0, 1) if self.symmetric else ():
                     weights[:, :, view].addcmul_(masks[1 - view], by_chosen[view, columns])
             coefficients = torch.mul(weights, tile, out=out).view(height, width)
-            accumulate(rows, coefficients, self.right[j])
+            by_rows[i] += linear(coefficients, self.right[j].T)
             if not self.symmetric or i != j:
-                accumulate(columns, coefficients.T, self.left[i])
-        return parts
+                by_columns[j] += linear(transposed[i], coefficients.T)
+        gradient = torch.cat([part.unflatten(0, (2, -1)) for part in by_rows], dim=1)
+        for columns, part in zip(self.columns, by_columns, strict=True):
+            gradient[:, columns] += part.T.unflatten(0, (2, -1))
+        return gradient
 
 
 class _TiledSums(torch.autograd.Function):
@@ -168,10 +167,8 @@ class _TiledSums(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, by_others: Tensor, by_chosen: Tensor) -> tuple[Tensor, None, None, None, None]:
         walk: _Walk = ctx.walk
-        scale = 1 / (walk.root * ctx.temperature)
-        gradient = by_others.new_zeros(*by_others.shape, walk.left[0].shape[1])
-        for (start, stop), part in walk.gradients(ctx.kept, by_others.contiguous(), by_chosen.contiguous()).items():
-            gradient[:, start:stop].add_(part.unflatten(0, (2, -1)), alpha=scale)
+        gradient = walk.gradient(ctx.kept, by_others.contiguous(), by_chosen.contiguous())
+        gradient /= walk.root * ctx.temperature
         if ctx.arena is not None:  # a second backward pass over a retained graph recomputes its tiles
             ctx.store.give_back(ctx.arena)
             ctx.arena, ctx.kept = None, {}
