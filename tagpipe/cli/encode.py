@@ -85,7 +85,10 @@ def encode_features(
             show_facts(_plan_lines(plan))
         for each in facts["checks"]:
             outcome = "passed" if each["passed"] else "FAILED"
-            show(f"{outcome}  {each['name']} (error {each['error']:.1e}, allowed {each['tolerance']:g})")
+            found = f"error {each['error']:.1e}, allowed {each['tolerance']:g}"
+            if each["cosine"] is not None:
+                found = f"least cosine {each['cosine']:.4f}, needed {1 - each['tolerance']:g}"
+            show(f"{outcome}  {each['name']} ({found})")
     return 0 if all(each["passed"] for each in facts["checks"]) else 1
 
 

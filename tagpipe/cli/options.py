@@ -83,8 +83,8 @@ class ModelFlags:
     "For --endpoint: cut longer prompts to this many characters, and count them."
     revision: str | None = None
     "A commit, tag or branch on the Hub."
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    "By default float32, or bfloat16 for a 16-bit checkpoint on CUDA."
+    dtype: Literal["float32", "bfloat16", "float16", "int8"] | None = None
+    "By default float32, or bfloat16 for a 16-bit checkpoint on CUDA. int8 is quicker on a CPU, and approximate."
     device_map: str | None = None
     "`auto` spreads a model that does not fit over GPUs and memory."
     trust_remote_code: bool | None = None

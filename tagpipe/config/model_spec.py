@@ -11,7 +11,7 @@ from tagpipe.config.records import Record
 from tagpipe.runtime.errors import TagpipeError
 
 Pooling = Literal["mean", "last", "cls"]
-Dtype = Literal["float32", "bfloat16", "float16"]
+Dtype = Literal["float32", "bfloat16", "float16", "int8"]
 
 TFIDF, GIVEN = "tfidf", "given"
 NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default

@@ -1,7 +1,7 @@
 """The plan that `--dry-run` shows, and the checks that `--check` runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,9 @@ from tagpipe.runtime.errors import TagpipeError
 SAMPLE = 500  # texts that a dry run tokenises
 CHECKED_TEXTS = 6
 OVERHEAD = 1.3  # a pass's time over that of its weight products alone, as measured on a CPU
+INT8_GAIN = 2  # over float32, as measured on a CPU
 SERVER_TOLERANCE = 5e-2
+LEAST_COSINE, LEAST_CENTRED_COSINE = 0.95, 0.8  # of int8's vectors to float32's
 
 
 def _job(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
@@ -90,8 +92,9 @@ def _estimates(
     except (ValueError, AttributeError, NotImplementedError):
         return {}
     parameters = model.num_parameters()
-    dtype = getattr(torch, recipe.dtype or "float32")
+    dtype = torch.float32 if recipe.dtype == "int8" else getattr(torch, recipe.dtype or "float32")
     operations = 2 * (parameters - embedding.numel()) * tokens * (recipe.layer or 0) / depth
+    operations /= INT8_GAIN if recipe.dtype == "int8" else 1
     # A block holds about 24 activations of the model's width for each token at its peak.
     activations = max(TOKEN_BUDGET[device.type], min(recipe.max_length or 0, tokens)) * embedding.shape[1] * 24
     return {
@@ -115,8 +118,9 @@ def _operations_per_second(device: torch.device, dtype: torch.dtype) -> float:
 
 class Check(NamedTuple):
     name: str
-    error: float  # relative to the vector's length
+    error: float  # relative to the vector's length, or 1 − cosine
     tolerance: float
+    cosine: float | None = None
 
     @property
     def passed(self) -> bool:
@@ -156,7 +160,23 @@ def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device)
             expected = np.stack([_reference_vector(encoder, recipe, prompt) for prompt in prompts])
             name = f"{recipe.pooling} of layer {recipe.layer} equals that of hidden_states[{recipe.layer}]"
             checks.append(Check(name, relative_error(batched, expected), limit))
+    if job.entries[0].recipe.dtype == "int8":
+        exact, _ = _job(graph, [spec.updated(dtype="float32") for spec in specs], device)
+        for rounded, unrounded in zip(together, _vectors(exact.start(), prompts), strict=True):
+            checks += _cosine_checks(rounded, unrounded)
     return checks
+
+
+def _cosine_checks(rounded: np.ndarray, exact: np.ndarray) -> Iterator[Check]:
+    """A language model's vectors share a large mean, which flatters their cosine, and which the graph stage removes."""
+
+    def check(name: str, mean: np.ndarray | float, least: float) -> Check:
+        cosine = float(torch.cosine_similarity(torch.tensor(rounded - mean), torch.tensor(exact - mean)).min())
+        return Check(name, 1 - cosine, round(1 - least, 2), cosine)
+
+    yield check("int8 is close to float32", 0.0, LEAST_COSINE)
+    if len(np.unique(exact.round(3), axis=0)) > 2:
+        yield check("so it is with the texts' mean taken away", exact.mean(axis=0), LEAST_CENTRED_COSINE)
 
 
 def _ends_with_only_field(prompt: Prompt) -> bool:

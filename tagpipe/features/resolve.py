@@ -44,13 +44,18 @@ def locate_model(spec: ModelSpec, device: torch.device) -> Located:
             named = recipe.model == name and recipe.revision.startswith(spec.revision or "")
             if named or recipe.revision == spec.revision:
                 assert entry.card and recipe.dtype
-                return Located(name, recipe.revision, entry.card, recipe.dtype, error)
+                return Located(name, recipe.revision, entry.card, _unasked(recipe.dtype), error)
         raise
     cards = (entry.card for entry in stored if entry.card and entry.recipe.revision == checkpoint.revision)
     # A card that was read offline, from a partial download, may have missed the repository's modules.
     complete = (card for card in cards if card.repository or "modules.json" not in checkpoint.files)
     card = read_card(checkpoint, next(complete, None))
     return Located(name, checkpoint.revision, card, dtype_for(device, card), checkpoint)
+
+
+def _unasked(stored: Dtype) -> Dtype:
+    """Stored vectors may stand in for those of another floating-point type, but int8's only serve who asks for them."""
+    return "float32" if stored == "int8" else stored
 
 
 def dtype_for(device: torch.device, card: ModelCard) -> Dtype:
@@ -73,8 +78,8 @@ def adopt_stored(
         # A reachable Hub has told us the current revision, and vectors of an older one are not what was asked for.
         fits = recipe.revision == located.revision or not (reachable or spec.revision)
         if recipe.model == located.name and entry.card and recipe.dtype and fits:
-            other = replace(located, revision=recipe.revision, card=entry.card, dtype=recipe.dtype)
-            candidates.setdefault((recipe.revision, recipe.dtype), other)
+            other = replace(located, revision=recipe.revision, card=entry.card, dtype=_unasked(recipe.dtype))
+            candidates.setdefault((recipe.revision, other.dtype), other)
     keys = {prompt_key(prompt) for prompt in prompts}
     for candidate in candidates.values():
         entries = entries_of(candidate)

@@ -89,6 +89,11 @@ def text_model_class(config: Any) -> Any:
     return transformers.AutoModelForTextEncoding if halved else transformers.AutoModel
 
 
+def _loaded_as(dtype: str) -> torch.dtype | str:
+    """Weights for int8 are loaded as they were saved, so that a 16-bit checkpoint is never held whole in float32."""
+    return "auto" if dtype == "int8" else getattr(torch, dtype)
+
+
 def load_network(
     checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None, *, generates: bool = False
 ) -> Any:
@@ -104,7 +109,7 @@ def load_network(
         model, report = model_class.from_pretrained(
             base.name,
             subfolder=transformer_subfolder(base) or "",
-            dtype=getattr(torch, dtype),
+            dtype=_loaded_as(dtype),
             device_map=device_map,
             output_loading_info=True,
             **base.loading,
@@ -132,7 +137,7 @@ def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, 
     """Load through sentence-transformers, with the repository's pooling, dense and normalising modules."""
     from sentence_transformers import SentenceTransformer
 
-    options = {"dtype": getattr(torch, dtype)} | ({"device_map": device_map} if device_map else {})
+    options = {"dtype": _loaded_as(dtype)} | ({"device_map": device_map} if device_map else {})
     with _loading(checkpoint):
         library = SentenceTransformer(
             checkpoint.name, device=None if device_map else "cpu", model_kwargs=options, **checkpoint.loading

@@ -10,6 +10,13 @@ from torch import Tensor
 from tagpipe.features.batches import Batch
 from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
+from tagpipe.features.encoders.linear_layers import (
+    Float32Linear,
+    Int8Linear,
+    has_onednn,
+    replace_linear_layers,
+    require_int8,
+)
 from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
@@ -59,12 +66,20 @@ class TransformerEncoder:
         device: torch.device,
         device_map: str | None,
     ) -> Self:
-        assert recipes[0].dtype
+        dtype = recipes[0].dtype
+        assert dtype
+        if dtype == "int8":
+            require_int8(checkpoint.name, card.layers, device, device_map)
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
-        load = load_with_modules if with_modules else load_plain
-        return cls(load(checkpoint, recipes[0].dtype, device, device_map), card, recipes, device)
+        loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
+        if dtype == "int8":
+            replace_linear_layers(loaded.network, Int8Linear)
+            (loaded.network if loaded.library is None else loaded.library).float()
+        elif dtype == "float32" and card.layers and has_onednn(device, device_map):
+            replace_linear_layers(loaded.network, Float32Linear)
+        return cls(loaded, card, recipes, device)
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         if self.uses_library:
@@ -151,7 +166,8 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def tolerance(recipe: Recipe) -> float:
-    return 1e-4 if recipe.dtype == "float32" else 5e-2
+    """In int8 a last bit can tip a rounding, so two passes may differ by as much as either does from float32."""
+    return {"float32": 1e-4, "int8": 0.2}.get(recipe.dtype or "", 5e-2)
 
 
 def agree(actual: np.ndarray, expected: np.ndarray, recipe: Recipe) -> bool:

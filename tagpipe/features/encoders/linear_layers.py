@@ -1,0 +1,78 @@
+"""A language model's linear layers on an x86 processor, where they take most of its time.
+
+They run through oneDNN. In int8, each weight row and each token has a scale of its own, so that no text is rounded more
+coarsely because of another in its batch.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.products import HAS_ONEDNN, linear
+
+# Processors without VNNI add two products in 16 bits. With weights of 7 bits that never saturates.
+WEIGHT_LEVELS, TOKEN_LEVELS, ZERO = 63, 127, 128
+_TINY = torch.finfo(torch.float32).tiny ** 0.5
+
+
+def has_onednn(device: torch.device, device_map: str | None) -> bool:
+    return HAS_ONEDNN and device.type == "cpu" and device_map is None
+
+
+def require_int8(model: str, layers: int, device: torch.device, device_map: str | None) -> None:
+    if not layers:
+        raise TagpipeError(f"{model} has no transformer, so it has nothing to run in int8. Leave out --dtype.")
+    if not has_onednn(device, device_map):
+        raise TagpipeError(
+            "--dtype int8 runs on x86 processors only, with --device cpu and no --device-map. On a GPU, use --dtype "
+            "bfloat16."
+        )
+
+
+class Float32Linear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.out_features, self.in_features = weight.shape
+        self.weight, self.bias = nn.Parameter(weight.contiguous(), requires_grad=False), bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.out_features, self.in_features = weight.shape
+        levels = weight.detach().to(torch.float32, copy=True)
+        self._scales = _largest(levels)[:, 0] / WEIGHT_LEVELS
+        levels = levels.div_(self._scales[:, None]).round_().to(torch.int8).contiguous()
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        # Some architectures read the number type of a layer's weight.
+        self.weight, self.bias = torch.empty(0), None if bias is None else bias.detach().float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, self.in_features)
+        scales = _largest(rows) / TOKEN_LEVELS
+        # oneDNN's fast kernels take unsigned tokens. A cast by way of int32 is the vectorised one.
+        levels = (rows * scales.reciprocal()).add_(ZERO + 0.5).to(torch.int32).to(torch.uint8)
+        out = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, ZERO, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(scales)
+        return (out if self.bias is None else out.add_(self.bias)).view(*x.shape[:-1], self.out_features)
+
+
+def _largest(rows: Tensor) -> Tensor:
+    """Each row's largest magnitude, as a column that is never zero."""
+    return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=_TINY)
+
+
+def replace_linear_layers(network: nn.Module, layer: Callable[[Tensor, Tensor | None], nn.Module]) -> None:
+    """Subclasses of the plain layers are left alone, since they may compute something else."""
+    for parent in network.modules():
+        for name, child in parent.named_children():
+            if type(child) in (nn.Linear, Conv1D):
+                setattr(parent, name, layer(child.weight if type(child) is nn.Linear else child.weight.T, child.bias))
