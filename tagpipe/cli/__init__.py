@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -62,6 +63,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's characters, or our ±
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large tensors then take far fewer page faults
     # The libraries' imports make a million objects that live to the end. Collecting among them took a sixth of a
     # short command, and so did taking them apart at the exit.
     gc.set_threshold(YOUNG_OBJECTS)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tagpipe.config.component import Context
+from tagpipe.config.component import Context, Preset
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.settings import merged
 from tagpipe.graph.losses.correction import Correction
@@ -16,7 +16,9 @@ from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.runtime.errors import log
 
-EXACT_UP_TO, WHOLE_UP_TO = 25_000, 100_000  # nodes
+EXACT_UP_TO = 25_000  # nodes
+# Beyond 25,000 nodes, one or two passes in batches make more updates than the default recipe's 30 epochs.
+WHOLE_UP_TO = {"default": 25_000, "paper": 100_000}
 NEGATIVES = 1024
 BATCH_SIZE = 1024  # four times as many on an accelerator
 USUAL_PAIRS = 50  # that a correction mines for each anchor
@@ -36,7 +38,7 @@ def sized_settings(
     settings = resolve_settings(method, context, *changes)
     if not settings.components_of(TrainedMethod):
         return settings
-    if chosen := _way_of_training(settings, merged(*changes, dict(method.changes)), size, device):
+    if chosen := _way_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size, device):
         settings = resolve_settings(method, context, chosen, *changes)
     need = estimate(size, device, settings)
     plan = f"{context.graph}, {method}: training {_described(settings)}, in about {max(need / 1e9, 0.1):.1f} GB"
@@ -47,7 +49,9 @@ def sized_settings(
     return settings
 
 
-def _way_of_training(settings: Any, asked: Mapping[str, Any], size: GraphSize, device: torch.device) -> dict[str, Any]:
+def _way_of_training(
+    settings: Any, asked: Mapping[str, Any], preset: Preset, size: GraphSize, device: torch.device
+) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         chosen["precision"] = "bfloat16"
@@ -61,9 +65,9 @@ def _way_of_training(settings: Any, asked: Mapping[str, Any], size: GraphSize, d
     if size.nodes <= BATCH_SIZE or not can_batch or "batch_size" in asked or settings.whole_graph_only():
         return chosen
     # Sized as if it mined, so that a method and its corrected form are trained the same way.
-    if size.nodes > WHOLE_UP_TO or estimate(size, device, settings, USUAL_PAIRS) > size.free:
+    if size.nodes > WHOLE_UP_TO[preset] or estimate(size, device, settings, USUAL_PAIRS) > size.free:
         chosen["batch_size"] = BATCH_SIZE * (1 if device.type == "cpu" else 4)
-        if size.nodes <= WHOLE_UP_TO:
+        if size.nodes <= WHOLE_UP_TO[preset]:
             log.warning(
                 "Only %.1f GB are free, so training is in mini-batches. To be sure of the same when you go on after "
                 "a kill, add --set batch_size=%d.",

@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -47,6 +47,13 @@ def release() -> None:
     """Hand the pages of the mapped matrices back to the system. They are read again when they are needed."""
     for mapped in _maps if hasattr(mmap, "MADV_DONTNEED") else ():
         mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def gather(rows: Any, nodes: np.ndarray) -> Any:
+    """`rows[nodes]`. Even a few rows touch most of a mapped matrix, since the system maps pages in runs."""
+    found = rows[nodes]
+    release()
+    return found
 
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-_IGNORES_OUT = torch.__version__ >= "2.13"
+from tagpipe.runtime.products import sparse_product
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,7 @@ class Sparse:
             return (
                 self.multiply_by_scatter(dense) if torch.are_deterministic_algorithms_enabled() else self._csr @ dense
             )
-        # `@` would fill the result with zeros first. Older builds need that, or they keep the NaNs that `out` holds.
-        out = (dense.new_empty if _IGNORES_OUT else dense.new_zeros)(self.shape[0], dense.shape[1])
-        return torch.addmm(out, self._csr, dense.contiguous(), beta=0, out=out)
+        return sparse_product(self.pattern.pointers, self.pattern.column, self.values.detach(), dense.detach())
 
     def multiply_by_scatter(self, dense: Tensor, chunk: int = 1 << 16) -> Tensor:
         out = dense.new_zeros(self.shape[0], dense.shape[1])

@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from tagpipe.heads.base import NodeData
 from tagpipe.heads.ensemble.link_trust import trust_in_links
+from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Embeddings, Matrix, dense
 
@@ -40,7 +41,7 @@ class Evidence:
     views: dict[str, Matrix]  # each [N, width], with rows of length 1 or 0
     link_trust: float  # from 0 to 1
     adjacency: sp.csr_array  # Â
-    similar: sp.csr_array  # the mean over each node's most similar nodes in the pool
+    similar: sp.csr_array  # [N, pool]: the mean over each node's most similar nodes there
     pool: np.ndarray  # the nodes that every statistic is taken from, so that new nodes do not sway one another
 
     @classmethod
@@ -58,21 +59,23 @@ class Evidence:
             views["words"] = nodes.words
         components = principal_components(x, pool)
         trust = trust_in_links(components, links) if link_trust is None else link_trust
-        parts = [(1 - trust) * centred(components[:, : WIDTH // 2], pool)]
+        parts = [(1 - trust, centred(components[:, : WIDTH // 2], pool))]
         if links.nnz:
-            views["smoothed"] = centred(diffuse(adjacency, dense(x)), pool, copy=False)
-            views["neighbours"] = normalize(mean @ x, copy=False)
+            views["smoothed"] = centred(diffuse(adjacency, dense(x)), pool)
+            views["neighbours"] = _neighbours_mean(mean, x)
             views["shared"] = sp.csr_array(normalize(looped @ scale))
             views["learned"] = centred(principal_components(nodes.embeddings[readout], pool), pool)
-            parts.append((0.6 * trust) ** 0.5 * views["learned"])
+            parts.append(((0.6 * trust) ** 0.5, views["learned"]))
         if links.nnz and nodes.companion is not None:
             views["companion"] = centred(principal_components(nodes.companion, pool), pool)
             views["companion-smoothed"] = centred(diffuse(adjacency, views["companion"]), pool)
-            parts.append((0.2 * trust + 0.5 * trust * (1 - trust)) ** 0.5 * views["companion"])
-            parts.append((0.2 * trust) ** 0.5 * views["companion-smoothed"])
-        compact = views["compact"] = centred(principal_components(np.hstack(parts), pool), pool)
+            parts.append(((0.2 * trust + 0.5 * trust * (1 - trust)) ** 0.5, views["companion"]))
+            parts.append(((0.2 * trust) ** 0.5, views["companion-smoothed"]))
+        shape = size, sum(rows.shape[1] for _, rows in parts)
+        joined = scratch.LazyRows(shape, lambda at: np.hstack([weight * rows[at] for weight, rows in parts]))
+        compact = views["compact"] = centred(principal_components(joined, pool), pool)
         similar = _similarity_graph(compact, pool)
-        views["clustered"] = centred(diffuse(similar, compact), pool)
+        views["clustered"] = centred(diffuse_through_pool(similar, pool, compact), pool)
         views["local"] = _landmark_features(compact, pool)
         return cls(views, trust, adjacency, similar, pool)
 
@@ -86,24 +89,12 @@ class Evidence:
         return {name: float(np.interp(self.link_trust, [0, 1], PRIORS[name][1:])) for name in self.views}
 
 
-def diffuse(step: sp.csr_array, rows: np.ndarray, restart: float = 0.2) -> np.ndarray:
-    """Ten steps of h = (1 − restart) · step · h + restart · rows, a few columns at a time."""
-    out, step = scratch.matrix(*rows.shape), step * np.float32(1 - restart)
-    for start in range(0, rows.shape[1], 64):
-        h = np.ascontiguousarray(rows[:, start : start + 64], np.float32)
-        home = np.float32(restart) * h
-        for _ in range(10):
-            h = step @ h
-            h += home
-        out[:, start : start + 64] = h
-    return out
-
-
-def centred(rows: np.ndarray, pool: np.ndarray, copy: bool = True) -> np.ndarray:
-    """Rows of length 1, whose directions are taken from the pool's mean."""
-    rows = normalize(rows, copy=copy)
-    rows -= rows[pool].mean(axis=0)
-    return normalize(rows, copy=False)
+def centred(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Change the rows in place to length 1, with their directions taken from the pool's mean."""
+    mean = normalize(rows[pool]).mean(axis=0)
+    for part in scratch.chunks(*rows.shape):
+        rows[part] = normalize(normalize(rows[part]) - mean, copy=False)
+    return rows
 
 
 def principal_components(rows: Embeddings | Matrix, pool: np.ndarray) -> np.ndarray:
@@ -115,9 +106,19 @@ def principal_components(rows: Embeddings | Matrix, pool: np.ndarray) -> np.ndar
         basis = np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :WIDTH].copy()
     else:
         basis = randomized_svd(sample, min(WIDTH, *sample.shape), n_iter=3, random_state=0)[2].T
-    nodes = np.arange(rows.shape[0])
-    parts = [normalize(rows[nodes[part]]) @ basis - mean @ basis for part in scratch.chunks(*rows.shape)]
-    return np.concatenate(parts, dtype=np.float32)
+    nodes, components = np.arange(rows.shape[0]), scratch.matrix(rows.shape[0], basis.shape[1])
+    for part in scratch.chunks(*rows.shape):
+        components[part] = normalize(rows[nodes[part]]) @ basis - mean @ basis
+    return components
+
+
+def _neighbours_mean(mean: sp.csr_array, x: Matrix) -> Matrix:
+    if not isinstance(x, np.ndarray):
+        return normalize(mean @ x, copy=False)
+    rows = scratch.matrix(*x.shape)
+    for part in scratch.chunks(*x.shape):
+        rows[part] = normalize(mean[part] @ x, copy=False)
+    return rows
 
 
 def _unit(x: Matrix) -> Matrix:
@@ -132,13 +133,12 @@ def _both_ways(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _similarity_graph(rows: np.ndarray, pool: np.ndarray) -> sp.csr_array:
-    size, count, candidates = len(rows), 1 + min(MOST_SIMILAR, len(pool) // NODES_PER_SIMILAR), rows[pool].T
-    nearest = [
-        np.argpartition(rows[start : start + 256] @ candidates, -count, axis=1)[:, -count:].copy()
-        for start in range(0, size, 256)
-    ]
-    weights = np.full(size * count, 1 / count, np.float32)
-    return sp.csr_array((weights, pool[np.concatenate(nearest)].ravel(), count * np.arange(size + 1)), (size, size))
+    count, candidates = 1 + min(MOST_SIMILAR, len(pool) // NODES_PER_SIMILAR), rows[pool].T
+    nearest = np.empty((len(rows), count), np.int32)
+    for start in range(0, len(rows), 256):
+        nearest[start : start + 256] = np.argpartition(rows[start : start + 256] @ candidates, -count)[:, -count:]
+    weights, pointers = np.full(nearest.size, 1 / count, np.float32), count * np.arange(len(rows) + 1, dtype=np.int32)
+    return sp.csr_array((weights, nearest.ravel(), pointers), (len(rows), len(pool)))
 
 
 def _landmark_features(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:

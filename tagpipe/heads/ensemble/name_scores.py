@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.preprocessing import normalize
 
-from tagpipe.heads.ensemble.evidence import Evidence, diffuse
+from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
 SLOPE, SLOPE_SPREAD = 0.65, 0.2
@@ -21,7 +22,7 @@ def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
     if named.sum() > 1:
         scores -= scores.mean(axis=1, keepdims=True)
     scores = diffuse(evidence.adjacency, scores, restart=1 - 0.8 * evidence.link_trust**0.5)
-    scores = diffuse(evidence.similar, normalize(scores))
+    scores = diffuse_through_pool(evidence.similar, pool, normalize(scores))
     full = np.zeros((len(scores), count), np.float32)
     full[:, named] = scores * (target_spread(count) / (scores[pool].std() + 1e-12))
     return full

@@ -9,6 +9,7 @@ from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.ensemble.name_scores import target_spread
 from tagpipe.heads.ensemble.ridge import Kernel, solve
 from tagpipe.heads.ensemble.self_training import self_train, whitened
+from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import dense
 
 INTERCEPT = "intercept"
@@ -53,7 +54,7 @@ class Problem:
     def kernel(self, weights: dict[str, float], among: np.ndarray | slice = slice(None)) -> Kernel:
         """A graph that has lost its links lacks some views, which are then left out."""
         nodes, weights = self.labelled[among], {name: weights[name] for name in weights if name in self.evidence.views}
-        rows = {name: self.evidence.views[name][nodes] for name in weights}
+        rows = {name: scratch.gather(self.evidence.views[name], nodes) for name in weights}
         return Kernel(rows | {INTERCEPT: np.ones((len(nodes), 1), np.float32)}, weights | {INTERCEPT: INTERCEPT_WEIGHT})
 
     def duals(self, kernel: Kernel, folds: np.ndarray | None = None) -> list[np.ndarray]:
@@ -77,6 +78,7 @@ class Problem:
         for name in filter(kernel.weights.__contains__, views):
             primal = kernel.weights[name] * (kernel.rows[name].T @ mixed)
             scores += (views[name] @ primal)[at] if 2 * len(at) > len(self.names) else views[name][at] @ primal
+            scratch.release()
         return np.hsplit(scores, len(duals))
 
     def refined(self, first: np.ndarray, at: np.ndarray, kept: np.ndarray, strength: float) -> np.ndarray:

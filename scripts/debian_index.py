@@ -1,0 +1,34 @@
+"""Debian's package index as a graph of texts: apt-cache dumpavail | debian_index.py FOLDER.
+
+A node is a package with its description, an edge is a dependency, and the label is the package's section.
+"""
+
+import re
+import sys
+from email.parser import HeaderParser
+from pathlib import Path
+
+import pandas as pd
+
+SMALLEST_SECTION = 200  # packages; those of smaller sections get no label
+
+
+def write_index(index: str, folder: Path) -> Path:
+    records = {each["Package"]: each for each in map(HeaderParser().parsestr, index.strip().split("\n\n"))}
+    rows = [(name, f"{name}: {each['Description']}", each["Section"]) for name, each in records.items()]
+    nodes = pd.DataFrame(rows, columns=["id", "text", "label"])
+    nodes.loc[nodes.groupby("label")["id"].transform("size") < SMALLEST_SECTION, "label"] = ""
+    edges = [
+        (name, other)
+        for name, each in records.items()
+        for other in re.findall(r"(?:^|[,|])\s*([a-z0-9.+-]+)", each.get("Depends", ""))
+        if other in records
+    ]
+    folder.mkdir(parents=True, exist_ok=True)
+    nodes.to_parquet(folder / "nodes.parquet", index=False)
+    pd.DataFrame(edges, columns=["source", "target"]).to_parquet(folder / "edges.parquet", index=False)
+    return folder
+
+
+if __name__ == "__main__":
+    write_index(sys.stdin.read(), Path(sys.argv[1]))

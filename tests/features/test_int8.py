@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+
+from tagpipe.config.model_spec import ModelSpec
+from tagpipe.features.blocks import encode_nodes
+from tagpipe.features.encoders import linear_layers
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.products import HAS_ONEDNN
+from tests.helpers import ARCHITECTURES, text_graph, vectors, write_tables
+
+pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="int8 needs an x86 processor")
+TEXTS = ["red wing", "the old river runs by a small green tree", "a", "green leaf of a small tree, 7 graph"]
+CPU = torch.device("cpu")
+
+
+def cosines(left, right):
+    return torch.cosine_similarity(torch.tensor(left), torch.tensor(right)).numpy()
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_layer_is_the_product_of_rounded_tokens_and_rounded_weights(bias):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(70, 9, bias=bias), torch.randn(2, 5, 70) * torch.logspace(-3, 3, 5)[:, None]
+    layer.weight.data[0], layer.weight.data[1], x[0, 0], x[0, 1] = 1, 0, 1, 0  # the largest sums, and empty rows
+
+    def rounded(rows, levels):
+        scales = rows.double().abs().amax(-1, keepdim=True).clamp(min=1e-30) / levels
+        return (rows / scales).round() * scales
+
+    expected = rounded(x, 127) @ rounded(layer.weight.data, 63).T + (layer.bias.data if bias else 0)
+    found = linear_layers.Int8Linear(layer.weight, layer.bias)(x)
+    assert ((found - expected).norm(dim=-1) <= 1e-5 * expected.norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_int8_is_close_to_float32_under_a_key_of_its_own(tiny, architecture):
+    graph, model = text_graph(TEXTS), tiny(architecture)
+    exact = vectors(graph, model).x
+    (block,) = encode_nodes(graph, [ModelSpec(name=model, dtype="int8")], CPU)
+    assert (block.encoded, block.recipe["dtype"]) == (len(TEXTS), "int8")
+    assert cosines(block.x, exact).min() > 0.99
+    assert not np.array_equal(block.x, exact)
+    assert np.array_equal(vectors(graph, model).x, exact)
+
+
+@pytest.mark.parametrize("name", ["minilm", "smollm2-135m"])
+def test_the_check_reports_the_cosine_to_float32(cli, real, tmp_path, name):
+    graph, model = text_graph(TEXTS, [(0, 1)]), real(name)
+    folder = write_tables(graph, tmp_path / "graph")
+    done = cli("encode-features", folder, "--model", model, "--dtype", "int8", "--check", "--json")
+    plain, centred = (check["cosine"] for check in done.json["checks"] if check["cosine"])
+    assert done.status == 0
+    assert 0.9 < centred < 1
+    assert plain == pytest.approx(
+        cosines(vectors(graph, model, dtype="int8").x, vectors(graph, model).x).min(), abs=5e-3
+    )
+
+
+def test_int8_is_refused_where_it_cannot_run(tiny, monkeypatch):
+    monkeypatch.setattr(linear_layers, "HAS_ONEDNN", False)
+    with pytest.raises(TagpipeError, match="x86 processors only"):
+        vectors(text_graph(TEXTS), tiny(), dtype="int8")
