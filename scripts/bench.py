@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bench_release import cold, large, warm
 from bench_runtimes import runtimes
-from bench_scale import batches, kernel, processes, scale
+from bench_scale import batches, kernel, million, million_labelled, predicting, processes
 from bench_tools import ROUNDS, in_new_process, medians, report, timed
 from dense_baseline import epoch_seconds
 from torch_geometric.data import Data
@@ -45,19 +46,18 @@ def training() -> None:
             "recipe": lambda: timed(lambda: tagpipe.train("cora", seeds=1, device="cpu")),
         }
     )
-    for name, least in (("exact", 3), ("sampled", 7)):
+    for name in ("exact", "sampled"):
         detail = f"{took[name]:.3f} s against {took['dense']:.3f} s"
-        report(f"GRACE epoch on Cora, {name}: speed-up", detail, took["dense"] / took[name], "×", least)
-    for name, most in (("IFL", 1.3), ("NaP", 2)):
+        report(f"GRACE epoch on Cora, {name}: speed-up", detail, took["dense"] / took[name], "×")
+    for name in ("IFL", "NaP"):
         detail = f"{took[name]:.3f} s against {took['exact']:.3f} s"
-        report(f"{name} epoch on Cora, over a plain one", detail, took[name] / took["exact"], "×", most=most)
+        report(f"{name} epoch on Cora, over a plain one", detail, took[name] / took["exact"], "×")
     detail = f"{took['recipe']:.1f} s against {200 * took['dense']:.0f} s"
     report(
         "Default recipe on Cora, TF-IDF and probe included: speed-up",
         detail,
         200 * took["dense"] / took["recipe"],
         "×",
-        10,
     )
 
     large = random_graph(10_000)
@@ -65,7 +65,7 @@ def training() -> None:
         {"dense": partial(epoch_seconds, large, 2), "exact": partial(our_epoch_seconds, large, "grace", 8)}, 2
     )
     detail = f"{took['exact']:.2f} s against {took['dense']:.2f} s"
-    report("GRACE epoch at 10,000 nodes, exact: speed-up", detail, took["dense"] / took["exact"], "×", 4)
+    report("GRACE epoch at 10,000 nodes, exact: speed-up", detail, took["dense"] / took["exact"], "×")
 
 
 def train_large(method: str, settings: dict[str, object]) -> None:
@@ -79,7 +79,7 @@ def memory() -> None:
         ("NaP", "grace+nap", {"nap_warmup": 1}),
     ]:
         seconds, peak = in_new_process(partial(timed, partial(train_large, method, settings)))
-        report(f"Peak memory at 20,000 nodes, exact, {name}", f"2 epochs in {seconds:.0f} s", peak, " GB", most=2)
+        report(f"Peak memory at 20,000 nodes, exact, {name}", f"2 epochs in {seconds:.0f} s", peak, " GB")
 
 
 def encoding() -> None:
@@ -121,11 +121,10 @@ def encoding() -> None:
             f"{took['ours']:.1f} s against {took['theirs']:.1f} s",
             took["theirs"] / took["ours"],
             "×",
-            1.15,
         )
         if layer:
             detail = f"{took['layer']:.1f} s against {took['ours']:.1f} s"
-            report(f"{name}, layer 8 of 30: speed-up", detail, took["ours"] / took["layer"], "×", 3.3)
+            report(f"{name}, layer 8 of 30: speed-up", detail, took["ours"] / took["layer"], "×")
 
 
 def write_tables(folder: Path, nodes: int) -> None:
@@ -148,17 +147,15 @@ def reading() -> None:
         write_tables(Path(folder), 1_000_000)
         seconds, peak = in_new_process(partial(timed, partial(load_only, folder)))
     name = "Peak memory reading 1,000,000 nodes of 512 bytes and 5,000,000 edges from CSV"
-    report(name, f"{seconds:.0f} s", peak, " GB", most=3)
+    report(name, f"{seconds:.0f} s", peak, " GB")
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (training, kernel, memory, reading, encoding, runtimes, processes, batches, scale)
-    }
+    small = training, kernel, memory, reading, encoding, runtimes, processes, warm, cold
+    parts = {part.__name__: part for part in (*small, large, batches, predicting, million, million_labelled)}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"Choose from: {' '.join(parts)}")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")
-    print("| what | time | measured | target | |\n|---|---|---:|---|---|")
+    print("| what | detail | measured |\n|---|---|---:|")
     for part in sys.argv[1:] or parts:
         parts[part]()

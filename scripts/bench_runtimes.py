@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from sklearn.preprocessing import normalize
 
 import tagpipe
 from tagpipe.config.model_spec import ModelSpec
+from tagpipe.features.encoders import linear_layers
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import Piece
 
@@ -89,10 +91,14 @@ def counted(seconds: dict[str, float], side: str) -> Iterator[None]:
 def compare_runtimes(graph: Any, model: str, turns: int, folder: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
-    def start(**options: int) -> Any:
+    def start(**options: object) -> Any:
         return check_encodable(graph, ModelSpec(name=model, **options), torch.device("cpu")).start()
 
-    encoder = start()  # uncounted: it downloads the model and imports transformers
+    def start_plain() -> Any:
+        with patch.object(linear_layers, "HAS_ONEDNN", False):
+            return start()
+
+    encoder = start_plain()  # uncounted: it downloads the model and imports transformers
     tokenizer, max_length = encoder.tokenize.tokenizer, encoder.tokenize.max_length
     # A peer is given its ONNX file ready made, as if downloaded.
     whole, quantised = folder / f"{model}.onnx", folder / f"{model}-int8.onnx"
@@ -104,7 +110,8 @@ def compare_runtimes(graph: Any, model: str, turns: int, folder: Path) -> None:
 
     starts: dict[str, Callable[[], Encode]] = {
         "tagpipe": lambda: partial(through_tagpipe, start()),
-        "tagpipe at 64 tokens": lambda: partial(through_tagpipe, start(max_length=64)),
+        "tagpipe in int8": lambda: partial(through_tagpipe, start(dtype="int8")),
+        "torch's own layers": lambda: partial(through_tagpipe, start_plain()),
         "ONNX Runtime": partial(peer, onnx_runtime, whole),
         "OpenVINO": partial(peer, open_vino, whole),
         "ONNX Runtime in int8": partial(peer, onnx_runtime, quantised),
@@ -133,7 +140,7 @@ def compare_runtimes(graph: Any, model: str, turns: int, folder: Path) -> None:
 
 def runtimes() -> None:
     if not all(importlib.util.find_spec(name) for name in ("onnx", "onnxruntime", "openvino")):
-        print("| runtimes | not run: `pip install '.[bench]'` adds the peers | | | |")
+        print("| runtimes | not run: `pip install '.[bench]'` adds the peers | |")
         return
     # Both peers report their use to their makers unless they are stopped.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -141,6 +148,6 @@ def runtimes() -> None:
     threads, graph = torch.get_num_threads(), tagpipe.load("cora")
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        compare_runtimes(graph, "minilm", 32, Path(folder))
-        compare_runtimes(graph, "smollm2-135m", 6, Path(folder))
+        compare_runtimes(graph, "minilm", 24, Path(folder))
+        compare_runtimes(graph, "smollm2-135m", 4, Path(folder))
     torch.set_num_threads(threads)

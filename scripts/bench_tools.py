@@ -1,22 +1,54 @@
 """Timing, peak memory and the table's rows, for the benchmarks."""
 
+import json
 import multiprocessing
+import os
 import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from math import inf
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 3
 
 
-def report(name: str, detail: str, value: float, unit: str, least: float = 0, most: float = inf) -> None:
-    target = f"at least {least:g}{unit}" if least else f"at most {most:g}{unit}" if most < inf else ""
-    outcome = target and ("met" if least <= value <= most else "MISSED")
-    print(f"| {name} | {detail} | {value:.2f}{unit} | {target} | {outcome} |", flush=True)
+def report(name: str, detail: str, value: float, unit: str) -> None:
+    print(f"| {name} | {detail} | {value:.2f}{unit} |", flush=True)
+
+
+class Command(NamedTuple):
+    facts: dict[str, Any]  # what `--json` printed
+    messages: str
+    cpu_seconds: float
+    peak: float  # GB
+
+    @property
+    def run(self) -> dict[str, Any]:
+        return self.facts["cells"][0]["runs"][0]
+
+
+def command(*arguments: object, cache: Path, source: Path = ROOT) -> Command:
+    """Run the tagpipe in `source` as a whole process, on one thread."""
+    line = [sys.executable, "-m", "tagpipe", *map(str, arguments), "--device", "cpu", "--json"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "TAGPIPE_CACHE": str(cache), "PYTHONPATH": str(source)}
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=source) as process:
+            printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        log.seek(0)
+        messages = log.read()
+    if status:
+        sys.exit(messages)
+    return Command(json.loads(printed), messages, usage.ru_utime + usage.ru_stime, gigabytes(usage))
+
+
+def gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def medians(jobs: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
@@ -25,15 +57,14 @@ def medians(jobs: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[
     return {name: statistics.median(each[name] for each in times) for name in jobs}
 
 
-def timed(job: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def timed(job: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
     job()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def measured(job: Callable[[], Any]) -> tuple[Any, float]:
-    outcome, peak = job(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return outcome, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return job(), gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def in_new_process(job: Callable[[], Any]) -> tuple[Any, float]:

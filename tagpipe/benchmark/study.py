@@ -188,9 +188,20 @@ class Study:
     def spec(self, dataset: Dataset, encoded: EncodedGraph, method: MethodName, seed: int) -> RunSpec:
         """The settings are resolved at a cell's first call, which every process must make, and kept from then on."""
         model = encoded.features.model
+        cell = self.empty_cell(dataset, model, method)
+
+        def has_checkpoint(settings: Any) -> bool:
+            specs = (
+                RunSpec(own, encoded, cell.updated(split=own.split_name), settings, each)
+                for own in self.datasets
+                if own.graph is dataset.graph
+                for each in own.splits
+            )
+            return any(spec.checkpoint().exists() for spec in specs)
+
         if (key := (dataset.graph.name, model.label, method)) not in self._resolved:
-            self._resolved[key] = encoded.settings_for(method, self.plan.preset, self.changes(*key))
-        cell = self.empty_cell(dataset, model, method).updated(settings=self._resolved[key].recorded())
+            self._resolved[key] = encoded.settings_for(method, self.plan.preset, self.changes(*key), has_checkpoint)
+        cell = cell.updated(settings=self._resolved[key].recorded())
         return RunSpec(dataset, encoded, cell, self._resolved[key], seed)
 
     def empty_cell(self, dataset: Dataset, model: Model, method: MethodName) -> Cell:

@@ -22,6 +22,9 @@ class CheckpointFile:
         self._saved_at, self._writes, self._exists = time.monotonic(), process_group().is_main_process, False
         self._writable = True
 
+    def exists(self) -> bool:
+        return self._path.is_file()
+
     def load(self) -> dict[str, Any] | None:
         """The main process reads it for all, so that every process goes on from one step."""
         content = process_group().gather(self._path.read_bytes() if self._writes and self._path.is_file() else None)[0]

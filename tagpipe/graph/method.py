@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tagpipe.config.component import Component, Context, Range, SearchSpace
 from tagpipe.config.settings import PerView
+from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.objective import Mining
@@ -63,6 +64,10 @@ class Method(Component, nn.Module):
     def embed(self, inputs: Inputs) -> Tensor:
         """[N, width], from the whole, unaugmented graph."""
         raise NotImplementedError(f"{type(self).__name__} must define embed(self, inputs).")
+
+    def _embed_few(self, few: FewNodes) -> Tensor | None:
+        """`embed`'s rows for a few nodes, or None if that takes the whole graph."""
+        return None
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
         """Those that a head may choose from. The first serves where it cannot choose."""
@@ -136,6 +141,9 @@ class TrainedMethod(Method):
 
     def embed(self, inputs: Inputs) -> Tensor:
         return self.backbone(inputs.x, View(inputs.adjacency.whole))
+
+    def _embed_few(self, few: FewNodes) -> Tensor | None:
+        return self.backbone.of_few(few) if type(self).embed is TrainedMethod.embed else None
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
         asked = self.settings.readout

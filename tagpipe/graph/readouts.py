@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tagpipe.config.settings import WITHOUT_TRAINING
+from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
 from tagpipe.graph.ops.norms import unit_rows
@@ -51,19 +53,37 @@ def neighbours_are_alike(inputs: Inputs, most_edges: int = 20_000) -> bool:
 
 
 def read_out(name: str, learned: Tensor, inputs: Inputs) -> Embeddings:
-    if name in ("smoothed", "smoothed-features"):
-        own, smoothed = (learned, inputs.smooth(learned)) if name == "smoothed" else (inputs.dense_x, inputs.smoothed)
-        return _side_by_side(len(own), lambda at: [0.5 * unit_rows(own[at]), unit_rows(smoothed[at])])
+    if name == "smoothed":
+        return _beside_smoothing(learned, inputs.smooth(learned))
+    if name == "clustered":
+        learned = _centred(learned)
+        return _centred(ppr([_similarity_graph(learned)] * PPR_STEPS, learned)).cpu().numpy()
+    return _row_by_row(name, _centred(learned) if name == "joined" else learned, inputs)
+
+
+def read_out_few(name: str, learned: Tensor | None, few: FewNodes, mean: Tensor | None) -> Embeddings | None:
+    """None if the readout needs the whole graph, or `learned` or its `mean_direction` where that is not known."""
+    if name in WITHOUT_TRAINING:
+        return _row_by_row(name, few.dense_x, few)
+    if learned is None or name not in ("learned", "joined") or (name == "joined" and mean is None):
+        return None
+    return _row_by_row(name, _centred(learned, mean) if name == "joined" else learned, few)
+
+
+def _row_by_row(name: str, learned: Tensor, inputs: Inputs | FewNodes) -> Embeddings:
+    if name == "smoothed-features":
+        return _beside_smoothing(inputs.dense_x, inputs.smoothed)
     if name == "hops":
         x, (first, second) = inputs.dense_x, inputs.hops
         return _side_by_side(len(x), lambda at: [x[at], unit_rows(first[at]), 0.5 * unit_rows(second[at])])
     if name == "joined":
-        x, smoothed, learned = inputs.dense_x, inputs.smoothed, _centred(learned)
+        x, smoothed = inputs.dense_x, inputs.smoothed
         return _side_by_side(len(x), lambda at: [0.3 * learned[at], unit_rows(smoothed[at]), 0.5 * x[at]])
-    if name == "clustered":
-        learned = _centred(learned)
-        learned = _centred(ppr([_similarity_graph(learned)] * PPR_STEPS, learned))
     return (inputs.dense_x if name == "features" else learned).cpu().numpy()
+
+
+def _beside_smoothing(own: Tensor, smoothed: Tensor) -> Embeddings:
+    return _side_by_side(len(own), lambda at: [0.5 * unit_rows(own[at]), unit_rows(smoothed[at])])
 
 
 def _side_by_side(size: int, parts: Callable[[Tensor], list[Tensor]]) -> Embeddings:
@@ -74,9 +94,12 @@ def _side_by_side(size: int, parts: Callable[[Tensor], list[Tensor]]) -> Embeddi
     return scratch.LazyRows(shape, compute) if scratch.is_large(*shape) else compute(np.arange(size))
 
 
-def _centred(rows: Tensor) -> Tensor:
-    rows = unit_rows(rows)
-    return unit_rows(rows.sub_(rows.mean(0)))
+def mean_direction(rows: Tensor) -> Tensor:
+    return unit_rows(rows).mean(0)
+
+
+def _centred(rows: Tensor, mean: Tensor | None = None) -> Tensor:
+    return unit_rows(unit_rows(rows).sub_(mean_direction(rows) if mean is None else mean))
 
 
 def _similarity_graph(rows: Tensor) -> Sparse:

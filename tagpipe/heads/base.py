@@ -83,6 +83,7 @@ class Head(Component):
     multi_label = False
     accepted_from: float | None = None  # the least confidence that `label --precision` accepted
     learns_from_unlabelled: ClassVar[bool] = False
+    reads_own_row: ClassVar[bool] = False  # whether a node's answer depends on nothing but its row of the readout
     takes_any_labels: ClassVar[bool] = False  # also none at all, or several a node
 
     def __init__(self, settings: Any) -> None:

@@ -41,6 +41,8 @@ class _Trial(NamedTuple):
 
 
 class Probe(Head):
+    reads_own_row = True
+
     class Settings(Head.Settings):
         probe_form: Annotated[Literal["multinomial", "one-against-rest"], Implied("multinomial", corrected=True)] = (
             "multinomial"

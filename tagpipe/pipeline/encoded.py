@@ -1,6 +1,6 @@
 """A graph with one model's features, ready for any method. A benchmark shares it among its methods and seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,11 +33,17 @@ class EncodedGraph:
     _scaled: dict[Scaling, tuple[Scaler, Matrix]] = field(default_factory=dict)
     _inputs: dict[tuple[Scaling, torch.device], Inputs] = field(default_factory=dict)
 
-    def settings_for(self, method: MethodName, preset: Preset, changes: Sequence[Mapping[str, Any]]) -> Any:
+    def settings_for(
+        self,
+        method: MethodName,
+        preset: Preset,
+        changes: Sequence[Mapping[str, Any]],
+        has_checkpoint: Callable[[Any], bool] = lambda settings: False,
+    ) -> Any:
         """Resolve a method's settings for this graph. Every process must make the same calls."""
         own = all(recipe["model"] == GIVEN for recipe in self.features.recipes)
         context = Context(preset, self.graph.name, len(self.graph if self.anchors is None else self.anchors), own)
-        return sized_settings(method, context, changes, self._size, self.device)
+        return sized_settings(method, context, changes, self._size, self.device, has_checkpoint)
 
     @cached_property
     def _size(self) -> GraphSize:

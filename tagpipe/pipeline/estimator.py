@@ -170,6 +170,7 @@ class Pipeline(BaseEstimator):
             classes=list(graph.classes),
             graph=TrainingGraph(graph.ids, graph.edges, lambda: x, graph.read_from, extras.words, excerpts),
             companion=extras.companion,
+            learned_mean=self.kept_.learned_mean,
         )
         self.encoder_ = features.model.encoder
         return self

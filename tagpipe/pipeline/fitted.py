@@ -13,8 +13,10 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.scaling import Scaler
+from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
+from tagpipe.graph.readouts import read_out_few
 from tagpipe.heads.base import Head, NodeData
 from tagpipe.pipeline.encoded import inputs_device
 from tagpipe.pipeline.extras import Companion, Extras
@@ -24,6 +26,8 @@ from tagpipe.pipeline.training_graph import Joined, TrainingGraph
 from tagpipe.runtime.arrays import Embeddings, Matrix
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.scratch import LazyRows
+
+MOST_FEW, NODES_PER_FEW = 64, 500  # new nodes that are embedded by themselves, and old ones for each of them
 
 
 class Embedded(NamedTuple):
@@ -54,6 +58,7 @@ class FittedState:
     classes: list[str]
     graph: TrainingGraph | None  # a pipeline of format 1 kept none
     companion: Companion | None = None
+    learned_mean: np.ndarray | None = None  # over the training graph, if the readout is centred by it
 
     def embed(self, graph: TextGraph, device: torch.device, encoder: Encoder | None) -> Embedded:
         features = featurise(graph, Model(self.specs, model_label(self.specs), encoder), device, self.tfidf)
@@ -63,13 +68,25 @@ class FittedState:
                     f"{recipe['model']} no longer gives the vectors that this run was trained on. Train again."
                 )
         x = self.scaler(features.matrices)
-        x, edges, asked, training_nodes = self.graph.join(graph, x) if self.graph else Joined(x, graph.edges)
+        joined = self.graph.join(graph, x) if self.graph else Joined([x], graph.edges)
+        encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
+        if (rows := self._of_few(joined)) is not None:
+            return Embedded(NodeData({self.readout: rows}, x, graph.edges), None, encoded)
         words = None
         if self.graph and self.graph.words is not None and self.tfidf and graph.texts:
-            words = self.graph.joined_words(self.tfidf.weights(graph.texts), asked)
-        nodes = self.forward(x, edges, words, device)
-        encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
-        return Embedded(replace(nodes, training_nodes=training_nodes), asked, encoded)
+            words = self.graph.joined_words(self.tfidf.weights(graph.texts), joined.asked)
+        nodes = self.forward(joined.x, joined.edges, words, device)
+        return Embedded(replace(nodes, training_nodes=joined.training_nodes), joined.asked, encoded)
+
+    @torch.no_grad()
+    def _of_few(self, joined: Joined) -> Embeddings | None:
+        """The readout of the asked-for nodes alone, where they are too few to move the graph's mean embedding."""
+        most = min(MOST_FEW, joined.blocks[0].shape[0] // NODES_PER_FEW)
+        if joined.asked is None or len(joined.asked) > most or (self.head and not self.head.reads_own_row):
+            return None
+        few = FewNodes.of(joined.asked, joined.blocks, joined.edges)
+        mean = None if self.learned_mean is None else torch.from_numpy(self.learned_mean)
+        return read_out_few(self.readout, self.method._embed_few(few), few, mean)
 
     def forward(self, x: Matrix, edges: np.ndarray, words: sp.csr_array | None, device: torch.device) -> NodeData:
         inputs = Inputs.on(inputs_device(self.settings, device), x, np.hstack([edges, edges[::-1]]))

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from tagpipe.config.settings import WITHOUT_TRAINING
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.ops.search import WANTED_RECALL
-from tagpipe.graph.readouts import BEFORE_TRAINING, READOUTS
+from tagpipe.graph.readouts import BEFORE_TRAINING, READOUTS, mean_direction
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Head, Labels, NodeData
 from tagpipe.pipeline.encoded import EncodedGraph
@@ -62,6 +63,12 @@ class Candidate:
     @property
     def embeddings(self) -> Embeddings:
         return self.nodes.embeddings[self.readout]
+
+    @property
+    def learned_mean(self) -> np.ndarray | None:
+        if self.readout != "joined":
+            return None
+        return mean_direction(torch.from_numpy(np.asarray(self.nodes.embeddings["learned"]))).numpy()
 
     @property
     def val_accuracy(self) -> float | None:

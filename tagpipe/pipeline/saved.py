@@ -50,6 +50,7 @@ def save_state(state: FittedState, folder: Path) -> None:
         "tfidf": tfidf_arrays,
         "head": head_arrays,
         "graph": graph_arrays,
+        "learned": {} if state.learned_mean is None else {"mean": state.learned_mean},
     }
     arrays = {f"{name}.{key}": np.asarray(each, order="C") for name in groups for key, each in groups[name].items()}
     (folder / ARRAYS).write_bytes(content := safetensors.numpy.save(arrays))
@@ -140,6 +141,7 @@ def _state(stored: dict[str, Any], arrays: Arrays, folder: Path) -> FittedState:
         classes=list(stored["classes"]),
         graph=stored["graph"] and _load_graph(stored["graph"], group("graph"), folder, scaler.in_channels),
         companion=stored.get("companion") and _companion(stored["companion"], group("companion"), scaler.in_channels),
+        learned_mean=group("learned").get("mean"),
     )
 
 

@@ -1,6 +1,6 @@
 """Choosing between the exact loss, sampled negatives and mini-batches, from the graph's size and the free memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -32,14 +32,26 @@ class GraphSize(NamedTuple):
 
 
 def sized_settings(
-    method: MethodName, context: Context, changes: Sequence[Mapping[str, Any]], size: GraphSize, device: torch.device
+    method: MethodName,
+    context: Context,
+    changes: Sequence[Mapping[str, Any]],
+    size: GraphSize,
+    device: torch.device,
+    has_checkpoint: Callable[[Any], bool] = lambda settings: False,
 ) -> Any:
     """The run's settings, with our choice of how to train beneath the user's changes. Says what was chosen."""
     settings = resolve_settings(method, context, *changes)
     if not settings.components_of(TrainedMethod):
         return settings
-    if chosen := _way_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size, device):
-        settings = resolve_settings(method, context, chosen, *changes)
+    ways = _ways_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size, device)
+    settings, *saving = (resolve_settings(method, context, way, *changes) for way in ways)
+    if saving and not has_checkpoint(settings):  # the free memory may have changed since a run was killed
+        if has_checkpoint(*saving):
+            (settings,) = saving
+        # Sized as if it mined, so that a method and its corrected form are trained the same way.
+        elif estimate(size, device, settings, USUAL_PAIRS) > size.free:
+            log.warning("Only %.1f GB are free, so training is in mini-batches.", size.free / 1e9)
+            (settings,) = saving
     need = estimate(size, device, settings)
     plan = f"{context.graph}, {method}: training {_described(settings)}, in about {max(need / 1e9, 0.1):.1f} GB"
     if need > size.free:
@@ -49,32 +61,24 @@ def sized_settings(
     return settings
 
 
-def _way_of_training(
+def _ways_of_training(
     settings: Any, asked: Mapping[str, Any], preset: Preset, size: GraphSize, device: torch.device
-) -> dict[str, Any]:
+) -> list[dict[str, Any]]:
+    """The way for a graph of this size, and then any that would need less memory."""
     chosen: dict[str, Any] = {}
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         chosen["precision"] = "bfloat16"
     exact = getattr(settings, "negatives", None) == 0
     if exact and "negatives" in asked:
-        return chosen
+        return [chosen]
     if exact and size.nodes > EXACT_UP_TO:
         chosen["negatives"] = NEGATIVES
         settings = settings.updated(negatives=NEGATIVES)
     can_batch = hasattr(settings, "batch_size") and "batch_size" not in settings.unused()
     if size.nodes <= BATCH_SIZE or not can_batch or "batch_size" in asked or settings.whole_graph_only():
-        return chosen
-    # Sized as if it mined, so that a method and its corrected form are trained the same way.
-    if size.nodes > WHOLE_UP_TO[preset] or estimate(size, device, settings, USUAL_PAIRS) > size.free:
-        chosen["batch_size"] = BATCH_SIZE * (1 if device.type == "cpu" else 4)
-        if size.nodes <= WHOLE_UP_TO[preset]:
-            log.warning(
-                "Only %.1f GB are free, so training is in mini-batches. To be sure of the same when you go on after "
-                "a kill, add --set batch_size=%d.",
-                size.free / 1e9,
-                chosen["batch_size"],
-            )
-    return chosen
+        return [chosen]
+    batched = chosen | {"batch_size": BATCH_SIZE * (1 if device.type == "cpu" else 4)}
+    return [batched] if size.nodes > WHOLE_UP_TO[preset] else [chosen, batched]
 
 
 def estimate(size: GraphSize, device: torch.device, settings: Any, pairs: int = 0) -> int:

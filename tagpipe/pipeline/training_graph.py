@@ -22,10 +22,14 @@ UNLIKE = 0.75  # the chance that an old node is closer to the old nodes than a n
 class Joined(NamedTuple):
     """The graph that the method embeds, and where the asked-for nodes and the training nodes are in it."""
 
-    x: Matrix
+    blocks: list[Matrix]  # the features: of all nodes, or of the old ones and of the new
     edges: np.ndarray
     asked: np.ndarray | None = None  # None is all
     training_nodes: np.ndarray | None = None
+
+    @property
+    def x(self) -> Matrix:
+        return self.blocks[0] if len(self.blocks) == 1 else _stacked(*self.blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +46,32 @@ class TrainingGraph:
     def x(self) -> Matrix:
         return self.read_features()
 
+    @cached_property
+    def _place(self) -> dict[str, int]:
+        return {node: index for index, node in enumerate(self.ids)}
+
     def join(self, graph: TextGraph, x: Matrix) -> Joined:
         """A graph that has all of our nodes stands alone. Any other's nodes are added to ours.
 
         A node is one of ours if it has the same id and the same features.
         """
-        place = {node: index for index, node in enumerate(self.ids)}
-        old = np.array([place.get(node, -1) for node in graph.ids])
+        old = np.array([self._place.get(node, -1) for node in graph.ids])
         known = np.flatnonzero(old >= 0)
         same = known[_cosines(x, known, self.x, old[known]) > SAME_NODE]
         self._warn_if_unlike(x, np.setdiff1d(np.arange(len(graph)), same))
         if len(known) == len(self.ids) and 2 * len(same) > len(known):  # ids alone may be two tables' row numbers
-            return Joined(x, graph.edges, None, known[np.argsort(old[known])])
+            return Joined([x], graph.edges, None, known[np.argsort(old[known])])
         asked = np.full(len(graph), -1)
         asked[same] = old[same]
         new = np.flatnonzero(asked < 0)
         asked[new] = len(self.ids) + np.arange(len(new))
         links = graph.outside_links
-        edges = np.sort(np.hstack([self.edges, asked[graph.edges], [asked[links[0]], links[1]]]), axis=0)
+        ends = np.hstack([self.edges, asked[graph.edges], [asked[links[0]], links[1]]])
+        low, high = ends.min(axis=0), ends.max(axis=0)
         size = len(self.ids) + len(new)
-        edges = np.stack(np.divmod(np.unique((edges[0] * size + edges[1])[edges[0] != edges[1]]), size))
-        return Joined(_stacked(self.x, x[new]), edges, asked, np.arange(len(self.ids)))
+        pairs = np.sort((low * size + high)[low != high])
+        edges = np.stack(np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], size))  # far quicker than np.unique
+        return Joined([self.x, x[new]], edges, asked, np.arange(len(self.ids)))
 
     def joined_words(self, words: sp.csr_array, asked: np.ndarray | None) -> sp.csr_array:
         """The TF-IDF rows of the graph that `join` made, from those of the graph that it was given."""

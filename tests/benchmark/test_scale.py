@@ -69,7 +69,9 @@ def test_no_room_for_a_mapped_matrix_is_a_clear_error(monkeypatch, tmp_path):
     ],
 )
 def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch, limits, free, flags, words):
-    for name, value in zip(("EXACT_UP_TO", "WHOLE_UP_TO", "BATCH_SIZE"), (*limits, 100), strict=True):
+    for name, value in zip(
+        ("EXACT_UP_TO", "WHOLE_UP_TO", "BATCH_SIZE"), (limits[0], {"paper": limits[1]}, 100), strict=True
+    ):
         monkeypatch.setattr(sizing, name, value)
     monkeypatch.setattr(encoded, "free_memory", lambda device: free)
     torch.save(
@@ -134,3 +136,24 @@ def test_a_method_and_its_correction_are_trained_the_same_way_and_a_record_repea
     again = cli("compare", "--config", tmp_path / "out", "--json").json["cells"]
     assert [cell.settings["batch_size"] for cell in first.cells] == [100, 100]
     assert [cell["settings"] for cell in again] == [cell.settings for cell in first.cells]
+
+
+@pytest.mark.parametrize("frees", [(1, 1e12), (1e12, 1)])
+def test_a_rerun_keeps_the_batch_size_of_its_checkpoint(monkeypatch, frees):
+    updates, update = [], loop.Trainer._update
+
+    def counted(self):
+        updates.append(self._method.settings.batch_size)
+        if len(updates) == 3:
+            raise KeyboardInterrupt
+        update(self)
+
+    monkeypatch.setattr(sizing, "BATCH_SIZE", 100)
+    monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0)
+    monkeypatch.setattr(loop.Trainer, "_update", counted)
+    monkeypatch.setattr(encoded, "free_memory", lambda device: frees[0])
+    with pytest.raises(KeyboardInterrupt):
+        tagpipe.train(GRAPH, "tfidf", "gca", seeds=1)
+    monkeypatch.setattr(encoded, "free_memory", lambda device: frees[1])
+    tagpipe.train(GRAPH, "tfidf", "gca", seeds=1)
+    assert updates == [100 if frees[0] == 1 else 0] * 31

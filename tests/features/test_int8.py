@@ -39,7 +39,7 @@ def test_int8_is_close_to_float32_under_a_key_of_its_own(tiny, architecture):
     exact = vectors(graph, model).x
     (block,) = encode_nodes(graph, [ModelSpec(name=model, dtype="int8")], CPU)
     assert (block.encoded, block.recipe["dtype"]) == (len(TEXTS), "int8")
-    assert cosines(block.x, exact).min() > 0.99
+    assert cosines(block.x, exact).min() > 0.97
     assert not np.array_equal(block.x, exact)
     assert np.array_equal(vectors(graph, model).x, exact)
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
@@ -44,6 +45,9 @@ class Smooth(Backbone):
         else:
             components = torch.svd_lowrank(centred, q=min(2 * self.width, *centred.shape), niter=4)[2][:, : self.width]
             self.weight[:, : components.shape[1]] = components
+
+    def of_few(self, few: FewNodes) -> Tensor:
+        return few.smoothed @ self.weight.cpu()
 
     def projector(self, hidden: int | None = None) -> nn.Module:
         """A random projector would scramble the initial weights' structure."""

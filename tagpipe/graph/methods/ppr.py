@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 
@@ -9,3 +10,6 @@ from tagpipe.graph.method import Method
 class PPR(Method):
     def embed(self, inputs: Inputs) -> Tensor:
         return inputs.smoothed
+
+    def _embed_few(self, few: FewNodes) -> Tensor:
+        return few.smoothed
