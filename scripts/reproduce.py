@@ -10,7 +10,7 @@ from reproduction_page import EXPERIMENTS, PAGE, STORED, about, page
 
 RUNS = Path("runs/reproduce")
 TUNED_SEEDS = "10-14"  # none that a search has seen
-BULKY = ("losses", "outcomes", "samples", "checkpoints")
+BULKY = ("losses", "samples", "checkpoints")
 
 
 def tagpipe(command: str, config: Path, out: Path) -> None:

@@ -93,6 +93,11 @@ class Head(Component):
     def extra_inputs(cls, settings: Any) -> ExtraInputs:
         return ExtraInputs()
 
+    @classmethod
+    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+        """For the memory estimate: about how many numbers fitting holds at once, besides the readouts."""
+        return 0
+
     def fit(self, nodes: NodeData, labels: Labels) -> Self:
         """Called for each checkpoint of the method."""
         raise NotImplementedError

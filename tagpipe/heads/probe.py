@@ -64,6 +64,11 @@ class Probe(Head):
     def unused(cls, settings: Settings) -> set[str]:
         return set() if settings.probe_form == "multinomial" else {"probe_weights"}
 
+    @classmethod
+    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+        """The widest readout's rows for the labelled nodes, and the same scaled to length 1."""
+        return 2 * min(labels, MOST_FOR_FITTING) * 3 * in_channels
+
     def fit(self, nodes: NodeData, labels: Labels) -> Self:
         y, readouts, crosses = labels.y, list(nodes.embeddings), labels.selection == "cross-validation"
         train, val = (sample_with_every_class(part, y, MOST_FOR_CHOOSING) for part in (labels.train, labels.val))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 from tagpipe.config.component import Context, Preset
@@ -16,7 +17,7 @@ from tagpipe.features.scaling import Scaler, Scaling
 from tagpipe.graph.inputs import Inputs
 from tagpipe.pipeline.features import Features
 from tagpipe.pipeline.sizing import GraphSize, sized_settings
-from tagpipe.runtime.arrays import Matrix
+from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.devices import CPU, free_memory
 from tagpipe.runtime.processes import process_group
 
@@ -49,7 +50,8 @@ class EncodedGraph:
     def _size(self) -> GraphSize:
         """The free memory is read once, so that it is the same for all methods."""
         graph, free = (self.visible or self).graph, min(process_group().gather(free_memory(self.device)))
-        return GraphSize(len(graph), graph.edges.shape[1], self.features.columns, free)
+        labels, held = int(np.count_nonzero(graph.y != UNLABELLED)), psutil.Process().memory_info().rss
+        return GraphSize(len(graph), graph.edges.shape[1], self.features.columns, free, labels, held)
 
     def scaled(self, scaling: Scaling) -> tuple[Scaler, Matrix]:
         if scaling not in self._scaled:

@@ -13,7 +13,9 @@ from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.tiles import keep_bytes
 from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.nn.backbone import Backbone
+from tagpipe.heads.base import Head
 from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import log
 
 EXACT_UP_TO = 25_000  # nodes
@@ -29,6 +31,8 @@ class GraphSize(NamedTuple):
     edges: int
     in_channels: int
     free: int  # bytes on the device
+    labels: int = 0
+    held: int = 0  # bytes that the process has in the host's memory already
 
 
 def sized_settings(
@@ -52,10 +56,13 @@ def sized_settings(
         elif estimate(size, device, settings, USUAL_PAIRS) > size.free:
             log.warning("Only %.1f GB are free, so training is in mini-batches.", size.free / 1e9)
             (settings,) = saving
-    need = estimate(size, device, settings)
-    plan = f"{context.graph}, {method}: training {_described(settings)}, in about {max(need / 1e9, 0.1):.1f} GB"
+    need, held = estimate(size, device, settings), 0
+    if device.type == "cpu":
+        need, held = max(need, _for_head(size, settings)), size.held
+    plan = f"{context.graph}, {method}: training {_described(settings)}"
+    plan += f", in about {max(held + need, 1e8) / 1e9:.1f} GB"
     if need > size.free:
-        log.warning("%s, but only %.1f GB are free. Lower hidden, or batch_size.", plan, size.free / 1e9)
+        log.warning("%s, but it can have only %.1f GB. Lower hidden, or batch_size.", plan, (held + size.free) / 1e9)
     else:
         log.info("%s.", plan)
     return settings
@@ -84,7 +91,7 @@ def _ways_of_training(
 def estimate(size: GraphSize, device: torch.device, settings: Any, pairs: int = 0) -> int:
     """Roughly the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
     nodes, hidden = size.nodes, settings.hidden
-    graph = 4 * nodes * size.in_channels + 100 * (2 * size.edges + nodes)
+    graph = _for_graph(size)
     kept, for_readouts = settings.components_of(Backbone)[0].training_floats(size.in_channels, settings)
     pairs = max([pairs, *(kind(settings, settings.epochs).nearest for kind in settings.components_of(Correction))])
     if batch_size := getattr(settings, "batch_size", 0):
@@ -95,6 +102,18 @@ def estimate(size: GraphSize, device: torch.device, settings: Any, pairs: int = 
         return graph + 4 * nodes * (kept + for_readouts)
     tiles = min(8 * nodes * (settings.negatives or nodes), keep_bytes(device))
     return graph + 4 * nodes * (kept + for_readouts) + tiles + 180 * nodes * pairs
+
+
+def _for_graph(size: GraphSize) -> int:
+    return 4 * size.nodes * size.in_channels + 100 * (2 * size.edges + size.nodes)
+
+
+def _for_head(size: GraphSize, settings: Any) -> int:
+    """Roughly the bytes that the head's fit adds. Of readouts that are mapped, one at a time is resident."""
+    _, floats = settings.components_of(Backbone)[0].training_floats(size.in_channels, settings)
+    floats = min(floats, size.in_channels) if scratch.is_large(size.nodes, size.in_channels) else floats
+    own = settings.components_of(Head)[0].working_floats(size.nodes, size.in_channels, size.labels)
+    return _for_graph(size) + 4 * (size.nodes * floats + own)
 
 
 def _described(settings: Any) -> str:

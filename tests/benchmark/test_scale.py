@@ -65,7 +65,7 @@ def test_no_room_for_a_mapped_matrix_is_a_clear_error(monkeypatch, tmp_path):
         ((299, 299), 1e9, [], "mini-batches of 100, 2 pass(es), with 1,024 sampled"),
         ((300, 300), 1e5, [], "mini-batches of 100"),
         ((299, 299), 1e9, ["--set", "negatives=0"], "whole graph, with the exact loss"),
-        ((299, 299), 1e5, ["--set", "batch_size=0"], "GB are free"),
+        ((299, 299), 1e5, ["--set", "batch_size=0"], "it can have only"),
     ],
 )
 def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch, limits, free, flags, words):

@@ -68,6 +68,9 @@ class Tfidf:
         """The full TF-IDF rows, [texts, words] in float32. Each has unit length, or is zero if no word is known."""
         from sklearn.preprocessing import normalize
 
+        if len(texts) > MAX_FITTED_TEXTS:  # counting holds every word of its texts in Python lists
+            starts = range(0, len(texts), MAX_FITTED_TEXTS)
+            return sp.vstack([self.weights(texts[start : start + MAX_FITTED_TEXTS]) for start in starts], format="csr")
         counts = sp.csr_array(self._counter.transform(texts))
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return sp.csr_array(normalize(counts))

@@ -10,13 +10,16 @@ from pydantic import Field
 from tagpipe.heads.base import ExtraInputs, Head, HeadState, Labels, NodeData
 from tagpipe.heads.ensemble.choosing import choose
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.evidence import MOST_LANDMARKS, WIDTH, Evidence
 from tagpipe.heads.ensemble.name_scores import name_scores
 from tagpipe.heads.ensemble.representativeness import LabelSample
+from tagpipe.heads.ensemble.ridge import MOST_EXACT
 from tagpipe.heads.ensemble.scoring import Choices, Problem
+from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
 FEWEST_FOR_CALIBRATION = 100  # random labels
+SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(sharpness=6.0)  # for under three labels a class, where the usual prior is too sure
 
 
@@ -56,6 +59,13 @@ class Ensemble(Head):
     @classmethod
     def extra_inputs(cls, settings: Settings) -> ExtraInputs:
         return ExtraInputs(True, settings.class_names, settings.ensemble_companion, excerpts=True)
+
+    @classmethod
+    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+        """The dense views, of which a mapped one is resident only while it is read, and the sparse ones."""
+        widths = [in_channels] * 4 + [WIDTH] * 7 + [MOST_LANDMARKS]
+        resident = sum(width for width in widths if not scratch.is_large(nodes, width))
+        return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MOST_EXACT) ** 2 + labels * sum(widths)
 
     def fit(self, nodes: NodeData, labels: Labels, evidence: Evidence | None = None) -> Self:
         """Fits on several sets of labels may share their `evidence`, which reads no label."""
