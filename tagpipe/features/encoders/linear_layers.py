@@ -5,6 +5,7 @@ coarsely because of another in its batch.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -70,7 +71,7 @@ def _largest(rows: Tensor) -> Tensor:
     return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=_TINY)
 
 
-def replace_linear_layers(network: nn.Module, layer: Callable[[Tensor, Tensor | None], nn.Module]) -> None:
+def replace_linear_layers(network: Any, layer: Callable[[Tensor, Tensor | None], nn.Module]) -> None:
     """Subclasses of the plain layers are left alone, since they may compute something else."""
     for parent in network.modules():
         for name, child in parent.named_children():
