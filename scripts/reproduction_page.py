@@ -17,7 +17,7 @@ OPENING = f"""# The two papers, reproduced
 
 `scripts/reproduce NAME` runs an experiment, keeps its result in `docs/results/reproduction/` and writes this page. Each
 is a plain [settings file](settings.md#in-a-file) in `scripts/experiments/`, so it also runs on your own graph:
-`tagpipe compare my-graph --config scripts/experiments/compare/ifl-planetoid.toml --out runs/mine`. For the figures,
+`tagpipe compare my-graph --config scripts/experiments/compare/ifl-cora.toml --out runs/mine`. For the figures,
 use `tagpipe report docs/results/reproduction/ifl-figures.json --out figures.html`.
 
 Scores are test accuracy in percent, with a 95% t-interval over seeds, each pre-trained anew. Bold is more than {GAP}
@@ -60,11 +60,6 @@ def has_authors_probe(result: tagpipe.Result) -> bool:
     return result.cells[0].settings.get("probe_form") == "one-against-rest"
 
 
-def former_protocol(result: tagpipe.Result) -> str:
-    epochs = max(cell.settings.get("epochs", 0) for cell in result.cells)
-    return f"these runs had a class-balanced probe, scaled features and at most {epochs} epochs."
-
-
 def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     graphs = list(dict.fromkeys(cell.data for cell in result.cells))
     cells = {(cell.data, cell.model, cell.method): cell for cell in result.cells}
@@ -87,9 +82,7 @@ def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     rows.append(["majority class", *(text.split(" ")[0] for text in majority), *[""] * len(extra)])
     header = ["method", *(text for data in graphs for text in (data, "paper")), *extra]
     seeds = len(result.cells[0].runs)
-    yield f"### {name}\n\n{about(name)} Scored on {seeds} seeds, split `{result.cells[0].split}`.\n"
-    if not has_authors_probe(result):
-        yield f"**Not the authors' protocol:** {former_protocol(result)}\n"
+    yield f"### {name}\n\n{about(name)} Scored on {seeds} seed{'s' * (seeds > 1)}, split `{result.cells[0].split}`.\n"
     yield table(header, rows + changes)
     if name == "nap-facebook100":
         yield schools(result)
@@ -106,26 +99,36 @@ def schools(result: tagpipe.Result) -> str:
     return table(["school", *(f"`{cell.method}`" for cell in cells)], rows)
 
 
-def caveat(results: dict[str, tagpipe.Result]) -> Iterator[str]:
-    if former := [f"`{name}`" for name, result in results.items() if not has_authors_probe(result)]:
-        yield (
-            f"**The stored runs of {', '.join(former)} did not use the authors' probe.** They forced balanced classes, "
-            "which costs up to five points where classes are unequal, so a verdict that rests on them is provisional. "
-            "`--config` with a stored result repeats it, and `scripts/reproduce NAME` replaces it.\n"
-        )
+def gaps(name: str, result: tagpipe.Result) -> str:
+    found = [
+        100 * cell.summary().mean - theirs
+        for cell in result.cells
+        if cell.runs and not result.diagnostics and (theirs := published(name, cell.data, cell.model, cell.method))
+    ]
+    return f"{min(found):+z.1f} to {max(found):+z.1f}" if found else ""
+
+
+def provisional(results: dict[str, tagpipe.Result]) -> Iterator[str]:
+    yield "## Provisional runs\n"
+    yield (
+        "These stored runs have a class-balanced probe, which costs up to five points where classes are unequal, "
+        "scaled features and at most 200 epochs. `tagpipe report` shows each, and "
+        "`scripts/reproduce NAME` replaces it.\n"
+    )
+    rows = [[f"`{name}`", about(name), gaps(name, result)] for name, result in results.items()]
+    yield table(["experiment", "what it is", "points from the published scores"], rows, 2)
 
 
 def page() -> str:
     results = {name: tagpipe.Result.load(path) for name in EXPERIMENTS if (path := STORED / f"{name}.json").exists()}
-    parts = [
-        OPENING,
-        '## The claims\n\n"Not shown" means that our runs cannot tell the effect from noise.\n',
-        *caveat(results),
-        table(["claim", "verdict", "what we measured"], list(claims(results)), 3),
-    ]
-    parts.append("## The tables\n")
+    former = {name: result for name, result in results.items() if not has_authors_probe(result)}
+    parts = [OPENING, '## The claims\n\n"Not shown" means that our runs cannot tell the effect from noise.\n']
+    if former:
+        parts.append("**Some verdicts rest on [provisional runs](#provisional-runs), without the authors' probe.**\n")
+    parts += [table(["claim", "verdict", "what we measured"], list(claims(results)), 3), "## The tables\n"]
     for name, result in results.items():
-        parts += [] if result.diagnostics else scores(name, result)
+        parts += [] if result.diagnostics or name in former else scores(name, result)
+    parts += provisional(former) if former else []
     if absent := [[f"`{name}`", about(name)] for name in EXPERIMENTS if name not in results]:
         parts += ["## What never ran\n", table(["experiment", "what it is"], absent, 2)]
     return "\n".join(parts)
