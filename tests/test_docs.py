@@ -57,6 +57,11 @@ def test_the_reproduction_page_is_what_the_stored_results_give():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts").decode() == page("reproduction")
 
 
+def test_the_corrections_page_is_what_the_stored_outcomes_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    assert import_module("corrections_page").page() == page("corrections")
+
+
 def test_the_leaderboard_and_the_stored_pages_are_what_the_stored_results_give(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
     leaderboard, stored = import_module("leaderboard"), import_module("stored_results")
