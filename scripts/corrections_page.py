@@ -12,6 +12,7 @@ from tagpipe.benchmark.results import Result, Run
 from tagpipe.benchmark.statistics import Estimate, paired_difference, pooled
 
 PAGE, STORED = FOLDER.parent / "corrections.md", FOLDER / "corrections"
+GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 SHIFTS = {"nap-vispub": "VIS papers by year, on MiniLM", "nap-twitch": "GOOD-Twitch", "nap-cbas": "GOOD-CBAS"}
 SPLITS = {"shots:1": "1 a class", "shots:5": "5 a class", "shots:20": "20 a class", "10/10/80": "10%"}
 DEFAULT_TEMPERATURES = {"gca": 2, "neighbour": 0.3}
@@ -28,23 +29,25 @@ def accuracy(runs: list[Run]) -> str:
     return f"{100 * fmean(run.test_accuracy for run in runs):.1f}"
 
 
-def tuned(result: Result, data: str, split: str, method: str, temperature: float | None = None) -> list[Run]:
+def communities(result: Result):
+    return result.communities_of(result.cells[0].data)
+
+
+def tuned(result: Result, split: str, method: str, temperature: float | None = None) -> list[Run]:
     """For each seed, the run whose τ is best on that seed's validation nodes, or else the run at the given τ."""
     by_temperature = [
         sorted(cell.runs, key=lambda run: run.seed)
         for cell in result.cells
-        if (cell.data, cell.split, cell.method.split(":")[0]) == (data, split, method)
+        if (cell.split, cell.method.split(":")[0]) == (split, method)
         if temperature in (None, cell.settings["temperature"])
     ]
     return [max(runs, key=lambda run: run.val_accuracy) for runs in zip(*by_temperature, strict=True)]
 
 
-def ifl_table(result: Result, base: str) -> str:
-    graphs = list(dict.fromkeys(cell.data for cell in result.cells))
-
+def ifl_table(graphs: dict[str, Result], base: str) -> str:
     def gain(data: str, split: str, temperature: float | None = None) -> Estimate:
-        sides = (tuned(result, data, split, method, temperature) for method in (f"{base}+ifl", base))
-        return paired_difference(*sides, communities=result.communities_of(data))
+        sides = (tuned(graphs[data], split, method, temperature) for method in (f"{base}+ifl", base))
+        return paired_difference(*sides, communities=communities(graphs[data]))
 
     def row(name: str, entry) -> list[str]:
         return [name, *map(entry, SPLITS)]
@@ -58,7 +61,7 @@ def ifl_table(result: Result, base: str) -> str:
         row(f"All six, both at the default τ = {default}", lambda split: mean_gain(split, default)),
         row(
             f"Mean accuracy of tuned `{base}`",
-            lambda split: accuracy([run for data in graphs for run in tuned(result, data, split, base)]),
+            lambda split: accuracy([run for result in graphs.values() for run in tuned(result, split, base)]),
         ),
     ]
     return table([f"`{base}+ifl` − `{base}`", *SPLITS.values()], rows)
@@ -66,21 +69,21 @@ def ifl_table(result: Result, base: str) -> str:
 
 def nap_rows(name: str) -> Iterator[list[str]]:
     result = read(STORED / f"{name}{SUFFIX}")
-    runs, communities = {cell.method: cell.runs for cell in result.cells}, result.communities_of(result.cells[0].data)
+    runs = {cell.method: cell.runs for cell in result.cells}
     for base in DEFAULT_TEMPERATURES:
         plain, corrected = runs[base], runs[f"{base}+nap"]
-        gain = shown(paired_difference(corrected, plain, communities=communities))
+        gain = shown(paired_difference(corrected, plain, communities=communities(result)))
         scores = f"{100 * plain[0].majority_accuracy:.1f}", *map(accuracy, (runs["ppr"], plain, corrected))
         yield [SHIFTS[name], f"`{base}`", str(len(plain)), *scores, gain]
 
 
 def page() -> str:
-    result = read(STORED / f"ifl{SUFFIX}")
+    graphs = {name: read(STORED / f"ifl-{name}{SUFFIX}") for name in GRAPHS}
     header = ["shift", "method", "seeds", "majority class", "`ppr`", "without NaP", "with NaP", "gain"]
     return TEXT.format(
-        seeds=len(result.cells[0].runs),
+        seeds=len(graphs["cora"].cells[0].runs),
         nap=table(header, [row for name in SHIFTS for row in nap_rows(name)], 2),
-        **{base: ifl_table(result, base) for base in DEFAULT_TEMPERATURES},
+        **{base: ifl_table(graphs, base) for base in DEFAULT_TEMPERATURES},
     )
 
 
