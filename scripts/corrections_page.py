@@ -10,6 +10,7 @@ from stored_results import FOLDER, SUFFIX, read, store
 
 from tagpipe.benchmark.results import Result, Run
 from tagpipe.benchmark.statistics import Estimate, paired_difference, pooled
+from tagpipe.config.settings import WITHOUT_TRAINING
 
 PAGE, STORED = FOLDER.parent / "corrections.md", FOLDER / "corrections"
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
@@ -27,6 +28,10 @@ def shown(estimate: Estimate) -> str:
 
 def accuracy(runs: list[Run]) -> str:
     return f"{100 * fmean(run.test_accuracy for run in runs):.1f}"
+
+
+def fell_back(runs: list[Run]) -> str:
+    return f"{fmean(run.readout in WITHOUT_TRAINING for run in runs):.0%}"
 
 
 def communities(result: Result):
@@ -55,14 +60,15 @@ def ifl_table(graphs: dict[str, Result], base: str) -> str:
     def mean_gain(split: str, temperature: float | None = None) -> str:
         return shown(pooled([gain(data, split, temperature) for data in graphs]))
 
+    def all_runs(split: str, method: str) -> list[Run]:
+        return [run for result in graphs.values() for run in tuned(result, split, method)]
+
     default = DEFAULT_TEMPERATURES[base]
     rows = [row(data, lambda split, data=data: shown(gain(data, split))) for data in graphs] + [
         row("**All six**", mean_gain),
         row(f"All six, both at the default τ = {default}", lambda split: mean_gain(split, default)),
-        row(
-            f"Mean accuracy of tuned `{base}`",
-            lambda split: accuracy([run for result in graphs.values() for run in tuned(result, split, base)]),
-        ),
+        row(f"Mean accuracy of tuned `{base}`", lambda split: accuracy(all_runs(split, base))),
+        row(f"Runs of tuned `{base}+ifl` that fell back", lambda split: fell_back(all_runs(split, f"{base}+ifl"))),
     ]
     return table([f"`{base}+ifl` − `{base}`", *SPLITS.values()], rows)
 
@@ -74,12 +80,12 @@ def nap_rows(name: str) -> Iterator[list[str]]:
         plain, corrected = runs[base], runs[f"{base}+nap"]
         gain = shown(paired_difference(corrected, plain, communities=communities(result)))
         scores = f"{100 * plain[0].majority_accuracy:.1f}", *map(accuracy, (runs["ppr"], plain, corrected))
-        yield [SHIFTS[name], f"`{base}`", str(len(plain)), *scores, gain]
+        yield [SHIFTS[name], f"`{base}`", str(len(plain)), *scores, gain, fell_back(corrected)]
 
 
 def page() -> str:
     graphs = {name: read(STORED / f"ifl-{name}{SUFFIX}") for name in GRAPHS}
-    header = ["shift", "method", "seeds", "majority class", "`ppr`", "without NaP", "with NaP", "gain"]
+    header = ["shift", "method", "seeds", "majority class", "`ppr`", "without NaP", "with NaP", "gain", "fell back"]
     return TEXT.format(
         seeds=len(graphs["cora"].cells[0].runs),
         nap=table(header, [row for name in SHIFTS for row in nap_rows(name)], 2),
