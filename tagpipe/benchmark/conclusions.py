@@ -23,7 +23,7 @@ class Difference(Record):
     split: str | None = None
     family: Family | None = None
     answer: Answer | None = None
-    seeds_needed: int | None = None  # to settle an undecided one; None if the graph has too few labelled nodes
+    seeds_needed: int | None = None  # to settle an undecided one; None if the graph has too few independent nodes
 
     def reversed(self) -> Self:
         low, high = (None if bound is None else -bound for bound in (self.high, self.low))

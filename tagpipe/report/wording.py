@@ -55,7 +55,7 @@ def answer(difference: Difference) -> str:
         return difference.answer or difference.verdict
     if difference.seeds_needed:
         return f"undecided: try {difference.seeds_needed} seeds"
-    return "undecided: too few labelled nodes"
+    return "undecided: too few independent nodes"
 
 
 def pairs_used(cell: Cell) -> str:
