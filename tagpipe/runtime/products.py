@@ -8,14 +8,14 @@ from torch import Tensor
 HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias`, without a gradient. `weight` may be a transposed view.
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`, without a gradient. `weight` may be a transposed view.
 
     On AMD's processors, oneDNN is a third faster than torch's default.
     """
     if HAS_ONEDNN and x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel():
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
-    return torch.nn.functional.linear(x, weight, bias)
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, None, "none", [], "")
+    return torch.nn.functional.linear(x, weight)
 
 
 def sparse_product(pointers: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ coarsely because of another in its batch.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from tagpipe.runtime.errors import TagpipeError
-from tagpipe.runtime.products import HAS_ONEDNN, linear
+from tagpipe.runtime.products import HAS_ONEDNN
 
 # Processors without VNNI add two products in 16 bits. With weights of 7 bits that never saturates.
 WEIGHT_LEVELS, TOKEN_LEVELS, ZERO = 63, 127, 128
+USUAL_TOKENS = 512  # in a batch; any other number gives the same product
 _TINY = torch.finfo(torch.float32).tiny ** 0.5
 
 
@@ -34,13 +36,21 @@ def require_int8(model: str, layers: int, device: torch.device, device_map: str 
 
 
 class Float32Linear(nn.Module):
+    """Keeps its weight in oneDNN's own layout, into which it would otherwise be copied for every batch."""
+
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        self.weight, self.bias = nn.Parameter(weight.contiguous(), requires_grad=False), bias
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), USUAL_TOKENS)
+        self.bias = None if bias is None else bias.detach()
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """For the architectures that read a layer's weight themselves."""
+        return self._packed.to_dense()
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), self._packed, self.bias, "none", [], "")
 
 
 class Int8Linear(nn.Module):

@@ -25,7 +25,7 @@ from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
 
 # On a CPU small batches win, since their activations stay in the processor's cache.
-TOKEN_BUDGET = {"cpu": 1024, "mps": 8192, "cuda": 32768}
+TOKEN_BUDGET = {"cpu": 512, "mps": 8192, "cuda": 32768}
 _SAMPLE: Prompt = (Piece(" A Short Text, to see how this model reads. ", True),)
 
 
@@ -85,6 +85,8 @@ class TransformerEncoder:
         if self.uses_library:
             yield from self._through_library(prompts)
             return
+        # Once glibc has freed a block this large, it reuses the activations' pages in place of asking for new ones.
+        torch.empty(30 << 20, dtype=torch.uint8)
         budget = TOKEN_BUDGET[self._device.type]
         for positions, tokens, vectors in run_in_batches(prompts, self.tokenize, self.pool, budget):
             yield _batch(positions, vectors, tokens)

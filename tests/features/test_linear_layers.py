@@ -9,7 +9,7 @@ from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.products import HAS_ONEDNN
 from tests.helpers import ARCHITECTURES, text_graph, vectors, write_tables
 
-pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="int8 needs an x86 processor")
+pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="oneDNN needs an x86 processor")
 TEXTS = ["red wing", "the old river runs by a small green tree", "a", "green leaf of a small tree, 7 graph"]
 CPU = torch.device("cpu")
 
@@ -31,6 +31,15 @@ def test_a_layer_is_the_product_of_rounded_tokens_and_rounded_weights(bias):
     expected = rounded(x, 127) @ rounded(layer.weight.data, 63).T + (layer.bias.data if bias else 0)
     found = linear_layers.Int8Linear(layer.weight, layer.bias)(x)
     assert ((found - expected).norm(dim=-1) <= 1e-5 * expected.norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("tokens", [1, 5, 700])
+def test_a_float32_layer_has_the_product_and_the_weight_of_the_plain_one(tokens):
+    torch.manual_seed(0)
+    plain, x = torch.nn.Linear(70, 9), torch.randn(tokens, 2, 70).transpose(0, 1)
+    layer = linear_layers.Float32Linear(plain.weight, plain.bias)
+    torch.testing.assert_close(layer(x), plain(x))
+    assert torch.equal(layer.weight, plain.weight)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
