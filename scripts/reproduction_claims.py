@@ -15,10 +15,15 @@ with (Path(__file__).parent / "experiments" / "published.csv").open(encoding="ut
     PUBLISHED = {(*row[:4],): float(row[4]) for row in list(csv.reader(file))[1:]}
 NEVER = ("never ran", "")
 NOT_SELF_SUPERVISED = ("gcn", "gat", "raw", "sgc", "ppr", "untrained")
+UNTRAINED = ":epochs=0"  # after a method's name, it is that method's own control
 
 
 def held(condition: bool) -> str:
     return "held" if condition else "**did not hold**"
+
+
+def is_untrained(cell) -> bool:
+    return cell.method.endswith(UNTRAINED)
 
 
 def figure(results: Results, experiment: str, name: str) -> pd.DataFrame:
@@ -105,6 +110,7 @@ def best_threshold(results: Results, experiment: str, claimed: float) -> tuple[s
 
 def nap_is_best(results: Results) -> tuple[str, str]:
     cells = [cell for cell in results["nap-cbas"].cells if cell.method not in NOT_SELF_SUPERVISED]
+    cells = [cell for cell in cells if not is_untrained(cell)]
     ranked = sorted(cells, key=lambda cell: -cell.summary().mean)
     place = [cell.method for cell in ranked].index("grace+nap") + 1
     return held(place == 1), f"On CBAS it is number {place} of {len(ranked)}; the first is `{ranked[0].method}`."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from reproduction_claims import PUBLISHED, claims
+from reproduction_claims import PUBLISHED, UNTRAINED, claims, is_untrained
 from scipy.stats import t
 
 import tagpipe
@@ -51,6 +51,10 @@ def score(cell, theirs: float | None, field: str = "test_accuracy") -> str:
     return text if summary.std is None else f"{text} ± {100 * t.isf(0.025, seeds - 1) * summary.std / seeds**0.5:.1f}"
 
 
+def mean_score(cell, field: str = "test_accuracy") -> str:
+    return score(cell, None, field).split(" ")[0]
+
+
 def delta(difference) -> str:
     bounds = "" if difference.low is None else f" [{100 * difference.low:+z.1f}, {100 * difference.high:+z.1f}]"
     return f"{100 * difference.mean:+z.1f}{bounds}"
@@ -66,21 +70,23 @@ def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     deltas = {(each.data, *each.first): each for each in result.differences if each.kind == "correction"}
     extra = {"in domain": "in_domain_accuracy", "ROC-AUC": "test_roc_auc"}
     extra = {title: field for title, field in extra.items() if len(graphs) == 1 and result.cells[0].summary(field)}
-    names = list(dict.fromkeys((cell.model, cell.method) for cell in result.cells))
+    names = list(dict.fromkeys((cell.model, cell.method) for cell in result.cells if not is_untrained(cell)))
     rows, changes = [], []
     for model, method in names:
         label = f"`{method}`" + ("" if model == "given" else f" on {model}")
         row, change = [label], [f"Δ {label}"]
         for data in graphs:
             theirs, base = (published(name, data, model, each) for each in (method, method.split("+")[0]))
+            before = cells.get((data, model, method + UNTRAINED))
             row += [score(cells[data, model, method], theirs), f"{theirs:.1f}" if theirs else ""]
+            row += [mean_score(before) if before else ""]
             ours = deltas.get((data, model, method))
-            change += [delta(ours) if ours else "", f"{theirs - base:+.1f}" if theirs and base else ""]
+            change += [delta(ours) if ours else "", f"{theirs - base:+.1f}" if theirs and base else "", ""]
         rows.append(row + [score(cells[graphs[0], model, method], None, field) for field in extra.values()])
         changes += [change + [""] * len(extra)] * ("+" in method)
-    majority = [text for data in graphs for text in (score(cells[(data, *names[0])], None, "majority_accuracy"), "")]
-    rows.append(["majority class", *(text.split(" ")[0] for text in majority), *[""] * len(extra)])
-    header = ["method", *(text for data in graphs for text in (data, "paper")), *extra]
+    majority = [text for data in graphs for text in (mean_score(cells[(data, *names[0])], "majority_accuracy"), "", "")]
+    rows.append(["majority class", *majority, *[""] * len(extra)])
+    header = ["method", *(text for data in graphs for text in (data, "paper", "at epoch 0")), *extra]
     seeds = len(result.cells[0].runs)
     yield f"### {name}\n\n{about(name)} Scored on {seeds} seed{'s' * (seeds > 1)}, split `{result.cells[0].split}`.\n"
     yield table(header, rows + changes)

@@ -57,6 +57,13 @@ def test_the_reproduction_page_is_what_the_stored_results_give():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "scripts").decode() == page("reproduction")
 
 
+def test_nap_is_ranked_among_the_trained_self_supervised_methods(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    result = Result.load(ROOT / "docs" / "results" / "reproduction" / "nap-cbas.json")
+    _, evidence = import_module("reproduction_claims").nap_is_best({"nap-cbas": result})
+    assert " of 7;" in evidence  # the paper's six baselines and NaP, and none of their untrained controls
+
+
 def test_the_corrections_page_is_what_the_stored_outcomes_give(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
     assert import_module("corrections_page").page() == page("corrections")
