@@ -64,6 +64,10 @@ def has_authors_probe(result: tagpipe.Result) -> bool:
     return result.cells[0].settings.get("probe_form") == "one-against-rest"
 
 
+def is_under_majority(cell) -> bool:
+    return bool(cell.runs) and round(cell.summary().mean, 3) < round(cell.summary("majority_accuracy").mean, 3)
+
+
 def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     graphs = list(dict.fromkeys(cell.data for cell in result.cells))
     cells = {(cell.data, cell.model, cell.method): cell for cell in result.cells}
@@ -90,6 +94,8 @@ def scores(name: str, result: tagpipe.Result) -> Iterator[str]:
     seeds = len(result.cells[0].runs)
     yield f"### {name}\n\n{about(name)} Scored on {seeds} seed{'s' * (seeds > 1)}, split `{result.cells[0].split}`.\n"
     yield table(header, rows + changes)
+    if under := [f"`{cell.method}`" for cell in result.cells if is_under_majority(cell) and not is_untrained(cell)]:
+        yield f"Always answering with the majority class is more accurate than {', '.join(dict.fromkeys(under))}.\n"
     if name == "nap-facebook100":
         yield schools(result)
 
@@ -125,13 +131,19 @@ def provisional(results: dict[str, tagpipe.Result]) -> Iterator[str]:
     yield table(["experiment", "what it is", "points from the published scores"], rows, 2)
 
 
+def verdicts(results: dict[str, tagpipe.Result], former: dict[str, tagpipe.Result]) -> Iterator[list[str]]:
+    """A verdict is provisional if its row would read otherwise without the provisional runs."""
+    settled = list(claims({name: result for name, result in results.items() if name not in former}))
+    for claim, verdict, evidence in claims(results):
+        mark = "" if [claim, verdict, evidence] in settled else " ([provisional](#provisional-runs))"
+        yield [claim, verdict + mark, evidence]
+
+
 def page() -> str:
     results = {name: tagpipe.Result.load(path) for name in EXPERIMENTS if (path := STORED / f"{name}.json").exists()}
     former = {name: result for name, result in results.items() if not has_authors_probe(result)}
     parts = [OPENING, '## The claims\n\n"Not shown" means that our runs cannot tell the effect from noise.\n']
-    if former:
-        parts.append("**Some verdicts rest on [provisional runs](#provisional-runs), without the authors' probe.**\n")
-    parts += [table(["claim", "verdict", "what we measured"], list(claims(results)), 3), "## The tables\n"]
+    parts += [table(["claim", "verdict", "what we measured"], list(verdicts(results, former)), 3), "## The tables\n"]
     for name, result in results.items():
         parts += [] if result.diagnostics or name in former else scores(name, result)
     parts += provisional(former) if former else []
