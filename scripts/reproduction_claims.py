@@ -60,10 +60,10 @@ def helps(found: list) -> tuple[str, str]:
     verdict = "**not at the published size**" if smaller else "not shown"
     if "worse" in verdicts or set(verdicts) == {"better"}:
         verdict = held("worse" not in verdicts)
+    spread = f"runs from {min(gains):+z.1f} to {max(gains):+z.1f} points, with a mean of" if len(gains) > 1 else "is"
     return verdict, (
-        f"Δ runs from {min(gains):+z.1f} to {max(gains):+z.1f} points, with a mean of {fmean(gains):+z.1f}. Of "
-        f"{len(gains)}: detectably better {verdicts.count('better')}, detectably worse {verdicts.count('worse')}, "
-        f"detectably below the published gain {smaller}."
+        f"Δ {spread} {fmean(gains):+z.1f}. Of {len(gains)}: detectably better {verdicts.count('better')}, "
+        f"detectably worse {verdicts.count('worse')}, detectably below the published gain {smaller}."
     )
 
 
