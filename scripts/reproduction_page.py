@@ -60,10 +60,6 @@ def delta(difference) -> str:
     return f"{100 * difference.mean:+z.1f}{bounds}"
 
 
-def has_authors_probe(result: tagpipe.Result) -> bool:
-    return result.cells[0].settings.get("probe_form") == "one-against-rest"
-
-
 def is_under_majority(cell) -> bool:
     return bool(cell.runs) and round(cell.summary().mean, 3) < round(cell.summary("majority_accuracy").mean, 3)
 
@@ -111,42 +107,12 @@ def schools(result: tagpipe.Result) -> str:
     return table(["school", *(f"`{cell.method}`" for cell in cells)], rows)
 
 
-def gaps(name: str, result: tagpipe.Result) -> str:
-    found = [
-        100 * cell.summary().mean - theirs
-        for cell in result.cells
-        if cell.runs and not result.diagnostics and (theirs := published(name, cell.data, cell.model, cell.method))
-    ]
-    return f"{min(found):+z.1f} to {max(found):+z.1f}" if found else ""
-
-
-def provisional(results: dict[str, tagpipe.Result]) -> Iterator[str]:
-    yield "## Provisional runs\n"
-    yield (
-        "These stored runs have a class-balanced probe, which costs up to five points where classes are unequal, "
-        "scaled features and at most 200 epochs. `tagpipe report` shows each, and "
-        "`scripts/reproduce NAME` replaces it.\n"
-    )
-    rows = [[f"`{name}`", about(name), gaps(name, result)] for name, result in results.items()]
-    yield table(["experiment", "what it is", "points from the published scores"], rows, 2)
-
-
-def verdicts(results: dict[str, tagpipe.Result], former: dict[str, tagpipe.Result]) -> Iterator[list[str]]:
-    """A verdict is provisional if its row would read otherwise without the provisional runs."""
-    settled = list(claims({name: result for name, result in results.items() if name not in former}))
-    for claim, verdict, evidence in claims(results):
-        mark = "" if [claim, verdict, evidence] in settled else " ([provisional](#provisional-runs))"
-        yield [claim, verdict + mark, evidence]
-
-
 def page() -> str:
     results = {name: tagpipe.Result.load(path) for name in EXPERIMENTS if (path := STORED / f"{name}.json").exists()}
-    former = {name: result for name, result in results.items() if not has_authors_probe(result)}
     parts = [OPENING, '## The claims\n\n"Not shown" means that our runs cannot tell the effect from noise.\n']
-    parts += [table(["claim", "verdict", "what we measured"], list(verdicts(results, former)), 3), "## The tables\n"]
+    parts += [table(["claim", "verdict", "what we measured"], list(claims(results)), 3), "## The tables\n"]
     for name, result in results.items():
-        parts += [] if result.diagnostics or name in former else scores(name, result)
-    parts += provisional(former) if former else []
+        parts += [] if result.diagnostics else scores(name, result)
     if absent := [[f"`{name}`", about(name)] for name in EXPERIMENTS if name not in results]:
         parts += ["## What never ran\n", table(["experiment", "what it is"], absent, 2)]
     return "\n".join(parts)

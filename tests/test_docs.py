@@ -64,11 +64,9 @@ def test_nap_is_ranked_among_the_trained_self_supervised_methods(monkeypatch):
     assert " of 7;" in evidence  # the paper's six baselines and NaP, and none of their untrained controls
 
 
-def test_only_a_verdict_that_rests_on_a_provisional_run_is_marked(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
-    results = {name: Result.load(ROOT / f"docs/results/reproduction/{name}.json") for name in ("ifl-cora", "nap-cbas")}
-    rows = import_module("reproduction_page").verdicts(results, {"ifl-cora": results["ifl-cora"]})
-    assert [claim for claim, verdict, _ in rows if "provisional" in verdict] == ["IFL always helps"]
+def test_every_reproduced_result_has_the_authors_probe():
+    results = [Result.load(path) for path in (ROOT / "docs" / "results" / "reproduction").glob("*.json")]
+    assert {cell.settings["probe_form"] for result in results for cell in result.cells} == {"one-against-rest"}
 
 
 def test_the_corrections_page_is_what_the_stored_outcomes_give(monkeypatch):
