@@ -1,4 +1,5 @@
 import functools
+import gc
 import json
 import os
 import socket
@@ -114,3 +115,9 @@ def closed_port():
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{holder.getsockname()[1]}"
+
+
+def pytest_collection_finish():
+    """Keep the imported libraries out of the garbage collections that follow each encoding."""
+    gc.collect()
+    gc.freeze()
