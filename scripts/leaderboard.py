@@ -114,7 +114,7 @@ def page(result: Result) -> str:
 
 
 if __name__ == "__main__":
-    from tagpipe.report.writing import formatted
+    from tagpipe.report.export_formats import formatted
 
     for each in sys.argv[1:]:
         add(each)

@@ -5,7 +5,7 @@ import sys
 from stored_results import FOLDER, SUFFIX, concluded, read, store
 
 from tagpipe.benchmark.results import Result
-from tagpipe.report.writing import formatted
+from tagpipe.report.export_formats import formatted
 
 if __name__ == "__main__":
     name, *folder = sys.argv[1:]

@@ -17,7 +17,7 @@ from tagpipe.benchmark.results import Cell, Difference, Result, Run
 from tagpipe.config.plan import Plan
 from tagpipe.features.prompts import Template
 from tagpipe.pipeline.resolution import all_settings
-from tagpipe.report.writing import formatted
+from tagpipe.report.export_formats import formatted
 from tests.helpers import resolved
 
 ROOT = Path(__file__).parents[1]

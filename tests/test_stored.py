@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tagpipe
-from tagpipe.report.writing import SUFFIXES, formatted
+from tagpipe.report.export_formats import SUFFIXES, formatted
 
 
 @pytest.fixture

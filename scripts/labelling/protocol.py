@@ -9,7 +9,7 @@ import numpy as np
 
 import tagpipe
 from tagpipe.data.label_tables import with_labels
-from tagpipe.heads.base import Labels, NodeData
+from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.probe import Probe
@@ -93,7 +93,7 @@ class Task:
     def probe(self, control, budget, train):
         """The probabilities of `raw` or `ppr` as `compare` fits them: only random labels come with validation."""
         rows = self.x if control == "raw" else self.inputs.smoothed.numpy()
-        nodes = NodeData({"learned": rows}, self.x, self.graph.edges)
+        nodes = Embeddings({"learned": rows}, self.x, self.graph.edges)
         labels = Labels.of_split(self.y, train, self.validation(train), not budget.isdigit())
         head = Probe(Probe.Settings()).fit(nodes, labels)
         head.finish(nodes, labels)

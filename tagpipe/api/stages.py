@@ -22,7 +22,7 @@ from tagpipe.features.encoders.callable import Encoder
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS
-from tagpipe.heads.base import Labels, NodeData
+from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.probe import Probe
 from tagpipe.pipeline.export import fixed_layers
 from tagpipe.pipeline.features import Model, featurise
@@ -199,7 +199,7 @@ def probe(
     if rows.shape[0] != len(graph):
         raise TagpipeError(f"There are {rows.shape[0]} embeddings for {len(graph)} nodes. Give one row a node.")
     parts = (Shift.of(graph, asked).split if asked.is_shifted else make_split)(graph, split, seed)
-    nodes = NodeData({"given": rows}, rows, graph.edges)
+    nodes = Embeddings({"given": rows}, rows, graph.edges)
     labels = Labels.of_split(graph.y, parts.train, parts.val, parts.selects)
     head = Probe(Probe.Settings.parse(merged(settings or {}))).fit(nodes, labels)
     head.finish(nodes, labels)

@@ -8,9 +8,10 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
-MOST_COMMUNITIES = 255
-MOST_FOR_FITTING = 10_000  # nodes
-WIDTH, STEPS = 48, 10
+MAX_COMMUNITIES = 255
+MAX_FOR_FITTING = 10_000  # nodes
+WIDTH = 48
+STEPS = 10
 
 
 def find_communities(nodes: int, edges: np.ndarray) -> np.ndarray:
@@ -26,8 +27,8 @@ def find_communities(nodes: int, edges: np.ndarray) -> np.ndarray:
     for _ in range(STEPS):
         rows = walk @ rows
     rows = normalize(rows - rows.mean(axis=0))
-    count = min(round(2 * nodes**0.5), MOST_COMMUNITIES, nodes)
+    count = min(round(2 * nodes**0.5), MAX_COMMUNITIES, nodes)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # a few cliques have fewer distinct rows than that
         means = KMeans(count, n_init=1, max_iter=20, random_state=0)
-        return means.fit(rows[random.permutation(nodes)[:MOST_FOR_FITTING]]).predict(rows)
+        return means.fit(rows[random.permutation(nodes)[:MAX_FOR_FITTING]]).predict(rows)

@@ -25,7 +25,8 @@ from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.runtime.errors import TagpipeError, log, unknown
 from tagpipe.runtime.processes import process_group
 
-IFL, NAP = IFLCorrection.name, NaPCorrection.name
+IFL = IFLCorrection.name
+NAP = NaPCorrection.name
 # What each needs: a method with that correction, or domains.
 NEEDS = {
     "mined-pairs": IFL,

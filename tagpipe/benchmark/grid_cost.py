@@ -23,8 +23,10 @@ from tagpipe.pipeline.sizing import GraphSize, sized_settings
 from tagpipe.runtime.devices import free_memory
 from tagpipe.runtime.errors import log
 
-TRIAL_NODES, TRIAL_EPOCHS = 3000, 10
-TFIDF_WIDTH, USUAL_WIDTH = 256, 768  # the second is for a model whose width only its server knows
+TRIAL_NODES = 3000
+TRIAL_EPOCHS = 10
+TFIDF_WIDTH = 256
+USUAL_WIDTH = 768  # for a model whose width only its server knows
 
 
 def grid_cost(study: Study) -> dict[str, Any]:

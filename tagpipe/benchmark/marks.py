@@ -9,7 +9,7 @@ MARKS = "†‡§¶!"
 FALLBACK, CUT, BELOW_MAJORITY, NAMES, WARNED = list(MARKS)
 MANY_CUT = 0.25
 MAJORITY_GAP = 0.005  # a smaller one is not worth a warning
-MOST_WARNINGS = 5  # in a legend
+MAX_WARNINGS = 5  # in a legend
 _MEANINGS = {
     FALLBACK: "fell back to the features, plain or smoothed, so the score owes nothing to the method's network",
     CUT: f"had over {MANY_CUT:.0%} of their texts cut to fit the model",
@@ -57,6 +57,6 @@ def legend(cells: Sequence[Cell]) -> str:
             sentences.append(f"{mark} In the marked cells, {count} of {len(runs)} runs {meaning}.")
     of_runs = [text for cell in cells for run in cell.runs if WARNED in caveats(run) for text in run.warnings]
     if warnings := list(dict.fromkeys([*(text for cell in cells for text in cell.warnings), *of_runs])):
-        more = len(warnings) - MOST_WARNINGS
-        sentences += [WARNED, *warnings[:MOST_WARNINGS], *[f"The result has {more} more warnings."] * (more > 0)]
+        more = len(warnings) - MAX_WARNINGS
+        sentences += [WARNED, *warnings[:MAX_WARNINGS], *[f"The result has {more} more warnings."] * (more > 0)]
     return " ".join(sentences)

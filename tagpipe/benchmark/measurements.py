@@ -24,7 +24,10 @@ from tagpipe.runtime.arrays import UNLABELLED, dense
 
 Measurement = dict[str, Any]
 CLOSEST = 20  # other nodes beside the positive
-BIAS_NODES, MAP_NODES, TABLE_NODES, SIMILARITY_PAIRS = 300, 1000, 2000, 20_000
+BIAS_NODES = 300
+MAP_NODES = 1000
+TABLE_NODES = 2000
+SIMILARITY_PAIRS = 20_000
 REMOVALS: list[Measurement] = [{"removed_share": share} for share in (0.0, 0.25, 0.5, 0.75, 1.0)]
 THRESHOLDS = (0.8, 0.85, 0.9, 0.95, 0.99)
 

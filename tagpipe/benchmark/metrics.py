@@ -11,12 +11,12 @@ from sklearn.preprocessing import normalize
 from tagpipe.benchmark.outcomes import Outcomes
 from tagpipe.benchmark.results import DomainScore
 from tagpipe.data.graph import Split
-from tagpipe.heads.base import Head, NodeData
+from tagpipe.heads.base import Embeddings, Head
 from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import DenseRows
 
 
-def score_on_test(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> dict[str, Any]:
+def score_on_test(head: Head, nodes: Embeddings, y: np.ndarray, split: Split) -> dict[str, Any]:
     """The fields of a `Run` that come from the test nodes."""
     truth, probabilities = y[split.test], head.predict_proba(nodes, split.test)
     predicted = head.classes[probabilities.argmax(axis=1)]
@@ -43,7 +43,7 @@ def score_on_test(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> d
     }
 
 
-def score_on_validation(head: Head, nodes: NodeData, y: np.ndarray, split: Split) -> dict[str, float]:
+def score_on_validation(head: Head, nodes: Embeddings, y: np.ndarray, split: Split) -> dict[str, float]:
     if not len(split.val):
         return {}
     truth, predicted = y[split.val], head.classes[head.predict_proba(nodes, split.val).argmax(axis=1)]
@@ -59,7 +59,7 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 1
     return float(np.abs(np.bincount(bin_of, weights=confidence - correct)).sum() / len(correct))
 
 
-def discrepancy(embeddings: Embeddings, nodes: np.ndarray, domains: np.ndarray) -> float | None:
+def discrepancy(embeddings: DenseRows, nodes: np.ndarray, domains: np.ndarray) -> float | None:
     """NaP's PDD: the mean distance between the domains' mean unit-length embeddings. `domains` are those of `nodes`."""
     sizes = np.bincount(domains)
     if not 2 <= len(sizes) <= 1000:

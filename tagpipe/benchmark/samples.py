@@ -6,13 +6,15 @@ from sklearn.utils.extmath import randomized_svd
 
 from tagpipe.benchmark.results import MinedExample, Samples
 from tagpipe.data.graph import TextGraph
-from tagpipe.runtime.arrays import UNLABELLED, Embeddings
+from tagpipe.runtime.arrays import UNLABELLED, DenseRows
 
-PAIRS, CHARACTERS = 6, 240
-POINTS, COMPONENTS = 800, 16
+PAIRS = 6
+CHARACTERS = 240
+POINTS = 800
+COMPONENTS = 16
 
 
-def take_samples(graph: TextGraph, embeddings: Embeddings, mined: np.ndarray) -> Samples:
+def take_samples(graph: TextGraph, embeddings: DenseRows, mined: np.ndarray) -> Samples:
     """Both are drawn at random, so that they show what is typical and not what is best."""
     random = np.random.default_rng(0)
 

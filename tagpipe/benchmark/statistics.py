@@ -19,7 +19,7 @@ from tagpipe.runtime.errors import TagpipeError
 LEVEL = 0.95
 FEW_SEEDS = 5  # with fewer, the overlap term is too uncertain to rule out that more seeds would help
 LINK_FACTOR = 2  # the covariance between communities is taken to equal that measured inside them
-MOST_OVERLAP = 0.1  # above a training share of half this, the seeds' variance is mostly the test nodes' noise
+MAX_OVERLAP = 0.1  # above a training share of half this, the seeds' variance is mostly the test nodes' noise
 TRAINING_NODE_WEIGHT = 0.5  # a training node's influence on a difference, against a test node's
 
 
@@ -144,7 +144,7 @@ def estimate(gaps: np.ndarray, trained: int, labelled: int, communities: np.ndar
         from_nodes += TRAINING_NODE_WEIGHT**2 * node_variance / trained
         as_trained = 0.0
     else:  # Nadeau and Bengio's overlap term, on the variance that the training sets cause
-        overlap = min(2 * trained / labelled, MOST_OVERLAP) * (1 + linked / independent)
+        overlap = min(2 * trained / labelled, MAX_OVERLAP) * (1 + linked / independent)
         as_trained = min(overlap, 1) * max(between_seeds - test_noise, 0)
     shared = np.sqrt(from_nodes * as_trained) / 2  # a node's luck in its two roles is correlated
     parts = [(from_nodes + shared, group_count - 1), (from_seeds + as_trained + shared, seeds - 1)]

@@ -19,7 +19,8 @@ from tagpipe.runtime import processes
 from tagpipe.runtime.errors import FAILURES, TagpipeError, cause_of, log, traceback_of
 from tagpipe.runtime.files import digest, require_unused, write_atomically
 
-JOURNAL, SETTINGS_FILE = "trials.jsonl", "settings.toml"
+JOURNAL = "trials.jsonl"
+SETTINGS_FILE = "settings.toml"
 TRIALS = 30
 RANDOM_TRIALS = 8  # before the sampler starts to learn
 

@@ -58,8 +58,8 @@ def compare(
 
 
 def _show_cost(cost: dict[str, Any]) -> None:
+    from tagpipe.report.phrases import seconds
     from tagpipe.report.terminal import table
-    from tagpipe.report.wording import seconds
 
     shown = {
         "to_encode": "{:,}".format,

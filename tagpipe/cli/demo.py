@@ -13,7 +13,8 @@ from tagpipe.runtime.errors import log
 if TYPE_CHECKING:
     from tagpipe.labelling.summary import LabelSummary
 
-GRAPH, KEPT = "scipy-docs", 100  # labels
+GRAPH = "scipy-docs"
+KEPT = 100  # labels
 NEXT = """
 What to try next:
   tagpipe label FOLDER --classes classes.csv --out runs/mine          label your own nodes.csv and edges.csv

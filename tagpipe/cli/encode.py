@@ -8,7 +8,7 @@ from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, g
 from tagpipe.cli.output import show, show_facts, show_json
 from tagpipe.runtime import processes
 
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 
 
 def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = None) -> None:
@@ -25,8 +25,8 @@ def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = 
         if facts["homophily"] is None
         else f"{facts['homophily']:.2f} of edges join nodes of one class",
         "columns": ", ".join(facts["columns"]),
-        "class_sizes": ", ".join(f"{name} {size}" for name, size in sizes[:MOST_CLASSES])
-        + ", …" * (len(sizes) > MOST_CLASSES),
+        "class_sizes": ", ".join(f"{name} {size}" for name, size in sizes[:MAX_CLASSES])
+        + ", …" * (len(sizes) > MAX_CLASSES),
         "dropped_edges": ", ".join(
             f"{n:,} {cause.replace('_', ' ')}" for cause, n in facts["dropped_edges"].items() if n
         ),

@@ -26,7 +26,7 @@ def report(
         out: Write to this file and not to the terminal.
     """
     from tagpipe.benchmark.results import Result
-    from tagpipe.report.writing import format_of, formatted
+    from tagpipe.report.export_formats import format_of, formatted
     from tagpipe.runtime.files import write_atomically
 
     stored = Result.load(result)

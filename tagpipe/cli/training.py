@@ -99,7 +99,7 @@ def train(
 
 
 def show_with_reports(result: "Result", out: Path | None, json: bool) -> int:
-    from tagpipe.report.writing import write_all
+    from tagpipe.report.export_formats import write_all
 
     show_result(result, json)
     if out and processes.launched().is_main_process:

@@ -13,7 +13,8 @@ from tagpipe.runtime.errors import TagpipeError
 Pooling = Literal["mean", "last", "cls"]
 Dtype = Literal["float32", "bfloat16", "float16", "int8"]
 
-TFIDF, GIVEN = "tfidf", "given"
+TFIDF = "tfidf"
+GIVEN = "given"
 NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default
 DEFAULT_MODEL = "minilm+tfidf"
 MULTILINGUAL = "multilingual-minilm"

@@ -18,7 +18,7 @@ from tagpipe.runtime.seeds import stream_seed
 OWN_COLUMN = "domain"  # of a graph that comes with its shift
 SOURCE, VAL, TEST, UNUSED = range(4)
 FLAGS = ("--source-domains", "--val-domains", "--test-domains")
-MOST_SOURCES, MOST_TESTS = 10, 20  # more numbers than these are grouped
+MAX_SOURCES, MAX_TESTS = 10, 20  # more numbers than these are grouped
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +51,16 @@ class Shift:
             if not (graph.y[nodes] != UNLABELLED).any():
                 raise TagpipeError(
                     f"No labelled node of {graph.name} is in a {what} domain. The domains are "
-                    f"{', '.join(_groups(values, np.arange(len(graph)), MOST_TESTS))}: give each role its own, with "
+                    f"{', '.join(_groups(values, np.arange(len(graph)), MAX_TESTS))}: give each role its own, with "
                     f"{', '.join(FLAGS)}. For years, validate on the one before the test's."
                 )
         domains = np.unique(values.codes[source], return_inverse=True)[1]
-        if values.numbers is not None and domains.max() >= MOST_SOURCES:
-            domains = quantile_groups(domains, MOST_SOURCES)
-        tests = _groups(values, test, 0 if values.by_rule else MOST_TESTS)
+        if values.numbers is not None and domains.max() >= MAX_SOURCES:
+            domains = quantile_groups(domains, MAX_SOURCES)
+        tests = _groups(values, test, 0 if values.by_rule else MAX_TESTS)
         roles = Roles(
             source=[values.span(source[domains == each]) for each in range(domains.max() + 1)],
-            val=list(_groups(values, val, 0 if values.by_rule else MOST_TESTS)),
+            val=list(_groups(values, val, 0 if values.by_rule else MAX_TESTS)),
             test=list(tests),
         )
         return cls(source, domains, val, tests, roles, held_out)

@@ -26,7 +26,7 @@ CHECKED_TEXTS = 6
 OVERHEAD = 1.3  # a pass's time over that of its weight products alone, as measured on a CPU
 INT8_GAIN = 2  # over float32, as measured on a CPU
 SERVER_TOLERANCE = 5e-2
-LEAST_COSINE, LEAST_CENTRED_COSINE = 0.95, 0.8  # of int8's vectors to float32's
+MIN_COSINE, MIN_CENTRED_COSINE = 0.95, 0.8  # of int8's vectors to float32's
 
 
 def _job(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
@@ -174,9 +174,9 @@ def _cosine_checks(rounded: np.ndarray, exact: np.ndarray) -> Iterator[Check]:
         cosine = float(torch.cosine_similarity(torch.tensor(rounded - mean), torch.tensor(exact - mean)).min())
         return Check(name, 1 - cosine, round(1 - least, 2), cosine)
 
-    yield check("int8 is close to float32", 0.0, LEAST_COSINE)
+    yield check("int8 is close to float32", 0.0, MIN_COSINE)
     if len(np.unique(exact.round(3), axis=0)) > 2:
-        yield check("so it is with the texts' mean taken away", exact.mean(axis=0), LEAST_CENTRED_COSINE)
+        yield check("so it is with the texts' mean taken away", exact.mean(axis=0), MIN_CENTRED_COSINE)
 
 
 def _ends_with_only_field(prompt: Prompt) -> bool:

@@ -15,7 +15,7 @@ from tagpipe.graph.ops.norms import unit_rows
 from tagpipe.graph.ops.search import Search, is_too_many
 from tagpipe.graph.ops.sparse import Pattern, Sparse
 from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import DenseRows
 
 Readout = Literal["auto", "learned", "joined", "clustered", "smoothed", "smoothed-features", "hops", "features"]
 # What each readout holds. With `auto`, a head chooses among those that the method offers.
@@ -29,7 +29,8 @@ READOUTS = {
     "features": "the features alone",
 }
 BEFORE_TRAINING = {"smoothed": "smoothed-features"}
-MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40
+MAX_NEIGHBOURS = 30
+NODES_PER_NEIGHBOUR = 40
 
 
 def with_fallbacks(smoothing: list[str], inputs: Inputs) -> list[str]:
@@ -52,7 +53,7 @@ def neighbours_are_alike(inputs: Inputs, most_edges: int = 20_000) -> bool:
     return bool(products.mean() > 3 * products.std() / len(once) ** 0.5)
 
 
-def read_out(name: str, learned: Tensor, inputs: Inputs) -> Embeddings:
+def read_out(name: str, learned: Tensor, inputs: Inputs) -> DenseRows:
     if name == "smoothed":
         return _beside_smoothing(learned, inputs.smooth(learned))
     if name == "clustered":
@@ -61,7 +62,7 @@ def read_out(name: str, learned: Tensor, inputs: Inputs) -> Embeddings:
     return _row_by_row(name, _centred(learned) if name == "joined" else learned, inputs)
 
 
-def read_out_few(name: str, learned: Tensor | None, few: FewNodes, mean: Tensor | None) -> Embeddings | None:
+def read_out_few(name: str, learned: Tensor | None, few: FewNodes, mean: Tensor | None) -> DenseRows | None:
     """None if the readout needs the whole graph, or `learned` or its `mean_direction` where that is not known."""
     if name in WITHOUT_TRAINING:
         return _row_by_row(name, few.dense_x, few)
@@ -70,7 +71,7 @@ def read_out_few(name: str, learned: Tensor | None, few: FewNodes, mean: Tensor 
     return _row_by_row(name, _centred(learned, mean) if name == "joined" else learned, few)
 
 
-def _row_by_row(name: str, learned: Tensor, inputs: Inputs | FewNodes) -> Embeddings:
+def _row_by_row(name: str, learned: Tensor, inputs: Inputs | FewNodes) -> DenseRows:
     if name == "smoothed-features":
         return _beside_smoothing(inputs.dense_x, inputs.smoothed)
     if name == "hops":
@@ -82,11 +83,11 @@ def _row_by_row(name: str, learned: Tensor, inputs: Inputs | FewNodes) -> Embedd
     return (inputs.dense_x if name == "features" else learned).cpu().numpy()
 
 
-def _beside_smoothing(own: Tensor, smoothed: Tensor) -> Embeddings:
+def _beside_smoothing(own: Tensor, smoothed: Tensor) -> DenseRows:
     return _side_by_side(len(own), lambda at: [0.5 * unit_rows(own[at]), unit_rows(smoothed[at])])
 
 
-def _side_by_side(size: int, parts: Callable[[Tensor], list[Tensor]]) -> Embeddings:
+def _side_by_side(size: int, parts: Callable[[Tensor], list[Tensor]]) -> DenseRows:
     def compute(nodes: np.ndarray) -> np.ndarray:
         return torch.cat(parts(torch.from_numpy(nodes)), dim=1).cpu().numpy()
 
@@ -105,7 +106,7 @@ def _centred(rows: Tensor, mean: Tensor | None = None) -> Tensor:
 def _similarity_graph(rows: Tensor) -> Sparse:
     """The mean over each row's most similar rows, itself among them."""
     size = len(rows)
-    count = 1 + min(MOST_SIMILAR, size // NODES_PER_SIMILAR)
+    count = 1 + min(MAX_NEIGHBOURS, size // NODES_PER_NEIGHBOUR)
     cosines, similar = Search(rows, count, is_too_many(size)).nearest(rows)
     own = torch.arange(size, device=rows.device).repeat_interleave(count)
     return Sparse(Pattern(own, similar.flatten(), (size, size)), cosines.isfinite().flatten().to(rows) / count)

@@ -21,7 +21,7 @@ from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.readouts import read_out
 from tagpipe.graph.supervised import SupervisedMethod
 from tagpipe.runtime import progress, scratch
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import DenseRows
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.seeds import stream_seed
@@ -48,7 +48,7 @@ def restored(settings: ComponentSettings, in_channels: int, weights: dict[str, T
 
 
 @torch.no_grad()
-def embed(method: Method, inputs: Inputs) -> Callable[[str], Embeddings]:
+def embed(method: Method, inputs: Inputs) -> Callable[[str], DenseRows]:
     """A function from the name of a readout to its rows."""
     learned = method.to(inputs.device).embed(inputs)
     if not isinstance(learned, Tensor) or learned.ndim != 2 or len(learned) != inputs.adjacency.num_nodes:

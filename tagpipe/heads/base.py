@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.config.component import Component
-from tagpipe.runtime.arrays import UNLABELLED, Embeddings, Matrix
+from tagpipe.runtime.arrays import UNLABELLED, DenseRows, Matrix
 
 HeadState = tuple[dict[str, Any], dict[str, np.ndarray]]  # what JSON can hold, and arrays
 
@@ -23,10 +23,10 @@ class ExtraInputs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class NodeData:
+class Embeddings:
     """All that a head may know of a graph, besides its labels."""
 
-    embeddings: Mapping[str, Embeddings]  # by readout; the first is the method's own choice
+    embeddings: Mapping[str, DenseRows]  # by readout; the first is the method's own choice
     features: Matrix  # as the method got them
     edges: np.ndarray  # [2, E]: each edge once
     # When predicting: where the training graph's nodes are in this one, in their order. None if they are not in it.
@@ -34,7 +34,7 @@ class NodeData:
     untrained: Mapping[str, str] = field(default_factory=dict)  # for a readout, the one that it was before training
     # The rest is there only for a head that asks for it in `extra_inputs`.
     words: sp.csr_array | None = None  # the full TF-IDF rows, if the model has that part
-    companion: Embeddings | None = None  # the second method's output, if the graph has edges
+    companion: DenseRows | None = None  # the second method's output, if the graph has edges
     class_names: np.ndarray | None = None  # when fitting: [classes, width] as features; zeros where a name says nothing
 
     def __len__(self) -> int:
@@ -98,14 +98,14 @@ class Head(Component):
         """For the memory estimate: about how many numbers fitting holds at once, besides the readouts."""
         return 0
 
-    def fit(self, nodes: NodeData, labels: Labels) -> Self:
+    def fit(self, nodes: Embeddings, labels: Labels) -> Self:
         """Called for each checkpoint of the method."""
         raise NotImplementedError
 
-    def finish(self, nodes: NodeData, labels: Labels) -> None:
+    def finish(self, nodes: Embeddings, labels: Labels) -> None:
         """Called once, for the checkpoint that is kept: work that choosing a checkpoint does not need."""
 
-    def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
+    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
         """[nodes, K], for the nodes `at`, or for all."""
         raise NotImplementedError
 
@@ -129,5 +129,5 @@ class Head(Component):
         """The fields of a stored run that this head fills."""
         return {}
 
-    def accuracy(self, nodes: NodeData, y: np.ndarray, at: np.ndarray) -> float | None:
+    def accuracy(self, nodes: Embeddings, y: np.ndarray, at: np.ndarray) -> float | None:
         return float((self.classes[self.predict_proba(nodes, at).argmax(axis=1)] == y[at]).mean()) if len(at) else None

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import ThreadpoolController
 
 from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Embeddings, Matrix, dense
+from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 
 FOLDS = 5
 
@@ -27,18 +27,18 @@ class LinearModel:
     weight: np.ndarray  # [width, K]
     bias: np.ndarray  # [K]
     c: float
-    sharpness: float = 1.0  # scales the logits, and so calibrates the confidences
+    inverse_temperature: float = 1.0  # scales the logits, and so calibrates the confidences
 
-    def logits(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
+    def logits(self, embeddings: DenseRows, nodes: np.ndarray | None = None) -> np.ndarray:
         at = np.arange(embeddings.shape[0]) if nodes is None else nodes
         parts = scratch.chunks(len(at), len(self.weight))
         return np.concatenate([normalize(embeddings[at[part]]) @ self.weight + self.bias for part in parts])
 
-    def predict(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
+    def predict(self, embeddings: DenseRows, nodes: np.ndarray | None = None) -> np.ndarray:
         return self.classes[self.logits(embeddings, nodes).argmax(axis=1)]
 
-    def probabilities(self, embeddings: Embeddings, nodes: np.ndarray | None = None) -> np.ndarray:
-        return softmax(self.sharpness * self.logits(embeddings, nodes), axis=1)
+    def probabilities(self, embeddings: DenseRows, nodes: np.ndarray | None = None) -> np.ndarray:
+        return softmax(self.inverse_temperature * self.logits(embeddings, nodes), axis=1)
 
 
 @cache

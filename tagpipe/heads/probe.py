@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 
 from tagpipe.config.component import Context
 from tagpipe.config.settings import Implied, several
-from tagpipe.heads.base import Head, HeadState, Labels, NodeData
-from tagpipe.heads.calibration import fit_sharpness
+from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
+from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.logistic import (
     LinearModel,
     capped_class_weights,
@@ -19,12 +19,13 @@ from tagpipe.heads.logistic import (
     sample_with_every_class,
 )
 from tagpipe.heads.selection import cross_validate, is_clearly_better, leave_one_out_errors
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import DenseRows
 
 FIXED_C = 3.0  # where nothing can be chosen
-MOST_FOR_CHOOSING, MOST_FOR_FITTING = 20_000, 200_000  # labels
-FEW_FOR_CHOOSING = 100  # validation labels, below which they cannot be relied on to find a fallback
-MOST_LEFT_OUT = 1000  # labels; leave-one-out is cubic in them
+MAX_SELECTION_LABELS = 20_000  # labels
+MAX_TRAINING_LABELS = 200_000  # labels
+MIN_SELECTION_LABELS = 100  # validation labels, below which they cannot be relied on to find a fallback
+MAX_LEAVE_ONE_OUT = 1000  # labels; leave-one-out is cubic in them
 Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(several), Field(min_length=1)]
 Weights = Literal["uniform", "balanced"]
 
@@ -67,13 +68,13 @@ class Probe(Head):
     @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """The widest readout's rows for the labelled nodes, and the same scaled to length 1."""
-        return 2 * min(labels, MOST_FOR_FITTING) * 3 * in_channels
+        return 2 * min(labels, MAX_TRAINING_LABELS) * 3 * in_channels
 
-    def fit(self, nodes: NodeData, labels: Labels) -> Self:
+    def fit(self, nodes: Embeddings, labels: Labels) -> Self:
         y, readouts, crosses = labels.y, list(nodes.embeddings), labels.selection == "cross-validation"
-        train, val = (sample_with_every_class(part, y, MOST_FOR_CHOOSING) for part in (labels.train, labels.val))
+        train, val = (sample_with_every_class(part, y, MAX_SELECTION_LABELS) for part in (labels.train, labels.val))
         held_out = {"validation": len(val), "cross-validation": len(train), "nothing": 0}[labels.selection]
-        few = self.settings.probe_cautious and held_out < FEW_FOR_CHOOSING
+        few = self.settings.probe_cautious and held_out < MIN_SELECTION_LABELS
         if few:
             start = _safe_start(nodes, labels)
             readouts.sort(key=lambda name: name != start)
@@ -104,7 +105,7 @@ class Probe(Head):
     def _validated(
         self,
         readout: str,
-        rows: Embeddings,
+        rows: DenseRows,
         labels: Labels,
         train: np.ndarray,
         val: np.ndarray,
@@ -121,19 +122,21 @@ class Probe(Head):
         scored = [(model, np.zeros(0, bool) if held is None else model.predict(held) == y[val]) for model in models]
         return max((_Trial(readout, weights, *each) for each in scored), key=lambda each: each.accuracy)
 
-    def _cross_validated(self, readout: str, rows: Embeddings, labels: Labels, train: np.ndarray, _: object) -> _Trial:
+    def _cross_validated(self, readout: str, rows: DenseRows, labels: Labels, train: np.ndarray, _: object) -> _Trial:
         """Only the choices: `finish` fits the weights."""
         y, weights = labels.y[train], self._first_weights
         grid = self.settings.probe_grid if not self._is_authors else self.Settings().probe_grid
         found = cross_validate(rows[train], y, sorted(grid), weights == "balanced")
-        c, sharpness, correct = found or (FIXED_C, 1.0, np.zeros(0, bool))
-        return _Trial(readout, weights, LinearModel(np.unique(y), np.zeros(0), np.zeros(0), c, sharpness), correct)
+        c, inverse_temperature, correct = found or (FIXED_C, 1.0, np.zeros(0, bool))
+        return _Trial(
+            readout, weights, LinearModel(np.unique(y), np.zeros(0), np.zeros(0), c, inverse_temperature), correct
+        )
 
-    def finish(self, nodes: NodeData, labels: Labels) -> None:
+    def finish(self, nodes: Embeddings, labels: Labels) -> None:
         """Fit on all training labels, if the choices were made on fewer, and calibrate on validation."""
         rows, y, crosses = nodes.embeddings[self.readout], labels.y, labels.selection == "cross-validation"
-        if crosses or len(labels.train) > MOST_FOR_CHOOSING:
-            train = sample_with_every_class(labels.train, y, MOST_FOR_FITTING)
+        if crosses or len(labels.train) > MAX_SELECTION_LABELS:
+            train = sample_with_every_class(labels.train, y, MAX_TRAINING_LABELS)
             if self._is_authors and not crosses:
                 self.model = one_against_rest(rows[train], y[train], [self.model.c])
             else:
@@ -141,13 +144,15 @@ class Probe(Head):
                 (model,) = multinomial_path(
                     rows[train], y[train], [self.model.c], balanced if self.weights == "balanced" else None
                 )
-                self.model = replace(model, sharpness=self.model.sharpness)
-        val = sample_with_every_class(labels.val, y, MOST_FOR_CHOOSING)
+                self.model = replace(model, inverse_temperature=self.model.inverse_temperature)
+        val = sample_with_every_class(labels.val, y, MAX_SELECTION_LABELS)
         if labels.selection == "validation" and len(val := val[np.isin(y[val], self.classes)]):
-            sharpness, _ = fit_sharpness(self.model.logits(rows, val), np.searchsorted(self.classes, y[val]))
-            self.model, self.calibrated = replace(self.model, sharpness=sharpness), True
+            inverse_temperature, _ = fit_inverse_temperature(
+                self.model.logits(rows, val), np.searchsorted(self.classes, y[val])
+            )
+            self.model, self.calibrated = replace(self.model, inverse_temperature=inverse_temperature), True
 
-    def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
+    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
         return self.model.probabilities(nodes.embeddings[self.readout], at)
 
     def run_facts(self) -> dict[str, Any]:
@@ -155,7 +160,7 @@ class Probe(Head):
 
     def state(self) -> HeadState:
         model = self.model
-        description = {"readout": self.readout, "c": model.c, "sharpness": model.sharpness}
+        description = {"readout": self.readout, "c": model.c, "sharpness": model.inverse_temperature}
         facts = {"calibrated": self.calibrated, "estimate": self.estimate}
         return description | facts, {"classes": model.classes, "weight": model.weight, "bias": model.bias}
 
@@ -174,10 +179,10 @@ class Probe(Head):
         return head
 
 
-def _safe_start(nodes: NodeData, labels: Labels) -> str:
+def _safe_start(nodes: Embeddings, labels: Labels) -> str:
     """The method's first readout, unless leave-one-out on the labels speaks for a plainer one."""
     (start, *others), y = nodes.embeddings, labels.y
-    known = sample_with_every_class(labels.train, y, MOST_LEFT_OUT)
+    known = sample_with_every_class(labels.train, y, MAX_LEAVE_ONE_OUT)
     known = np.union1d(known, labels.val) if labels.selection == "validation" else known
     # Training has to show a gain, in standard errors. Smoothing usually helps, and only must show no loss.
     for plainer, margin in ((nodes.untrained.get(start, ""), 0.5), ("features", 0.0)):

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
-from tagpipe.heads.calibration import fit_sharpness
+from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.logistic import FOLDS, capped_class_weights, multinomial_path, stratified_folds
 
-FEWEST_HELD_OUT, ENOUGH_HELD_OUT = 10, 500  # labels
+MIN_HELD_OUT = 10  # labels
+ENOUGH_HELD_OUT = 500  # labels
 RIDGE = 0.3
 
 
@@ -21,13 +22,13 @@ def is_clearly_better(correct: np.ndarray, than: np.ndarray, errors: float = 1) 
 def cross_validate(
     rows: np.ndarray, y: np.ndarray, grid: Sequence[float], balanced: bool
 ) -> tuple[float, float, np.ndarray] | None:
-    """The C with the least held-out cross-entropy, its sharpness, and which held-out labels it got right.
+    """The C with the least held-out cross-entropy, its 1/T, and which held-out labels it got right.
 
     A class's only label is never held out. None if too few labels are left to hold out.
     """
     _, code, sizes = np.unique(y, return_inverse=True, return_counts=True)
     fold = np.where(sizes[code] > 1, stratified_folds(y), -1)
-    if np.count_nonzero(fold >= 0) < FEWEST_HELD_OUT:
+    if np.count_nonzero(fold >= 0) < MIN_HELD_OUT:
         return None
     held = [np.flatnonzero(fold == each) for each in range(FOLDS)]
     held = held[: 1 + np.searchsorted(np.cumsum([len(part) for part in held]), ENOUGH_HELD_OUT)]
@@ -37,10 +38,10 @@ def cross_validate(
     target, best = code[np.concatenate(held)], None
     for c, *models in zip(grid, *paths, strict=True):
         logits = np.concatenate([model.logits(rows, part) for model, part in zip(models, held, strict=True)])
-        sharpness, loss = fit_sharpness(logits, target)
+        inverse_temperature, loss = fit_inverse_temperature(logits, target)
         if best is not None and loss >= best[0]:
             break  # weaker penalties are the slowest to fit, and the loss has one minimum
-        best = loss, (c, sharpness, logits.argmax(1) == target)
+        best = loss, (c, inverse_temperature, logits.argmax(1) == target)
     return best and best[1]
 
 
@@ -50,7 +51,7 @@ def leave_one_out_errors(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
     It tells two readouts apart on 40 labels, where their accuracies are mostly noise.
     """
     classes, code, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    if np.count_nonzero(has_another := sizes[code] > 1) < FEWEST_HELD_OUT:
+    if np.count_nonzero(has_another := sizes[code] > 1) < MIN_HELD_OUT:
         return np.zeros(0)
     target = np.eye(len(classes))[code] - sizes / len(y)
     inverse = np.linalg.inv(cosine_similarity(rows) + RIDGE * np.eye(len(y)))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.heads.base import NodeData
+from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling.assessment import accept, suspicion
 from tagpipe.labelling.suggestions import doubt_of, suggest_nodes
@@ -17,7 +17,7 @@ from tagpipe.pipeline.predict import joined_labels, runners_up
 class Answers:
     graph: TextGraph
     head: Ensemble
-    nodes: NodeData
+    nodes: Embeddings
     classes: list[str]  # the head's: those with a label or a usable name
     given: np.ndarray  # boolean [N]
     probabilities: np.ndarray  # [N, classes]; a given label has 1
@@ -28,7 +28,7 @@ class Answers:
     accepted: np.ndarray
 
     @classmethod
-    def of(cls, graph: TextGraph, head: Ensemble, nodes: NodeData, precision: float) -> Self:
+    def of(cls, graph: TextGraph, head: Ensemble, nodes: Embeddings, precision: float) -> Self:
         classes, given = [graph.classes[code] for code in head.classes], np.isin(np.arange(len(graph)), head.labelled)
         probabilities = head.predict_proba(nodes)
         probabilities[given] = head.held_out  # for the runners-up

@@ -7,8 +7,9 @@ import numpy as np
 from tagpipe.labelling.summary import ConfidenceBand, Confusion, Share
 
 Z = 1.96
-FEWEST_LABELS, FEWEST_PER_CLASS = 30, 4  # for an estimate of accuracy: in all, and for each class on average
-FEWEST_IN_CLASS = 8  # for an estimate of one class's recall or precision
+MIN_LABELS = 30  # for an estimate of accuracy
+MIN_PER_CLASS = 4  # on average, for the same
+MIN_CLASS_LABELS = 8  # for an estimate of one class's recall or precision
 
 
 def effective_size(weights: np.ndarray) -> float:
@@ -18,7 +19,7 @@ def effective_size(weights: np.ndarray) -> float:
 
 def can_estimate(weights: np.ndarray, classes: int) -> bool:
     """With very few labels a class, holding some out costs so much that the estimate is far too low."""
-    return int(np.count_nonzero(weights)) >= max(FEWEST_LABELS, FEWEST_PER_CLASS * classes)
+    return int(np.count_nonzero(weights)) >= max(MIN_LABELS, MIN_PER_CLASS * classes)
 
 
 def wilson(correct: np.ndarray, weights: np.ndarray) -> Share:
@@ -36,7 +37,7 @@ def wilson(correct: np.ndarray, weights: np.ndarray) -> Share:
 
 def share_among(correct: np.ndarray, members: np.ndarray, weights: np.ndarray) -> Share | None:
     members = members & (weights > 0)
-    return wilson(correct[members], weights[members]) if members.sum() >= FEWEST_IN_CLASS else None
+    return wilson(correct[members], weights[members]) if members.sum() >= MIN_CLASS_LABELS else None
 
 
 def micro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Share:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-MOST_ANCHORS = 20
+MAX_ANCHORS = 20
 
 
 def class_map(probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -12,7 +12,7 @@ def class_map(probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[np.nda
     Classes that share nodes are next to each other. Within a class, nodes spread along the two leading principal
     components of their embeddings, over an area that grows with the class.
     """
-    shown = np.argsort(-probabilities.sum(axis=0), kind="stable")[:MOST_ANCHORS]
+    shown = np.argsort(-probabilities.sum(axis=0), kind="stable")[:MAX_ANCHORS]
     profiles = probabilities[:, shown].T + 1e-6
     shown = shown[leaves_list(linkage(profiles, "average", "cosine", optimal_ordering=True))]
     shares = np.square(probabilities[:, shown]) + 1e-12

@@ -14,7 +14,9 @@ from tagpipe.labelling.circle_map import class_map
 from tagpipe.labelling.summary import ClassSummary, Excerpt, LabelSamples, LabelSummary, MapAnchor, MapPoint
 from tagpipe.pipeline.extras import excerpt
 
-MOST_ROWS, MOST_POINTS, WORDS = 20, 2000, 8
+MAX_ROWS = 20
+MAX_POINTS = 2000
+WORDS = 8
 LITTLE_TRUST = 0.25
 
 
@@ -90,15 +92,15 @@ def samples_of(answers: Answers, to_label: np.ndarray) -> LabelSamples:
         shown = {"given": label * bool(answers.given[node]), "predicted": label, "score": answers.confidences[node]}
         return {"id": graph.ids[node], "text": text} | shown | changes
 
-    drawn = np.random.default_rng(0).permutation(len(graph))[:MOST_POINTS]
+    drawn = np.random.default_rng(0).permutation(len(graph))[:MAX_POINTS]
     drawn = drawn[np.argsort(answers.given[drawn], kind="stable")]  # given labels are painted last
     embeddings = answers.head.solved(answers.nodes).problem.evidence.compact[drawn]
     shown, anchors, places = class_map(answers.probabilities[drawn], embeddings)
     colours = answers.probabilities[drawn][:, shown].argmax(axis=1)
-    suspects = list(zip(*answers.suspects(), strict=True))[:MOST_ROWS]
+    suspects = list(zip(*answers.suspects(), strict=True))[:MAX_ROWS]
     return LabelSamples(
         suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in suspects],
-        to_label=[Excerpt(**fields(node)) for node in to_label[: MOST_ROWS // 2]],
+        to_label=[Excerpt(**fields(node)) for node in to_label[: MAX_ROWS // 2]],
         anchors=[MapAnchor(label=answers.classes[code], x=x, y=y) for code, (x, y) in zip(shown, anchors, strict=True)],
         points=[
             MapPoint(**fields(node), x=x, y=y, colour=colour)

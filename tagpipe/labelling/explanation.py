@@ -11,7 +11,8 @@ from tagpipe.pipeline.predict import joined_labels, position_of, runners_up
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import unprotected
 
-SHOWN, WORDS = 5, 8
+SHOWN = 5
+WORDS = 8
 
 
 def explain_node(state: FittedState, node_id: str, device: torch.device) -> Explanation:

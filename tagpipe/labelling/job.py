@@ -24,7 +24,7 @@ from tagpipe.runtime.files import new_folder
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_CHARACTERS = 2000  # of a text in to-label.csv: enough to label it by, and within a spreadsheet's cell
+MAX_CHARACTERS = 2000  # of a text in to-label.csv: enough to label it by, and within a spreadsheet's cell
 NO_BETTER = (
     "The estimated accuracy is no better than always giving the commonest label. Check that the text column is the "
     "right one, or label more nodes of the small classes."
@@ -117,7 +117,7 @@ def label_graph(
 def _tables(answers: Answers, to_label: np.ndarray) -> dict[str, Columns]:
     ids, texts, (suspects, suggested, scores) = list(answers.graph.ids), answers.graph.texts, answers.suspects()
     by_class = dict(zip(answers.classes, answers.probabilities.T, strict=True))
-    to_read = [texts[node][:MOST_CHARACTERS] if texts else "" for node in to_label]
+    to_read = [texts[node][:MAX_CHARACTERS] if texts else "" for node in to_label]
     return {
         "predictions": {
             "id": ids,

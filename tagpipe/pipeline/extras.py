@@ -13,7 +13,7 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.trainer import embed, pretrain
-from tagpipe.heads.base import Head, NodeData
+from tagpipe.heads.base import Embeddings, Head
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.features import featurise
 from tagpipe.runtime.arrays import UNLABELLED, dense
@@ -35,7 +35,7 @@ class Extras:
     class_names: np.ndarray | None = None
     companion: Companion | None = None
 
-    def added_to(self, nodes: NodeData, inputs: Inputs) -> NodeData:
+    def added_to(self, nodes: Embeddings, inputs: Inputs) -> Embeddings:
         companion = embed(self.companion.method, inputs)("learned") if self.companion else None
         return replace(nodes, words=self.words, class_names=self.class_names, companion=companion)
 

@@ -17,27 +17,28 @@ from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.readouts import read_out_few
-from tagpipe.heads.base import Head, NodeData
+from tagpipe.heads.base import Embeddings, Head
 from tagpipe.pipeline.encoded import inputs_device
 from tagpipe.pipeline.extras import Companion, Extras
 from tagpipe.pipeline.features import Model, featurise
 from tagpipe.pipeline.fitting import forward
 from tagpipe.pipeline.training_graph import Joined, TrainingGraph
-from tagpipe.runtime.arrays import Embeddings, Matrix
+from tagpipe.runtime.arrays import DenseRows, Matrix
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.scratch import LazyRows
 
-MOST_FEW, NODES_PER_FEW = 64, 500  # new nodes that are embedded by themselves, and old ones for each of them
+MAX_FEW_NODES = 64  # new nodes that are embedded by themselves, and old ones for each of them
+NODES_PER_FEW = 500
 
 
 class Embedded(NamedTuple):
     """A graph on its way through the pipeline, short of the head."""
 
-    nodes: NodeData
+    nodes: Embeddings
     asked: np.ndarray | None = None  # the graph's own nodes, if the training graph's were put beside them
     encoded: int = 0  # texts that had to go through a language model
 
-    def embeddings(self, readout: str) -> Embeddings:
+    def embeddings(self, readout: str) -> DenseRows:
         rows, asked = self.nodes.embeddings[readout], self.asked
         return rows if asked is None else LazyRows((len(asked), rows.shape[1]), lambda at: rows[asked[at]])
 
@@ -71,7 +72,7 @@ class FittedState:
         joined = self.graph.join(graph, x) if self.graph else Joined([x], graph.edges)
         encoded = sum(block.encoded for block in features.blocks if "kind" in block.recipe)
         if (rows := self._of_few(joined)) is not None:
-            return Embedded(NodeData({self.readout: rows}, x, graph.edges), None, encoded)
+            return Embedded(Embeddings({self.readout: rows}, x, graph.edges), None, encoded)
         words = None
         if self.graph and self.graph.words is not None and self.tfidf and graph.texts:
             words = self.graph.joined_words(self.tfidf.weights(graph.texts), joined.asked)
@@ -79,16 +80,16 @@ class FittedState:
         return Embedded(replace(nodes, training_nodes=joined.training_nodes), joined.asked, encoded)
 
     @torch.no_grad()
-    def _of_few(self, joined: Joined) -> Embeddings | None:
+    def _of_few(self, joined: Joined) -> DenseRows | None:
         """The readout of the asked-for nodes alone, where they are too few to move the graph's mean embedding."""
-        most = min(MOST_FEW, joined.blocks[0].shape[0] // NODES_PER_FEW)
+        most = min(MAX_FEW_NODES, joined.blocks[0].shape[0] // NODES_PER_FEW)
         if joined.asked is None or len(joined.asked) > most or (self.head and not self.head.reads_own_row):
             return None
         few = FewNodes.of(joined.asked, joined.blocks, joined.edges)
         mean = None if self.learned_mean is None else torch.from_numpy(self.learned_mean)
         return read_out_few(self.readout, self.method._embed_few(few), few, mean)
 
-    def forward(self, x: Matrix, edges: np.ndarray, words: sp.csr_array | None, device: torch.device) -> NodeData:
+    def forward(self, x: Matrix, edges: np.ndarray, words: sp.csr_array | None, device: torch.device) -> Embeddings:
         inputs = Inputs.on(inputs_device(self.settings, device), x, np.hstack([edges, edges[::-1]]))
         nodes = forward(self.method, inputs, x, edges, self.head.readouts if self.head else [self.readout])
         return Extras(words, None, self.companion).added_to(nodes, inputs)

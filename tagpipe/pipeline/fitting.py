@@ -15,20 +15,20 @@ from tagpipe.graph.method import Method
 from tagpipe.graph.ops.search import WANTED_RECALL
 from tagpipe.graph.readouts import BEFORE_TRAINING, READOUTS, mean_direction
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
-from tagpipe.heads.base import Head, Labels, NodeData
+from tagpipe.heads.base import Embeddings, Head, Labels
 from tagpipe.pipeline.encoded import EncodedGraph
 from tagpipe.pipeline.extras import Extras, extras_for
-from tagpipe.runtime.arrays import Embeddings, Matrix
+from tagpipe.runtime.arrays import DenseRows, Matrix
 from tagpipe.runtime.errors import log
 
 
-class _Readouts(Mapping[str, Embeddings]):
+class _Readouts(Mapping[str, DenseRows]):
     """A method's embeddings of a graph. Each readout is computed when it is first asked for."""
 
     def __init__(self, method: Method, inputs: Inputs, names: Sequence[str]) -> None:
-        self._read, self._names, self._done = embed(method, inputs), names, dict[str, Embeddings]()
+        self._read, self._names, self._done = embed(method, inputs), names, dict[str, DenseRows]()
 
-    def __getitem__(self, name: str) -> Embeddings:
+    def __getitem__(self, name: str) -> DenseRows:
         if name not in self._done:
             self._done[name] = self._read(name)
         return self._done[name]
@@ -43,9 +43,9 @@ class _Readouts(Mapping[str, Embeddings]):
         return len(self._names)
 
 
-def forward(method: Method, inputs: Inputs, x: Matrix, edges: np.ndarray, readouts: Sequence[str]) -> NodeData:
+def forward(method: Method, inputs: Inputs, x: Matrix, edges: np.ndarray, readouts: Sequence[str]) -> Embeddings:
     """The one path from scaled features to what a head reads, in fitting and in prediction."""
-    return NodeData(_Readouts(method, inputs, readouts), x, edges, untrained=BEFORE_TRAINING)
+    return Embeddings(_Readouts(method, inputs, readouts), x, edges, untrained=BEFORE_TRAINING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Candidate:
     """One checkpoint, with its head if there are labels."""
 
     snapshot: Snapshot
-    nodes: NodeData
+    nodes: Embeddings
     head: Head | None
 
     @property
@@ -61,7 +61,7 @@ class Candidate:
         return self.head.readout if self.head else next(iter(self.nodes.embeddings))
 
     @property
-    def embeddings(self) -> Embeddings:
+    def embeddings(self) -> DenseRows:
         return self.nodes.embeddings[self.readout]
 
     @property

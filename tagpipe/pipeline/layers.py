@@ -9,13 +9,13 @@ from tagpipe.features.blocks import encode_nodes
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.scaling import Scaler
-from tagpipe.heads.base import Labels, NodeData
+from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.probe import Probe
 from tagpipe.heads.selection import is_clearly_better
 from tagpipe.runtime.errors import TagpipeError, log
 
-MOST_LAYERS = 12  # candidates, evenly spaced
-MOST_NODES = 500  # from each of training and validation; only these run at full depth
+MAX_LAYERS = 12  # candidates, evenly spaced
+MAX_NODES = 500  # from each of training and validation; only these run at full depth
 # Stored results repeat only while the same layers are chosen, so this probe keeps to the implied settings.
 LAYER_PROBE = Probe.Settings(**Probe.Settings.implied())
 
@@ -29,8 +29,8 @@ def choose_layer(
     if card is None or card.layers == 0:
         raise TagpipeError(f"{spec.name} has no layers to choose from. Leave out --layer.")
     depth = card.layers
-    layers = sorted({-(-depth * step // MOST_LAYERS) for step in range(1, MOST_LAYERS + 1)})
-    train, val = (np.random.default_rng(0).permutation(part)[:MOST_NODES] for part in (split.train, split.val))
+    layers = sorted({-(-depth * step // MAX_LAYERS) for step in range(1, MAX_LAYERS + 1)})
+    train, val = (np.random.default_rng(0).permutation(part)[:MAX_NODES] for part in (split.train, split.val))
     nodes = np.concatenate([train, val])
     blocks = encode_nodes(graph, [spec.updated(layer=layer) for layer in layers], device, nodes.tolist(), encoder)
 
@@ -39,7 +39,7 @@ def choose_layer(
     correct = []
     for block in blocks:
         x = Scaler.fit([block.x], [True])([block.x])
-        probe = Probe(LAYER_PROBE).fit(NodeData({"features": x}, x, np.zeros((2, 0), int)), local)
+        probe = Probe(LAYER_PROBE).fit(Embeddings({"features": x}, x, np.zeros((2, 0), int)), local)
         correct.append(probe.model.predict(x, local.val) == y[local.val])
     best = max(correct, key=np.sum)
     layer, own = next(pair for pair in zip(layers, correct, strict=True) if not is_clearly_better(best, pair[1]))

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from tagpipe.pipeline.fitted import Embedded, FittedState
 from tagpipe.runtime.arguments import as_path
-from tagpipe.runtime.arrays import Embeddings
+from tagpipe.runtime.arrays import DenseRows
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.files import read_document, write_atomically
 from tagpipe.runtime.scratch import chunks
@@ -34,7 +34,7 @@ class Prediction:
     """
 
     ids: Sequence[str]
-    _rows: Embeddings
+    _rows: DenseRows
     labels: list[str] | None
     confidences: np.ndarray | None
     encoded: int = 0

@@ -33,7 +33,9 @@ from tagpipe.runtime.files import check_format, digest, read_document
 from tagpipe.runtime.scratch import write_npy
 
 FORMAT = 2
-DESCRIPTION, ARRAYS, FEATURES = "model.json", "model.safetensors", "features.npy"
+DESCRIPTION = "model.json"
+ARRAYS = "model.safetensors"
+FEATURES = "features.npy"
 Arrays = dict[str, np.ndarray]
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 

@@ -15,7 +15,8 @@ from tagpipe.runtime.arrays import Matrix, dense
 from tagpipe.runtime.errors import log
 
 SAME_NODE = 0.999  # the cosine of two rows that came from one text
-MOST_QUERIES, MOST_REFERENCES = 300, 20_000
+MAX_QUERIES = 300
+MAX_REFERENCES = 20_000
 UNLIKE = 0.75  # the chance that an old node is closer to the old nodes than a new one is
 
 
@@ -82,12 +83,12 @@ class TrainingGraph:
         if not len(new):
             return
         random = np.random.default_rng(0)
-        references = random.permutation(len(self.ids))[:MOST_REFERENCES]
-        rows, own = normalize(self.x[references]), np.arange(min(MOST_QUERIES, len(references)))
+        references = random.permutation(len(self.ids))[:MAX_REFERENCES]
+        rows, own = normalize(self.x[references]), np.arange(min(MAX_QUERIES, len(references)))
         among_old = dense(rows[own] @ rows.T)
         among_old[own, own] = -1
         usual = among_old.max(1)
-        closest = dense(normalize(x[random.permutation(new)[:MOST_QUERIES]]) @ rows.T).max(1)
+        closest = dense(normalize(x[random.permutation(new)[:MAX_QUERIES]]) @ rows.T).max(1)
         share = (usual[:, None] > closest + 1e-6).mean()
         if share > max(UNLIKE, 0.5 + 3 * np.sqrt((len(usual) + len(closest) + 1) / (12 * len(usual) * len(closest)))):
             log.warning(

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
-from tagpipe.report import layout, plots, wording
+from tagpipe.report import layout, phrases, plots
 from tagpipe.report.diagnostic_plots import drawn
 from tagpipe.report.names import ShortNames
 from tagpipe.report.sentences import verdicts
@@ -36,7 +36,7 @@ def html(result: Result) -> str:
         rankings=list(layout.ranking_tables(result)),
         scores=layout.scores_table(result),
         label_tables=list(layout.labels_tables(result)),
-        wording=wording,
+        phrases=phrases,
         split_marks=layout.split_marks,
         versions=next((run.versions for cell in result.cells for run in cell.runs), {}),
         diagnostics=drawn(result),
@@ -47,7 +47,7 @@ def _task(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
     differences = result.differences_of(task)
     return {
         "name": task.data,
-        "conditions": wording.conditions(task),
+        "conditions": phrases.conditions(task),
         "shift": layout.shift_table(result, task),
         "differences": differences and layout.differences_table(result, task),
         "differences_plot": differences and plots.differences(differences, names, result),

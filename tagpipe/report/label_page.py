@@ -3,10 +3,10 @@
 import jinja2
 
 from tagpipe.labelling.summary import LabelSamples, LabelSummary
-from tagpipe.report import label_wording
+from tagpipe.report import label_phrases
 from tagpipe.runtime.text import printable
 
-MOST_IN_MATRIX = 20  # classes; with more, only the list of confusions is shown
+MAX_MATRIX_CLASSES = 20  # classes; with more, only the list of confusions is shown
 
 
 def label_page(summary: LabelSummary, samples: LabelSamples) -> str:
@@ -18,8 +18,8 @@ def label_page(summary: LabelSummary, samples: LabelSamples) -> str:
     return environment.get_template("label_page.html").render(
         summary=summary,
         samples=samples,
-        wording=label_wording,
-        mistakes=mistakes if summary.classes <= MOST_IN_MATRIX else {},
+        phrases=label_phrases,
+        mistakes=mistakes if summary.classes <= MAX_MATRIX_CLASSES else {},
         # Steps of the golden angle keep neighbouring classes' hues far apart.
         colours=[f"hsl({(215 + 137.5 * index) % 360:.0f} 62% 42%)" for index in range(len(samples.anchors))],
     )

@@ -6,28 +6,28 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from tagpipe.labelling.summary import Excerpt, Explanation, LabelSummary
-from tagpipe.report import label_wording
+from tagpipe.report import label_phrases
 from tagpipe.report.terminal import table
 from tagpipe.runtime.text import printable
 
-MOST_CLASSES = 20
+MAX_CLASSES = 20
 
 
 def render_summary(summary: LabelSummary) -> Iterator[RenderableType]:
-    largest = sorted(summary.per_class, key=lambda each: -each.given - each.predicted)[:MOST_CLASSES]
+    largest = sorted(summary.per_class, key=lambda each: -each.given - each.predicted)[:MAX_CLASSES]
     columns = {
         "class": [each.label for each in largest],
         "given": [f"{each.given:,}" for each in largest],
         "predicted": [f"{each.predicted:,}" for each in largest],
-        "recall": [label_wording.interval(each.recall) for each in largest],
+        "recall": [label_phrases.interval(each.recall) for each in largest],
         "typical words": [", ".join(each.words[:4]) for each in largest],
     }
     shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
     yield from ("", table(list(shown), zip(*shown.values(), strict=True), right=["given", "predicted", "recall"]))
-    if summary.classes > MOST_CLASSES:
-        yield Text(f"The {MOST_CLASSES} largest of {summary.classes:,} classes.", style="dim")
-    yield Text(f"\n{label_wording.headline(summary)}", style="bold")
-    yield Text("\n".join(label_wording.sentences(summary)))
+    if summary.classes > MAX_CLASSES:
+        yield Text(f"The {MAX_CLASSES} largest of {summary.classes:,} classes.", style="dim")
+    yield Text(f"\n{label_phrases.headline(summary)}", style="bold")
+    yield Text("\n".join(label_phrases.sentences(summary)))
 
 
 def render_explanation(explanation: Explanation) -> Iterator[RenderableType]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tagpipe.benchmark.marks import MARKS, WARNED, fallbacks, legend, marks
 from tagpipe.benchmark.results import Cell, Result, Summary, Task, tasks_of
 from tagpipe.config.method_name import MethodName
-from tagpipe.report import wording
+from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
 
 CHOSEN = "◇"
@@ -72,13 +72,13 @@ def _entries(result: Result, task: Task) -> Entries:
 
     choice, highest, entries = result.choice_of(task), max(0, *map(shown, task.cells)), {}
     for cell in task.cells:
-        text = wording.score(cell, result.score, task.warnings)
+        text = phrases.score(cell, result.score, task.warnings)
         text += f" {CHOSEN}" * bool(choice and (choice.model, choice.method) == (cell.model, cell.method))
         entries[cell.model, cell.method, False] = Bold(text) if shown(cell) == highest and task.cells[1:] else text
     cells = {(cell.model, cell.method): cell for cell in task.cells}
     for each in result.differences_of(task):
         if each.kind == "correction":
-            entries[*each.first, True] = f"{wording.points(each)} {marks(cells[each.first], task.warnings)}".strip()
+            entries[*each.first, True] = f"{phrases.points(each)} {marks(cells[each.first], task.warnings)}".strip()
     return entries
 
 
@@ -100,7 +100,7 @@ def _what_is_shown(result: Result, names: ShortNames) -> str:
     seeds = " or ".join(dict.fromkeys(str(task.seeds) for task in tasks_of(result.cells)))
     model = f" with {next(iter(names.models.values()))}" if len(names.models) == 1 else ""
     spread = "from one seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
-    return f"Test {wording.SCORE_NAMES[result.score]} in percent{model}, {spread}."
+    return f"Test {phrases.SCORE_NAMES[result.score]} in percent{model}, {spread}."
 
 
 def _emphasis(result: Result) -> str:
@@ -142,10 +142,10 @@ def ranking_tables(result: Result) -> Iterator[ReportTable]:
             ranked += own
             found = "".join(dict.fromkeys("".join(map(marks, own))))
             places = "–".join(dict.fromkeys(map(str, (rank.best_place, rank.worst_place))))
-            gap = [wording.points(rank), rank.answer] if rank.answer else ["", ""]
-            score, cost = f"{100 * rank.score:.1f} {found}".strip(), wording.seconds(rank.encoding_seconds)
+            gap = [phrases.points(rank), rank.answer] if rank.answer else ["", ""]
+            score, cost = f"{100 * rank.score:.1f} {found}".strip(), phrases.seconds(rank.encoding_seconds)
             rows.append([places, names.model(rank.model), names.method(rank.method), score, *gap, cost])
-        name = wording.SCORE_NAMES[result.score]
+        name = phrases.SCORE_NAMES[result.score]
         best = " A model has the method that is best for it on validation." * has_several_models(result)
         note = (
             f"Mean test {name} over the graphs.{best} The places "
@@ -171,9 +171,9 @@ def shift_table(result: Result, task: Task) -> ReportTable | None:
         return f"{Summary.of([each.accuracy for each in scores]).percent()}{area} {marks(cell, task.warnings)}".strip()
 
     rows = [
-        [names.model(cell.model), names.method(cell.method), wording.percent(cell.summary("in_domain_accuracy"))]
+        [names.model(cell.model), names.method(cell.method), phrases.percent(cell.summary("in_domain_accuracy"))]
         + [score(cell, domain) for domain in domains]
-        + [wording.discrepancy(cell)]
+        + [phrases.discrepancy(cell)]
         for cell in cells
     ]
     rows.append(["", "majority class", "", *(f"{100 * each.majority_accuracy:.1f}" for each in domains.values()), ""])
@@ -189,9 +189,9 @@ def shift_table(result: Result, task: Task) -> ReportTable | None:
 def differences_table(result: Result, task: Task) -> ReportTable:
     names, rows, before = ShortNames.of(result.cells), [], ""
     for each in result.differences_of(task):
-        family = wording.FAMILIES[each.family]
+        family = phrases.FAMILIES[each.family]
         rows.append(
-            [family * (family != before), wording.contrast(each, names), wording.answer(each), wording.points(each)]
+            [family * (family != before), phrases.contrast(each, names), phrases.answer(each), phrases.points(each)]
         )
         before = family
     title = f"Differences on {_heading(task)}"

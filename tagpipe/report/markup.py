@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, FALLBACK
 from tagpipe.benchmark.results import Result, tasks_of
-from tagpipe.report import wording
+from tagpipe.report import phrases
 from tagpipe.report.layout import CHOSEN, Bold, ReportTable, all_tables, differences_table, split_marks
 from tagpipe.report.sentences import verdicts
 
@@ -42,7 +42,7 @@ def markdown(result: Result) -> str:
     differences = [differences_table(result, task) for task in tasks_of(result.cells) if result.differences_of(task)]
     for table in all_tables(result) + differences:
         parts += [f"## {escape_markdown(table.title)}", markdown_table(table)]
-    return "\n\n".join(parts + [wording.interval_note(result)] * bool(differences)) + "\n"
+    return "\n\n".join(parts + [phrases.interval_note(result)] * bool(differences)) + "\n"
 
 
 def latex(result: Result) -> str:

@@ -18,12 +18,12 @@ from sklearn.manifold import TSNE
 from tagpipe.benchmark.conclusions import Difference
 from tagpipe.benchmark.results import Cell, Result, Samples, Task
 from tagpipe.config.plan import Score
-from tagpipe.report import wording
+from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
 
 ANSWER_COLOURS = {"better": "#17794a", "worse": "#b3362b", "as good": "#3563b8"}
 GREY = "#6b7280"
-MOST_CLASSES = 10  # in the map's legend
+MAX_CLASSES = 10  # in the map's legend
 _STYLE = {
     "font.size": 9,
     "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
@@ -56,8 +56,8 @@ def differences(gaps: Sequence[Difference], names: ShortNames, result: Result) -
     """Each family under its heading, with the answers on the right."""
     rows: list[Difference | str] = []
     for family, own in groupby(gaps, lambda gap: gap.family):
-        rows += [wording.FAMILIES[family], *own]
-    labels = [row if isinstance(row, str) else fill(wording.contrast(row, names), 70) for row in rows]
+        rows += [phrases.FAMILIES[family], *own]
+    labels = [row if isinstance(row, str) else fill(phrases.contrast(row, names), 70) for row in rows]
     figure = new_figure(0.7 + 0.2 * len(rows) * (1.5 if any("\n" in label for label in labels) else 1))
     axes = figure.subplots()
     axes.axvspan(-result.margin, result.margin, color="#e8edf6")
@@ -72,8 +72,8 @@ def differences(gaps: Sequence[Difference], names: ShortNames, result: Result) -
         axes.plot(100 * row.mean, height, "o", color=colour, markersize=5)
         if row.low is not None and row.high is not None:
             axes.plot([100 * row.low, 100 * row.high], [height, height], color=colour, linewidth=2)
-        axes.text(1.02, height, wording.answer(row), color=colour, va="center", transform=axes.get_yaxis_transform())
-    axes.set(xlabel=f"points of test {wording.SCORE_NAMES[result.score]}", ylim=(len(rows) - 0.4, -0.6))
+        axes.text(1.02, height, phrases.answer(row), color=colour, va="center", transform=axes.get_yaxis_transform())
+    axes.set(xlabel=f"points of test {phrases.SCORE_NAMES[result.score]}", ylim=(len(rows) - 0.4, -0.6))
     return svg(figure)
 
 
@@ -93,7 +93,7 @@ def against_labels(tasks: Sequence[Task], names: ShortNames, score: Score) -> by
     for axes, keys in zip(figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True):
         drawn = [axes.plot(*np.array(lines[key]).T[:2], "o-", markersize=4)[0] for key in keys]
         axes.legend(drawn, [fill(names.cell(*key), 44) for key in keys], loc="lower right")
-        axes.set(xscale="log", xlabel="training labels", ylabel=f"test {wording.SCORE_NAMES[score]} (%)")
+        axes.set(xscale="log", xlabel="training labels", ylabel=f"test {phrases.SCORE_NAMES[score]} (%)")
         axes.set_xticks([task.labels for task in tasks], [f"{task.labels:,}\n{task.split}" for task in tasks])
         axes.minorticks_off()
     return svg(figure)
@@ -113,7 +113,7 @@ def cost(cells: Sequence[Cell], names: ShortNames, score: Score) -> bytes:
     keys += [axes.plot([], [], marks[method], color=GREY, fillstyle="none")[0] for method in methods]
     shown = [*map(names.model, models), *map(names.method, methods)]
     figure.legend(keys, [fill(name, 44) for name in shown], loc="outside right upper")
-    axes.set(xscale="log", xlabel="seconds to encode the graph", ylabel=f"test {wording.SCORE_NAMES[score]} (%)")
+    axes.set(xscale="log", xlabel="seconds to encode the graph", ylabel=f"test {phrases.SCORE_NAMES[score]} (%)")
     costs = [max(cell.encoding_seconds, 0.01) for cell in cells]
     axes.set_xlim(min(costs) / 3, max(costs) * 3)  # wide enough to hold some ticks
     axes.xaxis.set_major_formatter("{x:g}")
@@ -153,7 +153,7 @@ def embedding_map(samples: Samples) -> bytes:
 def scatter(axes: Axes, places: np.ndarray, labels: np.ndarray, size: int = 12) -> tuple[list[Any], list[str]]:
     """Points coloured by label, and what a legend needs."""
     names, counts = np.unique(labels[labels != ""], return_counts=True)
-    shown = names[np.argsort(-counts, kind="stable")[:MOST_CLASSES]].tolist()
+    shown = names[np.argsort(-counts, kind="stable")[:MAX_CLASSES]].tolist()
     groups = [(fill(name, 40), labels == name, f"C{index}") for index, name in enumerate(shown)]
     if (rest := ~np.isin(labels, shown)).any():
         groups.insert(0, ("other or none", rest, "#c4c8cf"))

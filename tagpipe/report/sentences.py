@@ -7,7 +7,7 @@ from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, caveats, fallbacks
 from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF
-from tagpipe.report import wording
+from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
 
 _QUESTIONS = {"edges": "Do the edges help?", "training": "Does training help?"}
@@ -40,12 +40,12 @@ class Verdict:
         score = self.result.score
         text = (
             f"Use {self.names.cell(leader.model, leader.method)}. It is the best on validation, and its test "
-            f"{wording.SCORE_NAMES[score]} is {wording.percent(leader.scored(score))}%."
+            f"{phrases.SCORE_NAMES[score]} is {phrases.percent(leader.scored(score))}%."
         )
         if fell := fallbacks(leader):
-            text += f" In {fell} of {wording.count(len(leader.runs), 'seed')} it fell back to untrained features."
+            text += f" In {fell} of {phrases.count(len(leader.runs), 'seed')} it fell back to untrained features."
         if below := sum(BELOW_MAJORITY in caveats(run) for run in leader.runs):
-            text += f" In {wording.count(below, 'seed')} it was below always answering the commonest class."
+            text += f" In {phrases.count(below, 'seed')} it was below always answering the commonest class."
         return f"{text} {caveats(leader.runs[0]).get(CUT, '')}".strip()
 
     def _against_models(self, leader: Cell) -> list[tuple[Difference, Cell]]:
@@ -55,7 +55,7 @@ class Verdict:
     def _cheapest(self, leader: Cell) -> Iterator[str]:
         if not (rivals := self._against_models(leader)):
             return
-        name, cost = self.names.model(leader.model), wording.seconds(leader.encoding_seconds)
+        name, cost = self.names.model(leader.model), phrases.seconds(leader.encoding_seconds)
         cheaper = sorted(
             (pair for pair in rivals if pair[1].encoding_seconds < leader.encoding_seconds),
             key=lambda pair: pair[1].encoding_seconds,
@@ -67,8 +67,8 @@ class Verdict:
             return
         gap, rival = (close or open_ or cheaper)[0]
         other = self.names.model(rival.model)
-        costs = f"takes {wording.seconds(rival.encoding_seconds)} to encode against {cost}"
-        lead = f"{name} leads it by {wording.points(gap)}"
+        costs = f"takes {phrases.seconds(rival.encoding_seconds)} to encode against {cost}"
+        lead = f"{name} leads it by {phrases.points(gap)}"
         if close:
             yield f"The cheapest model that is as good is {other}, which {costs}: {lead}."
         elif open_:
@@ -113,10 +113,10 @@ class Verdict:
             if gap.verdict == "better" and 100 * (gap.high or 0) < self.result.margin:
                 reply += ", by less than the margin"
             cell = self.cells[gap.first]
-            replies.append(f"{reply}: {wording.contrast(gap, self.names)} is {wording.points(gap)}.")
+            replies.append(f"{reply}: {phrases.contrast(gap, self.names)} is {phrases.points(gap)}.")
             if gap.family != "models" and (fell := fallbacks(cell)):
                 replies.append(
-                    f"It fell back to untrained features in {fell} of {wording.count(len(cell.runs), 'seed')}."
+                    f"It fell back to untrained features in {fell} of {phrases.count(len(cell.runs), 'seed')}."
                 )
             replies.append(_remedy(gap))
         return " ".join(filter(None, replies))
@@ -156,7 +156,7 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
         return names.model(rank.model) if by_model else names.method(rank.method)
 
     leader = names.cell(first.model, first.method) if by_model else name(first)
-    text = f"{leader} ranks first, with a mean test {wording.SCORE_NAMES[result.score]} of {first.score:.1%}."
+    text = f"{leader} ranks first, with a mean test {phrases.SCORE_NAMES[result.score]} of {first.score:.1%}."
     close = [name(rank) for rank in others if rank.best_place == 1]
     found = [
         f"{text} " + (f"These could be first too: {', '.join(close)}." if close else "It is better than every other.")
@@ -164,7 +164,7 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     cheaper = [rank for rank in others if by_model and rank.encoding_seconds < first.encoding_seconds]
     if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
         best = min(as_good, key=lambda rank: rank.encoding_seconds)
-        costs = (wording.seconds(rank.encoding_seconds) for rank in (best, first))
+        costs = (phrases.seconds(rank.encoding_seconds) for rank in (best, first))
         found.append(
             f"The cheapest model that is as good is {name(best)}, which takes {' to encode against '.join(costs)}."
         )
@@ -181,7 +181,7 @@ def verdicts(result: Result) -> list[tuple[str, list[str]]]:
         for split, ranks in result.rankings().items()
     ]
     found += [
-        (f"{task.data}, {wording.conditions(task)}", Verdict(result, task).sentences())
+        (f"{task.data}, {phrases.conditions(task)}", Verdict(result, task).sentences())
         for task in tasks_of(result.cells)
     ]
     return [(heading, sentences) for heading, sentences in found if sentences]

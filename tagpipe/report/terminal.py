@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tagpipe.benchmark.marks import legend, marks
 from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
-from tagpipe.report import wording
+from tagpipe.report import phrases
 from tagpipe.report.layout import ReportTable, differences_table, labels_tables, ranking_tables, shift_table
 from tagpipe.report.names import ShortNames
 from tagpipe.report.sentences import verdicts
@@ -34,7 +34,7 @@ def render(result: Result) -> Iterator[RenderableType]:
     names = ShortNames.of(result.cells)
     for task in tasks_of(result.cells):
         for model in dict.fromkeys(cell.model for cell in task.cells):
-            yield Text(f"\n{task.data} · {names.model(model)} · {wording.conditions(task)}", style="bold")
+            yield Text(f"\n{task.data} · {names.model(model)} · {phrases.conditions(task)}", style="bold")
             yield _scores([cell for cell in task.cells if cell.model == model], names)
         if note := _note(task):
             yield Text(note, style="dim")
@@ -43,7 +43,7 @@ def render(result: Result) -> Iterator[RenderableType]:
         if result.differences_of(task):
             yield from _titled(differences_table(result, task))
     if result.differences:
-        yield Text(wording.interval_note(result), style="dim")
+        yield Text(phrases.interval_note(result), style="dim")
     for each in [*labels_tables(result), *ranking_tables(result)]:
         yield from _titled(each)
     found, rankings = verdicts(result), len(result.rankings())
@@ -70,15 +70,15 @@ def _note(task: Task) -> str:
 def _scores(cells: list[Cell], names: ShortNames) -> Table:
     columns = {
         "method": [names.method(cell.method) for cell in cells],
-        "validation": [wording.percent(cell.summary("val_accuracy")) for cell in cells],
-        "test": ["failed" if cell.error else wording.percent(cell.summary()) for cell in cells],
+        "validation": [phrases.percent(cell.summary("val_accuracy")) for cell in cells],
+        "test": ["failed" if cell.error else phrases.percent(cell.summary()) for cell in cells],
         "": [marks(cell) for cell in cells],
-        "macro-F1": [wording.percent(cell.summary("test_macro_f1")) for cell in cells],
-        "ROC-AUC": [wording.percent(cell.summary("test_roc_auc")) for cell in cells],
-        "discrepancy": ["" if cell.roles else wording.discrepancy(cell) for cell in cells],
+        "macro-F1": [phrases.percent(cell.summary("test_macro_f1")) for cell in cells],
+        "ROC-AUC": [phrases.percent(cell.summary("test_roc_auc")) for cell in cells],
+        "discrepancy": ["" if cell.roles else phrases.discrepancy(cell) for cell in cells],
         "s": [f"{took.mean:.1f}" if (took := cell.summary("train_seconds")) else "–" for cell in cells],
-        "loss": [wording.loss_kind(cell) for cell in cells],
-        "pairs": [wording.pairs_used(cell) for cell in cells],
+        "loss": [phrases.loss_kind(cell) for cell in cells],
+        "pairs": [phrases.pairs_used(cell) for cell in cells],
     }
     shown = {name: values for name, values in columns.items() if set(values) - {"", "–"}}
     return table(

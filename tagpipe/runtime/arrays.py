@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from tagpipe.runtime.scratch import LazyRows
 
 Matrix: TypeAlias = np.ndarray | sp.csr_array
-Embeddings: TypeAlias = np.ndarray | LazyRows
+DenseRows: TypeAlias = np.ndarray | LazyRows
 UNLABELLED = -1  # in an array of class numbers
 
 

@@ -10,7 +10,7 @@ import pytest
 import tagpipe
 from tagpipe.config.registry import METHODS
 from tagpipe.graph.trainer import Trainer
-from tagpipe.report.writing import formatted
+from tagpipe.report.export_formats import formatted
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import topic_graph
 

@@ -88,7 +88,7 @@ def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch,
 def test_batches_an_index_and_a_thinned_probe_score_as_the_whole_graph_does(monkeypatch, tmp_path):
     whole = tagpipe.train(GRAPH, "tfidf", seeds=1, split="40/30/30").cells[0]
     monkeypatch.setattr(search, "EXACT_UP_TO", 100)
-    monkeypatch.setattr(probe, "MOST_FOR_CHOOSING", 50)
+    monkeypatch.setattr(probe, "MAX_SELECTION_LABELS", 50)
     out, settings = tmp_path / "out", {"batch_size": 64}
     (cell,) = tagpipe.train(GRAPH, "tfidf", seeds=1, split="40/30/30", settings=settings, out=out).cells
     assert (cell.settings["epochs"], cell.settings["ifl_interval"]) == (6, 2)

@@ -9,9 +9,9 @@ from tagpipe.benchmark.outcomes import Outcomes
 from tagpipe.benchmark.results import Cell, Run
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.plan import Plan
+from tagpipe.report.export_formats import SUFFIXES, formatted
 from tagpipe.report.names import ShortNames
 from tagpipe.report.sentences import verdicts
-from tagpipe.report.writing import SUFFIXES, formatted
 
 
 def cell(model, method, accuracy, *, data="g", nodes=3000, seeds=5, spread=0.0, noise=0.02, cost=1.0, luck=0, **fields):

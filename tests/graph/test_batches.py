@@ -95,7 +95,7 @@ def test_one_batch_of_all_nodes_has_the_whole_graphs_loss_and_gradient(name):
 
 
 def test_drawing_one_of_ifls_pairs_is_right_on_average(monkeypatch):
-    monkeypatch.setattr(mini_batch, "FEWEST_PAIRED", 40)
+    monkeypatch.setattr(mini_batch, "MIN_PAIRS", 40)
     draws = [gradient("grace+ifl", seed, batch_size=61) for seed in range(100)]
     loss, mean = (torch.stack(part).mean(0) for part in zip(*draws, strict=True))
     expected_loss, expected = gradient("grace+ifl")

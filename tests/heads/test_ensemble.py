@@ -6,11 +6,11 @@ import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from tagpipe.heads.base import NodeData
+from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import ridge
-from tagpipe.heads.ensemble.choosing import choose
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
 from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import name_scores
 from tagpipe.heads.ensemble.scoring import Problem
 
@@ -30,7 +30,7 @@ def refitted(gram, targets, out):
 
 @pytest.mark.parametrize(("most_exact", "tolerance"), [(3000, 1e-4), (0, 0.02)])
 def test_the_duals_without_a_fold_equal_a_refit(monkeypatch, most_exact, tolerance):
-    monkeypatch.setattr(ridge, "MOST_EXACT", most_exact)
+    monkeypatch.setattr(ridge, "MAX_EXACT_LABELS", most_exact)
     (kernel, gram, targets), folds = random_kernel(400, np.float32), np.arange(400) % 4
     for fold, dual in enumerate(ridge.solve(kernel, targets, folds)):
         np.testing.assert_allclose(kernel @ dual, refitted(gram, targets, folds == fold), atol=tolerance)
@@ -56,7 +56,7 @@ def blobs(sizes=(150, 150, 150), homophily=0.9, noise=2.0):
     sources = np.repeat(np.arange(len(y)), 3)
     ends = [random.choice(np.flatnonzero((y == y[node]) | (random.random() > homophily))) for node in sources]
     edges = np.unique(np.sort([sources, ends], axis=0)[:, sources != ends], axis=1)
-    return Evidence.of(NodeData({"learned": x}, x - x.mean(0), edges), "learned"), y, np.float32(centres - x.mean(0))
+    return Evidence.of(Embeddings({"learned": x}, x - x.mean(0), edges), "learned"), y, np.float32(centres - x.mean(0))
 
 
 def fitted(evidence, y, labelled, names=None):

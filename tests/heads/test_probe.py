@@ -9,8 +9,8 @@ from torch_geometric.data import Data
 import tagpipe
 from tagpipe.benchmark.metrics import calibration_error, score_on_test
 from tagpipe.data.graph import Split
-from tagpipe.heads.base import NodeData
-from tagpipe.heads.calibration import fit_sharpness
+from tagpipe.heads.base import Embeddings
+from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.logistic import multinomial_path, one_against_rest, stratified_folds
 from tagpipe.heads.probe import Probe
 from tests.helpers import text_graph, topic_graph
@@ -33,7 +33,7 @@ def test_scores_on_a_case_worked_by_hand():
     x, y = np.array([[9, 9], [1, 0], [2, 1], [1, 3], [1, 2]]), np.array([1, 0, 0, 0, 1])
     scores = score_on_test(
         probe,
-        NodeData({"x": x}, x, np.zeros((2, 0))),
+        Embeddings({"x": x}, x, np.zeros((2, 0))),
         y,
         Split("given", np.array([0]), np.array([], int), np.arange(1, 5)),
     )
@@ -48,7 +48,7 @@ def test_calibration_finds_the_true_sharpness():
     random = np.random.default_rng(0)
     x = normalize(random.normal(size=(4000, 3)))
     y = (softmax(5 * x, axis=1).cumsum(1) < random.random((4000, 1))).sum(1)
-    assert fit_sharpness(x, y)[0] == pytest.approx(5, rel=0.1)
+    assert fit_inverse_temperature(x, y)[0] == pytest.approx(5, rel=0.1)
 
 
 @pytest.mark.parametrize("classes", [[0, 1, 1], [0, 1, 1, 2, 2, 2, 3]])

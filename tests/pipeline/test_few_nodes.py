@@ -43,7 +43,7 @@ def test_a_saved_pipeline_answers_as_with_the_whole_graph(tmp_path, monkeypatch,
     monkeypatch.setattr(fitted.FittedState, "forward", lambda *given: passes.append(1) or forward(*given))
     quick = tagpipe.predict(tmp_path / "run", NEW, edges=LINKS)
     assert len(passes) == (not alone)
-    monkeypatch.setattr(fitted, "MOST_FEW", 0)
+    monkeypatch.setattr(fitted, "MAX_FEW_NODES", 0)
     whole = tagpipe.predict(tmp_path / "run", NEW, edges=LINKS)
     assert quick.labels == whole.labels
     np.testing.assert_allclose(quick.embeddings, whole.embeddings, atol=1e-3 if "joined" in method else 1e-5)

@@ -10,7 +10,7 @@ import pytest
 
 import tagpipe
 from tagpipe.benchmark.results import Result
-from tagpipe.report.writing import formatted
+from tagpipe.report.export_formats import formatted
 from tests.helpers import topic_graph, write_tables
 
 MARKUP, FORMULA, SPECIALS = "<b>x</b>[red]$a$", "=1+1", "a_b%|&"

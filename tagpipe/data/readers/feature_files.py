@@ -16,7 +16,7 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES
 from tagpipe.data.readers.rows import as_name, header_key, is_saved_index
-from tagpipe.runtime.arrays import Embeddings, Matrix, dense
+from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 from tagpipe.runtime.files import new_file, read_document, write_atomically
 from tagpipe.runtime.scratch import write_npy
@@ -40,7 +40,7 @@ def ids_beside(path: Path) -> Path:
     return path.with_suffix(".ids.json")
 
 
-def write_features(path: Path, ids: Sequence[str], x: Embeddings) -> None:
+def write_features(path: Path, ids: Sequence[str], x: DenseRows) -> None:
     with new_file(path) as file:
         write_npy(file, x)
     write_atomically(ids_beside(path), json.dumps({"format": 1, "ids": list(ids)}))

@@ -18,7 +18,7 @@ from tagpipe.graph.ops.sparse import Sparse
 from tagpipe.graph.readouts import with_fallbacks
 
 EXACT_COMPONENTS_UP_TO = 1024  # columns; beyond that a randomised SVD is much faster
-MOST_ROWS = 50_000  # that the components are estimated from
+MAX_PCA_ROWS = 50_000
 TRAINING_STEPS = 4  # further steps change a view little, and cost as much as the first
 FEW_LABELS = 2  # for each class, on average
 
@@ -36,8 +36,8 @@ class Smooth(Backbone):
     @torch.no_grad()
     def initialise(self, inputs: Inputs) -> None:
         nodes = torch.from_numpy(inputs.anchor_nodes)
-        if len(nodes) > MOST_ROWS:
-            nodes = nodes[torch.randperm(len(nodes))[:MOST_ROWS]]
+        if len(nodes) > MAX_PCA_ROWS:
+            nodes = nodes[torch.randperm(len(nodes))[:MAX_PCA_ROWS]]
         smoothed = unit_rows(inputs.smoothed[nodes])
         centred = smoothed.sub_(smoothed.mean(0)).cpu()
         if centred.shape[1] <= EXACT_COMPONENTS_UP_TO:

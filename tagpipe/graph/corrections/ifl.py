@@ -20,7 +20,8 @@ from tagpipe.graph.ops.sparse import log_sum_rows, products_at
 
 Form = Literal["log", "linear"]
 SearchKind = Literal["auto", "exact", "approximate"]
-MOST_BUDGET, NODES_PER_PAIR = 50, 20  # on a small graph, 50 pairs an anchor would reach across classes
+MAX_BUDGET = 50
+NODES_PER_PAIR = 20  # on a small graph, 50 pairs an anchor would reach across classes
 THRESHOLD_WEIGHT = 0.01  # a budget's weights sum to 1 for each anchor, and a threshold's to as many as it mines
 # ŝ cannot reach 0.9 at the temperatures of GRACE's rows for these graphs.
 _PAPER_THRESHOLDS = {"citeseer": 0.7, "pubmed": 0.8}
@@ -57,7 +58,7 @@ class IFLCorrection(Correction):
         if context.preset == "paper":
             threshold = _PAPER_THRESHOLDS.get(context.graph.removeprefix("planetoid-"), 0.9)
             return {"ifl_threshold": threshold} | _PAPER_BY_GRAPH.get(context.graph, {})
-        budget = max(1, min(MOST_BUDGET, context.nodes // NODES_PER_PAIR))
+        budget = max(1, min(MAX_BUDGET, context.nodes // NODES_PER_PAIR))
         return {"ifl_warmup": 0, "ifl_interval": 10, "ifl_budget": budget}
 
     @classmethod

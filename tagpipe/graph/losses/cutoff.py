@@ -16,7 +16,8 @@ from tagpipe.graph.losses.tiles import Scratch, strips
 
 LISTED_PAIRS = 1 << 22  # the most similarities that the search holds
 SAMPLED_PAIRS = 1 << 18
-_BELOW, _ABOVE = -1.01, 1.01  # beyond any cosine
+_BELOW = -1.01  # beyond any cosine
+_ABOVE = 1.01
 
 
 @dataclass(frozen=True, eq=False)

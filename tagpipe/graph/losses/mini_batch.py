@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from tagpipe.graph.contrastive import ContrastiveMethod
 
 # The anchors of a batch that draw a mined pair. Each costs a search, and one more node to encode.
-PAIRED_SHARE, FEWEST_PAIRED = 1 / 8, 128
+PAIRED_SHARE = 1 / 8
+MIN_PAIRS = 128
 
 
 class _Partners(NamedTuple):
@@ -104,7 +105,7 @@ class MiniBatchInfoNCE(Objective):
     def _partners(self, method: "ContrastiveMethod", batch: Tensor, step: int) -> _Partners:
         assert self._miner is not None
         bank, order, place = self._bank = self._bank or self._make_bank(method)
-        nodes, size = batch[: max(FEWEST_PAIRED, round(PAIRED_SHARE * len(batch)))], len(order)
+        nodes, size = batch[: max(MIN_PAIRS, round(PAIRED_SHARE * len(batch)))], len(order)
         other, weights = bank.pairs(torch.arange(len(nodes)) % 2 * size + place[nodes])
         total = weights.sum(1)
         drawn = torch.multinomial(weights + (total == 0)[:, None], 1, generator=method.reseeded("negatives", step))

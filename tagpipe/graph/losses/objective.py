@@ -11,7 +11,7 @@ from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.sums import Pairing
 from tagpipe.runtime.errors import TagpipeError
 
-MOST_REPORTED = 1 << 20  # mined pairs
+MAX_REPORTED = 1 << 20  # mined pairs
 
 
 class Mining(NamedTuple):
@@ -57,6 +57,6 @@ class Objective:
                 correction.review(self.pairs_used[correction.name], largest, capped)
 
     def _report(self, mined: Tensor, recall: float | None = None) -> Mining:
-        if mined.shape[1] > MOST_REPORTED:
-            mined = mined.cpu()[:, torch.randint(mined.shape[1], (MOST_REPORTED,), generator=torch.Generator())]
+        if mined.shape[1] > MAX_REPORTED:
+            mined = mined.cpu()[:, torch.randint(mined.shape[1], (MAX_REPORTED,), generator=torch.Generator())]
         return Mining(self.pairs_used, mined.cpu().numpy(), recall)

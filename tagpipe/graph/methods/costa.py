@@ -10,7 +10,7 @@ from tagpipe.config.component import Context, Range, SearchSpace
 from tagpipe.graph.method import TrainedMethod, paper_settings
 from tagpipe.graph.ops.norms import unit_rows
 
-MOST_ROWS = 10_000  # the sketch and its loss are quadratic in size
+MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
 
 
 class COSTA(TrainedMethod):
@@ -27,7 +27,7 @@ class COSTA(TrainedMethod):
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
         """The IFL authors sketch the nodes down to half as many rows."""
-        sketch = max(2, min(context.nodes // 2, MOST_ROWS))
+        sketch = max(2, min(context.nodes // 2, MAX_ROWS))
         return paper_settings(context) | {"sketch": sketch} if context.preset == "paper" else {}
 
     @classmethod

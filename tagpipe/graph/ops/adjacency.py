@@ -10,7 +10,8 @@ from tagpipe.graph.ops.diffusion import diffusion
 from tagpipe.graph.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
-PPR_STEPS, PPR_RESTART = 10, 0.2
+PPR_STEPS = 10
+PPR_RESTART = 0.2
 
 
 class Adjacency:

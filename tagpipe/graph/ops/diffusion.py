@@ -5,7 +5,8 @@ import scipy.sparse as sp
 
 from tagpipe.graph.ops.sparse import Sparse
 
-RESTART, STEPS = 0.2, 20
+RESTART = 0.2
+STEPS = 20
 SMALLEST = 1e-4  # a walk's share of a node, below which it is not followed further
 PER_NODE = 32  # entries that are kept
 BLOCK = 2048

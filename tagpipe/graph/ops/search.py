@@ -13,7 +13,7 @@ from tagpipe.runtime.errors import TagpipeError
 
 EXACT_UP_TO = 50_000  # rows
 WANTED_RECALL = 0.9
-MOST_SCANNED = 40_000  # rows for one query, so that time stays linear in the queries
+MAX_SCANNED = 40_000  # rows for one query, so that time stays linear in the queries
 SAMPLED_QUERIES = 256
 ROWS_PER_CENTROID = 40  # that k-means is shown
 
@@ -57,7 +57,7 @@ class Search:
         queries = rows[random.permutation(len(rows))[:SAMPLED_QUERIES]]
         least = self.nearest(queries)[0].amin(1, keepdim=True) - 1e-6  # a tie is as good as the row it ties with
         lists = max(1, min(2 * isqrt(len(rows)), len(rows) // ROWS_PER_CENTROID))
-        width, most_probes = rows.shape[1], min(lists, MOST_SCANNED * lists // len(rows))
+        width, most_probes = rows.shape[1], min(lists, MAX_SCANNED * lists // len(rows))
         # A scan waits on memory, so the index keeps one byte a column. What it finds is measured again exactly.
         index = self._index = faiss.IndexIVFScalarQuantizer(
             faiss.IndexFlatIP(width), width, lists, faiss.ScalarQuantizer.QT_8bit, faiss.METRIC_INNER_PRODUCT, False

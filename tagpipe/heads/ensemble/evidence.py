@@ -9,16 +9,19 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from tagpipe.heads.base import NodeData
+from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble.link_trust import trust_in_links
 from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
 from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Embeddings, Matrix, dense
+from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 
 WIDTH = 128  # principal components that are kept
-MOST_IN_POOL = 10_000
-MOST_SIMILAR, NODES_PER_SIMILAR = 30, 40
-MOST_LANDMARKS, NODES_PER_LANDMARK, LANDMARK_SHARPNESS = 400, 8, 8.0
+MAX_POOL_NODES = 10_000
+MAX_NEIGHBOURS = 30
+NODES_PER_NEIGHBOUR = 40
+MAX_LANDMARKS = 400
+NODES_PER_LANDMARK = 8
+LANDMARK_INVERSE_TEMPERATURE = 8.0
 
 # Each view's group in reports, and its prior weight where the links are not trusted at all and where they are in full.
 PRIORS = {
@@ -45,10 +48,10 @@ class Evidence:
     pool: np.ndarray  # the nodes that every statistic is taken from, so that new nodes do not sway one another
 
     @classmethod
-    def of(cls, nodes: NodeData, readout: str, link_trust: float | None = None) -> Self:
+    def of(cls, nodes: Embeddings, readout: str, link_trust: float | None = None) -> Self:
         x, size = nodes.features, len(nodes)
         trained_on = np.arange(size) if nodes.training_nodes is None else nodes.training_nodes
-        pool = trained_on[np.sort(np.random.default_rng(0).permutation(len(trained_on))[:MOST_IN_POOL])]
+        pool = trained_on[np.sort(np.random.default_rng(0).permutation(len(trained_on))[:MAX_POOL_NODES])]
         links = sp.csr_array((np.ones(2 * nodes.edges.shape[1], np.float32), _both_ways(nodes.edges)), (size, size))
         looped = links + sp.eye_array(size, dtype=np.float32)
         scale = sp.diags_array(looped.sum(axis=1) ** -0.5, dtype=np.float32)
@@ -97,7 +100,7 @@ def centred(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     return rows
 
 
-def principal_components(rows: Embeddings | Matrix, pool: np.ndarray) -> np.ndarray:
+def principal_components(rows: DenseRows | Matrix, pool: np.ndarray) -> np.ndarray:
     """Of the rows scaled to length 1, in order of variance."""
     sample = normalize(dense(rows[pool]))
     mean = sample.mean(axis=0)
@@ -133,7 +136,7 @@ def _both_ways(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _similarity_graph(rows: np.ndarray, pool: np.ndarray) -> sp.csr_array:
-    count, candidates = 1 + min(MOST_SIMILAR, len(pool) // NODES_PER_SIMILAR), rows[pool].T
+    count, candidates = 1 + min(MAX_NEIGHBOURS, len(pool) // NODES_PER_NEIGHBOUR), rows[pool].T
     nearest = np.empty((len(rows), count), np.int32)
     for start in range(0, len(rows), 256):
         nearest[start : start + 256] = np.argpartition(rows[start : start + 256] @ candidates, -count)[:, -count:]
@@ -143,7 +146,7 @@ def _similarity_graph(rows: np.ndarray, pool: np.ndarray) -> sp.csr_array:
 
 def _landmark_features(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Soft assignments to the centres of spherical k-means. Their kernel is local, where the others are linear."""
-    sample, count = rows[pool], min(MOST_LANDMARKS, 1 + len(pool) // NODES_PER_LANDMARK)
+    sample, count = rows[pool], min(MAX_LANDMARKS, 1 + len(pool) // NODES_PER_LANDMARK)
     centres = sample[np.random.default_rng(0).permutation(len(pool))[:count]]
     for _ in range(3):
         members = sp.csr_array(
@@ -153,5 +156,5 @@ def _landmark_features(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
         centres = normalize(members @ sample + 1e-3 * centres)
     features = scratch.matrix(len(rows), count)
     for part in scratch.chunks(*features.shape):
-        features[part] = normalize(softmax(LANDMARK_SHARPNESS * rows[part] @ centres.T, axis=1))
+        features[part] = normalize(softmax(LANDMARK_INVERSE_TEMPERATURE * rows[part] @ centres.T, axis=1))
     return features

@@ -7,18 +7,18 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from tagpipe.heads.base import ExtraInputs, Head, HeadState, Labels, NodeData
-from tagpipe.heads.ensemble.choosing import choose
+from tagpipe.heads.base import Embeddings, ExtraInputs, Head, HeadState, Labels
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import MOST_LANDMARKS, WIDTH, Evidence
+from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence
+from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import name_scores
 from tagpipe.heads.ensemble.representativeness import LabelSample
-from tagpipe.heads.ensemble.ridge import MOST_EXACT
+from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS
 from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
-FEWEST_FOR_CALIBRATION = 100  # random labels
+MIN_CALIBRATION_LABELS = 100  # random labels
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(sharpness=6.0)  # for under three labels a class, where the usual prior is too sure
 
@@ -26,7 +26,7 @@ CAUTIOUS = OneLabel(sharpness=6.0)  # for under three labels a class, where the 
 class Solved(NamedTuple):
     """The ensemble on one graph."""
 
-    nodes: NodeData
+    nodes: Embeddings
     problem: Problem
     scores: np.ndarray  # [N, classes]
 
@@ -63,11 +63,11 @@ class Ensemble(Head):
     @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """The dense views, of which a mapped one is resident only while it is read, and the sparse ones."""
-        widths = [in_channels] * 4 + [WIDTH] * 7 + [MOST_LANDMARKS]
+        widths = [in_channels] * 4 + [WIDTH] * 7 + [MAX_LANDMARKS]
         resident = sum(width for width in widths if not scratch.is_large(nodes, width))
-        return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MOST_EXACT) ** 2 + labels * sum(widths)
+        return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MAX_EXACT_LABELS) ** 2 + labels * sum(widths)
 
-    def fit(self, nodes: NodeData, labels: Labels, evidence: Evidence | None = None) -> Self:
+    def fit(self, nodes: Embeddings, labels: Labels, evidence: Evidence | None = None) -> Self:
         """Fits on several sets of labels may share their `evidence`, which reads no label."""
         self.readout = "learned" if len(nodes.embeddings) > 1 else next(iter(nodes.embeddings))
         self.labelled, self.multi_label = np.sort(labels.train), labels.sets is not None
@@ -95,7 +95,7 @@ class Ensemble(Head):
 
     def _calibrate(self, problem: Problem, held_out: np.ndarray) -> None:
         weights = self.sample.weights
-        self.calibrated = bool(np.count_nonzero(weights) >= FEWEST_FOR_CALIBRATION)
+        self.calibrated = bool(np.count_nonzero(weights) >= MIN_CALIBRATION_LABELS)
         if self.multi_label:  # the threshold is worth fitting on any labels
             self.confidence = SeveralLabels.fit(held_out, self.truth, weights) if weights.any() else SeveralLabels()
         else:
@@ -116,7 +116,7 @@ class Ensemble(Head):
         scores = name_scores(evidence, self.names) if self.names.any() else np.zeros(shape, np.float32)
         return Problem(evidence, labelled, self.truth, scores, self.multi_label)
 
-    def solved(self, nodes: NodeData) -> Solved:
+    def solved(self, nodes: Embeddings) -> Solved:
         if self._solved is None or self._solved.nodes is not nodes:
             self._solved = None  # frees the last graph's views
             labelled = self.labelled if nodes.training_nodes is None else nodes.training_nodes[self.labelled]
@@ -125,7 +125,7 @@ class Ensemble(Head):
             self._solved = Solved(nodes, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
         return self._solved
 
-    def predict_proba(self, nodes: NodeData, at: np.ndarray | None = None) -> np.ndarray:
+    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
         scores = self.solved(nodes).scores
         return self.confidence.probabilities(scores if at is None else scores[at])
 

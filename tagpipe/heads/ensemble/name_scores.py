@@ -8,7 +8,8 @@ from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
-SLOPE, SLOPE_SPREAD = 0.65, 0.2
+SLOPE = 0.65
+SLOPE_SPREAD = 0.2
 
 
 def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:

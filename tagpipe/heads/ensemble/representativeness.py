@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-LEAST_GAP = 0.15  # in the chance that a labelled node's margin is above another node's
+MIN_GAP = 0.15  # in the chance that a labelled node's margin is above another node's
 
 
 class LabelSample(NamedTuple):
@@ -41,7 +41,7 @@ def checked_for_difficulty(sample: LabelSample, held_out: np.ndarray, others: np
         return sample
     ranks = np.searchsorted(np.sort(_margins(others)), _margins(held_out)) / len(others)
     error = np.sqrt((np.square(weights).sum() / weights.sum() ** 2 + 1 / len(others)) / 12)
-    if abs(np.average(ranks, weights=weights) - 0.5) > max(LEAST_GAP, 3.5 * error):
+    if abs(np.average(ranks, weights=weights) - 0.5) > max(MIN_GAP, 3.5 * error):
         return LabelSample("unrepresentative", np.zeros_like(weights))
     return sample
 

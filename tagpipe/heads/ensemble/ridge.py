@@ -10,10 +10,11 @@ from scipy.special import log_softmax
 
 from tagpipe.runtime.arrays import Matrix, dense
 
-MOST_EXACT = 3000  # labels; beyond that, conjugate gradients replace the inverse
-MOST_STEPS, TOLERANCE = 100, 0.01  # of conjugate gradients
+MAX_EXACT_LABELS = 3000  # labels; beyond that, conjugate gradients replace the inverse
+MAX_STEPS = 100  # of conjugate gradients
+TOLERANCE = 0.01
 PRIOR_SPREAD = 1.2  # the standard deviation of each log weight around its prior
-PRIOR_SHARPNESS = 7.0  # turns ridge scores into logits
+PRIOR_INVERSE_TEMPERATURE = 7.0  # turns ridge scores into logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ def fit_weights(kernel: Kernel, targets: np.ndarray, multi_label: bool) -> dict[
     counted = np.asarray(members[:, members.sum(axis=0) > 1].any(axis=1) | multi_label)
     if counted.sum() < 2:
         return dict(kernel.weights)
-    grams, prior = np.stack(kernel.grams()), np.log([*kernel.weights.values(), PRIOR_SHARPNESS])
+    grams, prior = np.stack(kernel.grams()), np.log([*kernel.weights.values(), PRIOR_INVERSE_TEMPERATURE])
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = leave_one_out_loss(logs, grams, targets, counted, multi_label)
@@ -57,26 +58,26 @@ def fit_weights(kernel: Kernel, targets: np.ndarray, multi_label: bool) -> dict[
 def leave_one_out_loss(
     logs: np.ndarray, grams: np.ndarray, targets: np.ndarray, counted: np.ndarray, multi_label: bool
 ) -> tuple[float, np.ndarray]:
-    """The loss and its gradient. `logs` holds each kernel's log weight, and last the softmax's log sharpness.
+    """The loss and its gradient. `logs` holds each kernel's log weight, and last the softmax's log of 1/T.
 
     With A = (K + I)⁻¹ and α = AY, leaving out node i predicts Y_i − α_i / A_ii (Rasmussen and Williams 2006, §5.4.2).
     """
     values, flat = np.exp(logs).astype(grams.dtype), grams.reshape(len(grams), -1)
-    weights, sharpness = values[:-1], values[-1]
+    weights, inverse_temperature = values[:-1], values[-1]
     inverse = _regularised_inverse((weights @ flat).reshape(grams.shape[1:]))
     diagonal = inverse.diagonal()[:, None]
     dual = inverse @ targets
     residuals = dual / diagonal
     if multi_label:
-        loss, by_scores, by_sharpness = 2 * np.square(residuals).sum(), -4 * residuals, 0.0
+        loss, by_scores, by_inverse_temperature = 2 * np.square(residuals).sum(), -4 * residuals, 0.0
     else:
         scores, truth = targets - residuals, (targets > 0) & counted[:, None]
-        log_p = log_softmax(sharpness * scores, axis=1)
-        by_scores = sharpness * (np.exp(log_p) * counted[:, None] - truth)
-        loss, by_sharpness = -log_p[truth].sum(), (by_scores * scores).sum()
+        log_p = log_softmax(inverse_temperature * scores, axis=1)
+        by_scores = inverse_temperature * (np.exp(log_p) * counted[:, None] - truth)
+        loss, by_inverse_temperature = -log_p[truth].sum(), (by_scores * scores).sum()
     scaled = by_scores / diagonal
     by_kernel = (inverse @ scaled) @ dual.T - (inverse * (scaled * residuals).sum(axis=1)) @ inverse
-    return float(loss), np.append(weights * (flat @ by_kernel.ravel()), by_sharpness).astype(np.float64)
+    return float(loss), np.append(weights * (flat @ by_kernel.ravel()), by_inverse_temperature).astype(np.float64)
 
 
 def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
@@ -85,7 +86,7 @@ def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.nda
     A label of the fold −1 is never left out.
     """
     masks = [folds == fold for fold in range(folds.max() + 1)]
-    if len(targets) > MOST_EXACT:
+    if len(targets) > MAX_EXACT_LABELS:
         return _solve_iteratively(kernel, targets, masks)
     gram = np.zeros((len(targets), len(targets)), targets.dtype)
     for name, weight in kernel.weights.items():
@@ -111,7 +112,7 @@ def _solve_iteratively(kernel: Kernel, targets: np.ndarray, masks: list[np.ndarr
     residual = np.tile(targets, len(masks) + 1) * kept
     goal = TOLERANCE * np.linalg.norm(residual, axis=0)
     dual, direction, previous = np.zeros_like(residual), np.zeros_like(residual), np.ones_like(goal)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         if (np.linalg.norm(residual, axis=0) <= goal).all():
             break
         descent = precondition(residual) * kept

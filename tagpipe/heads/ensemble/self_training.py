@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
-ROUNDS, SHARPNESS = 4, 3.0
+ROUNDS = 4
+INVERSE_TEMPERATURE = 3.0
 PENALTY = 1e-3  # for each node
 
 
@@ -19,7 +20,7 @@ def self_train(
     """Scores whose spread is about that of `first`. The rows `known` keep their one-hot labels `truth` throughout."""
     spread, scores, within = _spread(first[pool]), first, basis[pool]
     for _ in range(ROUNDS if strength else 0):
-        soft = softmax(SHARPNESS / _spread(scores[pool]) * scores, axis=1)
+        soft = softmax(INVERSE_TEMPERATURE / _spread(scores[pool]) * scores, axis=1)
         soft[known] = truth
         shares = soft[pool].mean(axis=0)
         fitted = basis @ (within.T @ (soft[pool] - shares)) + shares

@@ -7,7 +7,8 @@ import torch
 from tagpipe.runtime import scratch
 from tagpipe.runtime.products import sparse_product
 
-STEPS, RESTART = 10, 0.2
+STEPS = 10
+RESTART = 0.2
 WIDTH = 64  # columns that are smoothed together
 
 

@@ -7,15 +7,17 @@ import numpy as np
 
 from tagpipe.heads.ensemble.name_scores import names_posterior
 from tagpipe.heads.ensemble.representativeness import LabelSample, checked_for_difficulty, class_weights
-from tagpipe.heads.ensemble.ridge import MOST_EXACT, Kernel, fit_weights
+from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS, Kernel, fit_weights
 from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem
 from tagpipe.heads.selection import is_clearly_better
 
-FEWEST_FOR_WEIGHTS, MOST_FOR_WEIGHTS = 100, 800  # labels
-FOLDS, FOLDS_OF_MANY = 10, 5
+MIN_WEIGHT_LABELS = 100  # labels
+MAX_WEIGHT_LABELS = 800  # labels
+FOLDS = 10
+FOLDS_OF_MANY = 5
 SELF_TRAINING = 0.5
 NAME_ONLY = 1.6  # the weight of the name of a class that has no label
-LEAST_BELIEF = 0.05  # in the names; below that they get no weight at all
+MIN_BELIEF = 0.05  # in the names; below that they get no weight at all
 FEW_PER_CLASS = 10  # below that, self-training is on unless it is clearly worse; above, off unless clearly better
 
 
@@ -47,7 +49,7 @@ def choose(problem: Problem, usable: np.ndarray, self_training: float | None) ->
         strengths = [self_training]
     else:
         strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
-        strengths = strengths[: 1 if problem.per_class < 3 or count > MOST_EXACT else 2]
+        strengths = strengths[: 1 if problem.per_class < 3 or count > MAX_EXACT_LABELS else 2]
     held_out, shares = _cross_validate(problem, kernel, duals, folds, choices, strengths)
     sample = LabelSample("random", usable.astype(float))
     if not problem.multi_label:
@@ -63,9 +65,9 @@ def choose(problem: Problem, usable: np.ndarray, self_training: float | None) ->
 def _view_weights(problem: Problem) -> dict[str, float]:
     """With few labels the prior is better than any fit."""
     prior, count = problem.evidence.prior_weights, len(problem.labelled)
-    if count < FEWEST_FOR_WEIGHTS:
+    if count < MIN_WEIGHT_LABELS:
         return prior
-    among = np.random.default_rng(0).permutation(count)[:MOST_FOR_WEIGHTS]
+    among = np.random.default_rng(0).permutation(count)[:MAX_WEIGHT_LABELS]
     weights = fit_weights(problem.kernel(prior, among), problem.targets[among], problem.multi_label)
     return {name: weight for name, weight in weights.items() if name != INTERCEPT}
 
@@ -74,7 +76,7 @@ def _folds(truth: np.ndarray) -> np.ndarray:
     """Each class's labels are spread evenly over the folds."""
     shuffled = np.random.default_rng(0).permutation(len(truth))
     order = shuffled[np.argsort(truth[shuffled].argmax(axis=1), kind="stable")]
-    return np.argsort(order) % (FOLDS if len(truth) <= MOST_EXACT else FOLDS_OF_MANY)
+    return np.argsort(order) % (FOLDS if len(truth) <= MAX_EXACT_LABELS else FOLDS_OF_MANY)
 
 
 def _name_weights(problem: Problem, dual: np.ndarray) -> list[float]:
@@ -83,7 +85,7 @@ def _name_weights(problem: Problem, dual: np.ndarray) -> list[float]:
         return [0.0] * names.shape[1]
     of_targets, of_names = np.hsplit(dual, 2)
     belief, slope = names_posterior(problem.targets, names, of_targets, of_names)
-    belief = belief if belief > LEAST_BELIEF else 0.0
+    belief = belief if belief > MIN_BELIEF else 0.0
     # Accuracy is best somewhat below the slope that the likelihood prefers. A class without labels has only its name.
     weight = belief * slope * (0.5 + 0.6 / problem.per_class)
     return np.where(labelled, weight, max(weight, belief * NAME_ONLY)).tolist()
