@@ -1,13 +1,19 @@
 """Merging a PEFT adapter, such as LoRA, into its base model."""
 
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.extras import require_extra
 
 _WRAPPER = "base_model.model."  # peft starts the name of each saved weight with this
+
+
+def require_peft(adapter: Repository) -> ModuleType:
+    return require_extra("peft", "peft", f"The adapter {adapter.name}")
 
 
 def merge_adapter(model: Any, adapter: Repository) -> None:
@@ -15,8 +21,7 @@ def merge_adapter(model: Any, adapter: Repository) -> None:
 
     peft matches weights by name, and goes on without those that do not match. So every one is accounted for here.
     """
-    import peft
-
+    peft = require_peft(adapter)
     source = {key: value for key, value in adapter.loading.items() if key != "trust_remote_code"}
     config = peft.PeftConfig.from_pretrained(adapter.name, **source)
     if config.is_prompt_learning:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from tagpipe.features.encoders.adapters import merge_adapter
+from tagpipe.features.encoders.adapters import merge_adapter, require_peft
 from tagpipe.features.encoders.cards import load_config, transformer_subfolder
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.runtime.errors import TagpipeError, first_line
@@ -98,6 +98,8 @@ def load_network(
     checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None, *, generates: bool = False
 ) -> Any:
     """The transformer, with any adapter merged in. It has its head and its decoder only if it `generates`."""
+    if checkpoint.base:
+        require_peft(checkpoint)  # before the base model is downloaded
     config, base = load_config(checkpoint), checkpoint.base or checkpoint
     if not generates:
         model_class = text_model_class(config)
@@ -137,6 +139,8 @@ def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, 
     """Load through sentence-transformers, with the repository's pooling, dense and normalising modules."""
     from sentence_transformers import SentenceTransformer
 
+    if checkpoint.base:
+        require_peft(checkpoint)
     options = {"dtype": _loaded_as(dtype)} | ({"device_map": device_map} if device_map else {})
     with _loading(checkpoint):
         library = SentenceTransformer(

@@ -2,6 +2,7 @@
 
 import sys
 from math import inf, isqrt
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from tagpipe.graph.losses.tiles import strips
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.extras import require_extra
 
 EXACT_UP_TO = 50_000  # rows
 WANTED_RECALL = 0.9
@@ -18,13 +20,23 @@ SAMPLED_QUERIES = 256
 ROWS_PER_CENTROID = 40  # that k-means is shown
 
 
-def has_index() -> bool:
-    """faiss and torch each bring an OpenMP runtime, and on macOS loading both can abort the process."""
-    return sys.platform != "darwin"
+def load_faiss() -> ModuleType:
+    """Import faiss, or raise an error that says why there can be no index here."""
+    if sys.platform == "darwin":  # each brings an OpenMP runtime, and loading both can abort the process
+        raise TagpipeError("The approximate index needs faiss, which clashes with torch on macOS. Use exact search.")
+    return require_extra("faiss", "faiss", "The approximate index")
 
 
 def is_too_many(rows: int) -> bool:
-    return rows > EXACT_UP_TO and has_index()
+    """Whether a search among so many rows is approximate by default. Where it cannot be, a warning says so."""
+    if rows <= EXACT_UP_TO:
+        return False
+    try:
+        load_faiss()
+    except TagpipeError as error:
+        log.warning("Similar nodes are searched for exactly, in time that is quadratic in the nodes. %s", error)
+        return False
+    return True
 
 
 def top_k(strip: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -49,10 +61,7 @@ class Search:
         self.recall: float | None = None
         if not approximate:
             return
-        if not has_index():
-            raise TagpipeError("The approximate index needs faiss, which clashes with torch on macOS. Search exactly.")
-        import faiss
-
+        faiss = load_faiss()
         random, points = np.random.default_rng(0), rows.cpu().numpy()
         queries = rows[random.permutation(len(rows))[:SAMPLED_QUERIES]]
         least = self.nearest(queries)[0].amin(1, keepdim=True) - 1e-6  # a tie is as good as the row it ties with
