@@ -12,6 +12,7 @@ from tagpipe.features.batches import BatchEncoder, explain_miss, overflow_remedy
 from tagpipe.features.cache import prompt_key
 from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.cards import load_config
+from tagpipe.features.encoders.linear_layers import has_onednn
 from tagpipe.features.encoders.loading import load_tokenizer, text_model_class
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer
@@ -94,7 +95,7 @@ def _estimates(
     parameters = model.num_parameters()
     dtype = torch.float32 if recipe.dtype == "int8" else getattr(torch, recipe.dtype or "float32")
     operations = 2 * (parameters - embedding.numel()) * tokens * (recipe.layer or 0) / depth
-    operations /= INT8_GAIN if recipe.dtype == "int8" else 1
+    operations /= INT8_GAIN if recipe.dtype == "int8" and has_onednn(device, None) else 1
     # A block holds about 24 activations of the model's width for each token at its peak.
     activations = max(TOKEN_BUDGET[device.type], min(recipe.max_length or 0, tokens)) * embedding.shape[1] * 24
     return {

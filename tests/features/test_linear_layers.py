@@ -1,13 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import tagpipe
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features.blocks import encode_nodes
 from tagpipe.features.encoders import linear_layers
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.products import HAS_ONEDNN
-from tests.helpers import ARCHITECTURES, text_graph, vectors, write_tables
+from tests.helpers import ARCHITECTURES, text_graph, topic_graph, vectors, write_tables
 
 pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="oneDNN needs an x86 processor")
 TEXTS = ["red wing", "the old river runs by a small green tree", "a", "green leaf of a small tree, 7 graph"]
@@ -18,8 +20,9 @@ def cosines(left, right):
     return torch.cosine_similarity(torch.tensor(left), torch.tensor(right)).numpy()
 
 
+@pytest.mark.parametrize("kind", [linear_layers.Int8Linear, linear_layers.OneDnnInt8Linear])
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_layer_is_the_product_of_rounded_tokens_and_rounded_weights(bias):
+def test_a_layer_is_the_product_of_rounded_tokens_and_rounded_weights(bias, kind):
     torch.manual_seed(0)
     layer, x = torch.nn.Linear(70, 9, bias=bias), torch.randn(2, 5, 70) * torch.logspace(-3, 3, 5)[:, None]
     layer.weight.data[0], layer.weight.data[1], x[0, 0], x[0, 1] = 1, 0, 1, 0  # the largest sums, and empty rows
@@ -29,7 +32,7 @@ def test_a_layer_is_the_product_of_rounded_tokens_and_rounded_weights(bias):
         return (rows / scales).round() * scales
 
     expected = rounded(x, 127) @ rounded(layer.weight.data, 63).T + (layer.bias.data if bias else 0)
-    found = linear_layers.Int8Linear(layer.weight, layer.bias)(x)
+    found = kind(layer.weight, layer.bias)(x)
     assert ((found - expected).norm(dim=-1) <= 1e-5 * expected.norm(dim=-1)).all()
 
 
@@ -66,7 +69,19 @@ def test_the_check_reports_the_cosine_to_float32(cli, real, tmp_path, name):
     )
 
 
-def test_int8_is_refused_where_it_cannot_run(tiny, monkeypatch):
+def test_a_pipeline_saved_in_int8_predicts_on_another_processor(tiny, tmp_path, monkeypatch, caplog):
+    graph, new = topic_graph(60), pd.DataFrame({"id": list("abcd"), "text": TEXTS})
+    tagpipe.train(graph, f"{tiny()}:dtype=int8", method="ppr", seeds=1, out=tmp_path / "run")
+    expected = tagpipe.predict(tmp_path / "run", new)
+    assert "x86" not in caplog.text
     monkeypatch.setattr(linear_layers, "HAS_ONEDNN", False)
-    with pytest.raises(TagpipeError, match="x86 processors only"):
-        vectors(text_graph(TEXTS), tiny(), dtype="int8")
+    monkeypatch.setenv("TAGPIPE_CACHE", str(tmp_path / "other-cache"))
+    found = tagpipe.predict(tmp_path / "run", new)
+    assert (found.encoded, found.labels) == (len(TEXTS), expected.labels)
+    np.testing.assert_allclose(found.embeddings, expected.embeddings, atol=1e-4)
+    assert "fast only on x86" in caplog.text
+
+
+def test_int8_is_refused_with_a_device_map(tiny):
+    with pytest.raises(TagpipeError, match="cannot be used with --device-map"):
+        encode_nodes(text_graph(TEXTS), [ModelSpec(name=tiny(), dtype="int8", device_map="cpu")], CPU)

@@ -1,7 +1,7 @@
-"""A language model's linear layers on an x86 processor, where they take most of its time.
+"""A language model's linear layers, where it spends most of its time.
 
-They run through oneDNN. In int8, each weight row and each token has a scale of its own, so that no text is rounded more
-coarsely because of another in its batch.
+On an x86 processor they run through oneDNN. In int8, each weight row and each token has a scale of its own, so that no
+text is rounded more coarsely because of another in its batch.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.products import HAS_ONEDNN
 
 # Processors without VNNI add two products in 16 bits. With weights of 7 bits that never saturates.
@@ -25,14 +25,20 @@ def has_onednn(device: torch.device, device_map: str | None) -> bool:
     return HAS_ONEDNN and device.type == "cpu" and device_map is None
 
 
-def require_int8(model: str, layers: int, device: torch.device, device_map: str | None) -> None:
+def int8_layer(model: str, layers: int, device: torch.device, device_map: str | None) -> type["Int8Linear"]:
+    """Return the layer that computes int8's vectors on this device."""
     if not layers:
         raise TagpipeError(f"{model} has no transformer, so it has nothing to run in int8. Leave out --dtype.")
-    if not has_onednn(device, device_map):
-        raise TagpipeError(
-            "--dtype int8 runs on x86 processors only, with --device cpu and no --device-map. On a GPU, use --dtype "
-            "bfloat16."
-        )
+    if device_map is not None:
+        raise TagpipeError("--dtype int8 cannot be used with --device-map. Leave one of them out.")
+    if has_onednn(device, device_map):
+        return OneDnnInt8Linear
+    log.warning(
+        "int8 is fast only on x86 processors. On this %s device its rounded numbers are multiplied in float32, which "
+        "gives int8's vectors but is slower than --dtype float32.",
+        device.type,
+    )
+    return Int8Linear
 
 
 class Float32Linear(nn.Module):
@@ -54,26 +60,42 @@ class Float32Linear(nn.Module):
 
 
 class Int8Linear(nn.Module):
+    """Rounds the weights and the tokens to integers, and multiplies them in float32, which every device can do."""
+
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
         levels = weight.detach().to(torch.float32, copy=True)
         self._scales = _largest(levels)[:, 0] / WEIGHT_LEVELS
-        levels = levels.div_(self._scales[:, None]).round_().to(torch.int8).contiguous()
-        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        # Some architectures read the number type of a layer's weight.
-        self.weight, self.bias = torch.empty(0), None if bias is None else bias.detach().float()
+        self._levels = levels.div_(self._scales[:, None]).round_().to(torch.int8).contiguous()
+        self.weight = torch.empty(0)  # some architectures read the number type of a layer's weight
+        self.bias = None if bias is None else bias.detach().float()
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, self.in_features)
         scales = _largest(rows) / TOKEN_LEVELS
-        # oneDNN's fast kernels take unsigned tokens. A cast by way of int32 is the vectorised one.
-        levels = (rows * scales.reciprocal()).add_(ZERO + 0.5).to(torch.int32).to(torch.uint8)
-        out = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, ZERO, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        ).mul_(scales)
+        out = self._product((rows * scales.reciprocal()).add_(ZERO + 0.5).to(torch.int32)).mul_(scales)
         return (out if self.bias is None else out.add_(self.bias)).view(*x.shape[:-1], self.out_features)
+
+    def _product(self, tokens: Tensor) -> Tensor:
+        """`tokens` holds each level plus `ZERO`."""
+        return ((tokens - ZERO).float() @ self._levels.float().T).mul_(self._scales)
+
+
+class OneDnnInt8Linear(Int8Linear):
+    """Computes the same product with the integer kernels of an x86 processor."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__(weight, bias)
+        self._levels = torch.ops.onednn.qlinear_prepack(self._levels, None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def _product(self, tokens: Tensor) -> Tensor:
+        # oneDNN's fast kernels take unsigned tokens. A cast by way of int32 is the vectorised one.
+        unsigned = tokens.to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, ZERO, self._levels, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
 
 
 def _largest(rows: Tensor) -> Tensor:

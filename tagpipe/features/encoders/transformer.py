@@ -10,13 +10,7 @@ from torch import Tensor
 from tagpipe.features.batches import Batch
 from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
-from tagpipe.features.encoders.linear_layers import (
-    Float32Linear,
-    Int8Linear,
-    has_onednn,
-    replace_linear_layers,
-    require_int8,
-)
+from tagpipe.features.encoders.linear_layers import Float32Linear, has_onednn, int8_layer, replace_linear_layers
 from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
@@ -68,14 +62,13 @@ class TransformerEncoder:
     ) -> Self:
         dtype = recipes[0].dtype
         assert dtype
-        if dtype == "int8":
-            require_int8(checkpoint.name, card.layers, device, device_map)
+        rounded = int8_layer(checkpoint.name, card.layers, device, device_map) if dtype == "int8" else None
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
         loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
-        if dtype == "int8":
-            replace_linear_layers(loaded.network, Int8Linear)
+        if rounded:
+            replace_linear_layers(loaded.network, rounded)
             (loaded.network if loaded.library is None else loaded.library).float()
         elif dtype == "float32" and card.layers and has_onednn(device, device_map):
             replace_linear_layers(loaded.network, Float32Linear)
