@@ -8,20 +8,27 @@ from pathlib import Path
 import psutil
 import torch
 
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.processes import process_group
 
 CPU = torch.device("cpu")
+_MPS_VARIES = "--deterministic needs sums over a node's edges in a fixed order, and torch has no such kernel for MPS"
 
 
-def choose_device(name: str = "auto") -> torch.device:
-    """`auto` takes CUDA, then MPS, then the CPU. A device that was named is used or refused, never replaced."""
-    present, shared = (
-        ["cpu"],
-        process_group().size > 1,
-    )  # processes that share a job talk from the CPU or from a GPU each
+def choose_device(name: str = "auto", deterministic: bool = False) -> torch.device:
+    """`auto` takes CUDA, then MPS, then the CPU. A device that was named is used or refused, never replaced.
+
+    A `deterministic` run cannot use MPS.
+    """
+    present = ["cpu"]
+    shared = process_group().size > 1  # processes that share a job talk from the CPU or from a GPU each
     if torch.backends.mps.is_available() and not shared:
-        present.insert(0, "mps")
+        if not deterministic:
+            present.insert(0, "mps")
+        elif name == "mps":
+            raise TagpipeError(f"{_MPS_VARIES}. Use --device cpu, or leave out --deterministic.")
+        elif name == "auto":
+            log.warning("%s, so this run uses the CPU.", _MPS_VARIES)
     if torch.cuda.is_available():
         present = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()) if not shared), *present]
     if name != "auto" and name not in present:
