@@ -33,13 +33,13 @@ class Command(NamedTuple):
         return self.facts["cells"][0]["runs"][0]
 
 
-def command(*arguments: object, cache: Path, source: Path = ROOT) -> Command:
-    """Run the tagpipe in `source` as a whole process, on one thread."""
+def command(*arguments: object, cache: Path) -> Command:
+    """Run tagpipe as a whole process, on one thread."""
     line = [sys.executable, "-m", "tagpipe", *map(str, arguments), "--device", "cpu", "--json"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "TAGPIPE_CACHE": str(cache), "PYTHONPATH": str(source)}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "TAGPIPE_CACHE": str(cache)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not compile itself at each start
     with tempfile.TemporaryFile("w+") as log:
-        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=source) as process:
+        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=ROOT) as process:
             printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
         log.seek(0)
         messages = log.read()
