@@ -1,124 +1,165 @@
-"""Run models on the six development graphs, keep each one's result, and write docs/leaderboard.md from them all."""
+"""Run models on the six development graphs, keep their scores, and draw the tables of docs/leaderboard.md."""
 
-import json
 import os
-import re
 import resource
 import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import combinations
 from pathlib import Path
 
-from stored_results import FOLDER, SUFFIX, concluded, read, store
+import measure
+import pandas as pd
+from tabulate import tabulate
 
-from tagpipe.benchmark.results import Result
+import tagpipe
+from tagpipe.benchmark.statistics import Estimate, holm_divisor
 from tagpipe.config.model_spec import model_label, parse_model, split_name
-from tagpipe.report.layout import ranking_tables, scores_table
-from tagpipe.report.markup import escape_markdown, markdown_table
-from tagpipe.report.sentences import across_graphs
+from tagpipe.runtime.files import cache_folder
 
-GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
-MAX_LENGTH = 64
-GRID = {"methods": "ppr,raw", "controls": False, "splits": "shots:5,10/10/80", "seeds": 10, "max_length": MAX_LENGTH}
+CONFIG = measure.EXPERIMENTS["leaderboard"]
+GRID = measure.read_settings(CONFIG)
+PAGE = measure.PAGES.parent / "leaderboard.md"
+SCORES = measure.PAGES / "leaderboard" / "scores.csv"
+COSTS = measure.PAGES / "leaderboard" / "costs.csv"
+RUN_FIELDS = ("seed", "split_fingerprint", "val_accuracy", "test_accuracy", "majority_accuracy", "truncated_share")
 TITLES = {"shots:5": "Five labels a class", "10/10/80": "10% of the labels"}
-RESULTS, RUNS = FOLDER / "leaderboard", Path("runs/leaderboard")
-COSTS = RESULTS / "costs.json"
-INTRODUCTION = """\
-# Leaderboard
+AFTER_TABLES = "## The graphs"
+MAX_TRUNCATED_SHARE = 0.25
 
-Which model suits a graph with text? These are ranked over six graphs, reading at most 64 tokens of a text; TF-IDF reads
-it all. Each has 10 seeds of `ppr` (smoothing) and of `raw` (no edges), so no training is involved.
-[Comparing](comparing.md#reading-the-verdict) explains the places and the marks.
 
-The cost is the CPU time of `tagpipe encode-features` on all six graphs (23,736 texts), on one thread of a two-core
-x86-64 machine. It includes starting the command six times. A join costs the sum of its parts.
-"""
-ENDING = """\
-## The graphs
-
-| graph | nodes | classes | text | edges | label | source |
-|---|---:|---:|---|---|---|---|
-| `cora` | 2,708 | 7 | Title and abstract | Citations | Topic | McCallum et al. (2000) |
-| `citeseer` | 3,186 | 6 | Title and abstract | Citations | Topic | Giles et al. (1998) |
-| `debian` | 8,079 | 15 | A package's summary | Dependencies | Section | Debian 12's package index |
-| `buildroot` | 2,721 | 16 | A package's help | Dependencies | Menu | Buildroot's sources |
-| `wikispeedia` | 4,598 | 14 | An article's start | Links | Subject | West and Leskovec (2012) |
-| `vispub` | 2,444 | 3 | Title and abstract | Citations | Track | Isenberg et al. (2017) |
-
-tagpipe's defaults were developed on these graphs. It does not distribute them as tables.
-
-## Adding a model
-
-    scripts/leaderboard qwen2.5-0.5b:layer=12
-
-That runs the one model, keeps its result in `docs/results/leaderboard/`, and writes this page and
-`runs/leaderboard/report.html`. Naming a model that is there measures it again, as after a change to its recipe. The
-script reads each graph's `nodes.csv` and `edges.csv` from `$TAGPIPE_DATA/tables/GRAPH/`, and refuses a copy that
-differs from the one that the other models ran on.
-"""
+def read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype={"split_fingerprint": str, "data_fingerprint": str})
 
 
 def parts_of(model: str) -> list[str]:
-    return [model_label([spec]) for spec in parse_model(split_name(model)[0], {"max_length": MAX_LENGTH})]
+    """Return the models that a join is made of, each spelled one way."""
+    return [model_label([spec]) for spec in parse_model(split_name(model)[0], {})]
 
 
-def encoding_cost(part: str, folder: Path) -> float:
+def encoding_cost(part: str, folder: str) -> float:
     """Encode into an empty cache on one thread, and return the CPU seconds. The vectors then join the usual cache."""
-    from tagpipe.runtime.files import cache_folder
-
+    (spec,) = parse_model(part, {"max_length": GRID["max_length"]})
+    command = [sys.executable, "-m", "tagpipe", "encode-features", folder, "--model", model_label([spec])]
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"TAGPIPE_CACHE": cache, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-        command = [sys.executable, "-m", "tagpipe", "encode-features", folder, "--model", part, "--device", "cpu"]
-        subprocess.run(command, env=environment, check=True)
+        subprocess.run([*command, "--device", "cpu"], env=environment, check=True)
         shutil.copytree(cache, cache_folder(), dirs_exist_ok=True)
     return round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before, 1)
 
 
-def add(model: str) -> None:
-    import tagpipe
-
-    folders = [Path(os.environ.get("TAGPIPE_DATA", "data"), "tables", name) for name in GRAPHS]
-    graphs, others = [tagpipe.load(folder) for folder in folders], sorted(RESULTS.glob(f"*{SUFFIX}"))
-    known = {cell.data: cell.data_fingerprint for path in others[:1] for cell in read(path).cells}
-    if changed := [graph.name for graph in graphs if known.get(graph.name, graph.fingerprint) != graph.fingerprint]:
-        sys.exit(f"{changed[0]} is not the graph that the other models ran on. Restore it, or empty {RESULTS}.")
-    costs = json.loads(COSTS.read_text())
+def add_costs(model: str) -> None:
+    """Measure the parts that have no cost yet. A graph that differs from the other models' is refused."""
+    costs = read(COSTS)
+    graphs = {folder: tagpipe.load(folder) for folder in map(measure.locate, GRID["data"])}
+    for folder, graph in graphs.items():
+        if (costs[costs.data == graph.name].data_fingerprint != graph.fingerprint).any():
+            sys.exit(
+                f"{folder} is not the graph that the other models ran on. "
+                f"Restore it, or delete all rows but the header from the tables in {COSTS.parent}."
+            )
     for part in parts_of(model):
-        for folder in folders:
-            if folder.name not in costs.setdefault(part, {}):
-                costs[part][folder.name] = encoding_cost(part, folder)
-                COSTS.write_text(json.dumps(costs, indent=1) + "\n")
-    result = tagpipe.compare(graphs, [model], out=RUNS, **GRID)
-    if failed := [cell for cell in result.cells if cell.error]:
-        sys.exit(f"{model} failed on {failed[0].data}: {failed[0].error}")
-    cells = [
-        cell.updated(encoding_seconds=sum(costs[part][cell.data] for part in parts_of(model))) for cell in result.cells
-    ]
-    name = re.sub(r"[^\w.+]+", "-", result.cells[0].model.replace(f":max_length={MAX_LENGTH}", ""))
-    store(result.updated(cells=cells), RESULTS / f"{name}{SUFFIX}")
+        for folder, graph in graphs.items():
+            if not ((costs.data == graph.name) & (costs.part == part)).any():
+                costs.loc[len(costs)] = [graph.name, graph.fingerprint, part, encoding_cost(part, folder)]
+                costs.to_csv(COSTS, index=False)
 
 
-def board() -> Result:
-    """Join the models' results, with the cheapest first."""
-    stored = sorted(map(read, RESULTS.glob(f"*{SUFFIX}")), key=lambda each: each.cells[0].encoding_seconds)
-    return concluded(stored[0], [cell for each in stored for cell in each.cells])
+def with_model(scores: pd.DataFrame, model: str, result: tagpipe.Result) -> pd.DataFrame:
+    """Return the scores with the result's runs in place of the model's earlier ones."""
+    rows = []
+    for cell in result.cells:
+        if cell.error:
+            sys.exit(f"{model} failed on {cell.data}: {cell.error}")
+        names = {"data": cell.data, "split": cell.split, "model": model, "method": cell.method}
+        rows += [names | {field: getattr(run, field) for field in RUN_FIELDS} for run in cell.runs]
+    joined = pd.DataFrame(scores[scores.model != model].to_dict("records") + rows)
+    if joined.groupby(["data", "split", "seed"]).split_fingerprint.nunique().max() > 1:
+        sys.exit(f"{model} ran on other splits than the stored models, so they cannot be paired. Measure all anew.")
+    return joined.round(6)
 
 
-def page(result: Result) -> str:
-    parts = [INTRODUCTION.strip()]
-    for (split, ranks), table in zip(result.rankings().items(), ranking_tables(result), strict=True):
-        parts += [f"## {TITLES[split]}", escape_markdown(" ".join(across_graphs(result, ranks))), markdown_table(table)]
-    return "\n\n".join([*parts, "## Graph by graph", markdown_table(scores_table(result)), ENDING])
+def add(model: str) -> None:
+    model = "+".join(parts_of(model))
+    add_costs(model)
+    with tempfile.TemporaryDirectory() as folder:
+        measure.run(CONFIG, Path(folder, "run"), "--models", model)
+        result = tagpipe.Result.load(Path(folder, "run"))
+    with_model(read(SCORES), model, result).to_csv(SCORES, index=False)
+
+
+def paired_t(first: pd.Series, second: pd.Series) -> Estimate:
+    """Estimate the mean difference between two scores that are indexed by seed."""
+    gaps = first - second
+    return Estimate(gaps.mean(), len(gaps), gaps.var() / len(gaps), len(gaps) - 1)
+
+
+def markdown(header: list[str], rows: list[list[str]], names: int) -> str:
+    sides = ["left"] * names + ["right"] * (len(header) - names)
+    lines = tabulate(rows, header, "pipe", colalign=sides, disable_numparse=True).splitlines()
+    return "\n".join(" ".join(line.split()) for line in lines)
+
+
+def ranking_table(scores: pd.DataFrame, seconds: dict[str, float]) -> str:
+    """Rank the models under one split, each with the method that is best for it on validation."""
+    best = scores.groupby(["model", "method"]).val_accuracy.mean().groupby("model").idxmax()
+    by_seed = scores.pivot_table("test_accuracy", "seed", ["model", "method"])
+    ranked = sorted(best, key=lambda entry: -by_seed[entry].mean())
+    gaps = {(high, low): paired_t(by_seed[low], by_seed[high]) for high, low in combinations(ranked, 2)}
+    comparisons = holm_divisor(list(gaps.values()))
+    decided = [pair for pair, gap in gaps.items() if gap.interval(comparisons).excludes_zero]
+    rows = []
+    for entry in ranked:
+        highest = 1 + sum(low == entry for _, low in decided)
+        lowest = len(ranked) - sum(high == entry for high, _ in decided)
+        place = str(highest) if highest == lowest else f"{highest}–{lowest}"
+        against = ""
+        if entry != ranked[0]:
+            interval = gaps[ranked[0], entry].interval(comparisons)
+            against = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * each for each in interval)).replace("-", "−")
+        rows.append([place, *entry, f"{100 * by_seed[entry].mean():.1f}", against, f"{seconds[entry[0]] / 60:.0f}"])
+    return markdown(["place", "model", "method", "accuracy", "difference", "minutes"], rows, 3)
+
+
+def score_of(runs: pd.DataFrame, is_best: bool) -> str:
+    text = f"{100 * runs.test_accuracy.mean():.1f}±{100 * runs.test_accuracy.std():.1f}"
+    if is_best:
+        text = f"**{text}**"
+    if (runs.truncated_share > MAX_TRUNCATED_SHARE).any():
+        text += "‡"
+    if (runs.test_accuracy < runs.majority_accuracy).any():
+        text += "§"
+    return text
+
+
+def graph_table(scores: pd.DataFrame, models: list[str]) -> str:
+    """Return each cell's test score under one split, with the best on validation in bold."""
+    rows = []
+    for data, own in scores.groupby("data", sort=False):
+        cells = own.groupby(["model", "method"])
+        best = cells.val_accuracy.mean().idxmax()
+        for method in own.method.unique():
+            entries = [score_of(cells.get_group((model, method)), (model, method) == best) for model in models]
+            rows.append([data, method, *entries])
+    return markdown(["graph", "method", *models], rows, 2)
+
+
+def page() -> str:
+    """Return the page with its tables drawn anew. The text before and after them stays."""
+    scores = read(SCORES)
+    costs = read(COSTS).groupby("part").cpu_seconds.sum()
+    seconds = {model: costs[parts_of(model)].sum() for model in scores.model.unique()}
+    text = PAGE.read_text(encoding="utf-8")
+    parts = [text[: text.index("\n## ")].strip()]
+    for split, title in TITLES.items():
+        own = scores[scores.split == split]
+        parts += [f"## {title}", ranking_table(own, seconds), graph_table(own, sorted(seconds, key=seconds.get))]
+    return "\n\n".join([*parts, text[text.index(AFTER_TABLES) :]])
 
 
 if __name__ == "__main__":
-    from tagpipe.report.export_formats import formatted
-
     for each in sys.argv[1:]:
         add(each)
-    whole = board()
-    (FOLDER.parent / "leaderboard.md").write_text(page(whole), encoding="utf-8")
-    RUNS.mkdir(parents=True, exist_ok=True)
-    (RUNS / "report.html").write_text(formatted(whole, "html"), encoding="utf-8")
+    PAGE.write_text(page(), encoding="utf-8")

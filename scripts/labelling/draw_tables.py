@@ -1,17 +1,13 @@
-"""Draws docs/results/labelling.md from docs/results/labelling.csv. With a FOLDER of run.py's, it first stores that."""
-
-import sys
-from pathlib import Path
+"""The page of the labelling measurements, from the rows that run.py leaves."""
 
 import pandas as pd
 
-STORED = Path(__file__).parents[2] / "docs" / "results" / "labelling.csv"
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 BUDGETS = {"0": "none", "1": "1 a class", "5": "5 a class", "20": "20 a class", "10%": "10%"}
 BUDGETS |= {"n=100": "100 at random", "n=200": "200 at random", "2": "2 a class in number"}
 INTRODUCTION = """# Measurements of labelling
 
-Written by `scripts/measure labelling`, with `minilm+tfidf`. Figures are percentages.
+The model is `minilm+tfidf`. Figures are percentages.
 [The method](../labelling.md#measured) says which nodes are scored."""
 
 
@@ -123,14 +119,7 @@ def sections(stored):
     )
 
 
-def page():
-    stored = pd.read_csv(STORED, dtype={"budget": str})
+def page(folder):
+    stored = pd.concat(pd.read_csv(path, dtype={"budget": str}) for path in sorted(folder.glob("*.csv")))
     parts = [part for title, note, table in sections(stored) for part in (f"## {title}", note, table) if part]
     return "\n\n".join([INTRODUCTION, *parts]) + "\n"
-
-
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        rows = pd.concat(pd.read_csv(path, dtype={"budget": str}) for path in sorted(Path(sys.argv[1]).glob("*.csv")))
-        rows[["experiment", "graph", "budget", "labels", "measure", "value"]].to_csv(STORED, index=False)
-    STORED.with_suffix(".md").write_text(page(), encoding="utf-8")

@@ -1,7 +1,7 @@
 """Measure `tagpipe label` on the six graphs in $TAGPIPE_DATA/tables. It goes on where it stopped.
 
 Usage: run.py FOLDER [EXPERIMENT...]. HALF=development scores the half of the nodes that ideas are tried on, and
-SETS=N uses N label sets in every experiment.
+SETS=N uses N label sets in every experiment. With no experiment named, it ends by writing FOLDER/report.md.
 """
 
 import os
@@ -11,6 +11,7 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+from draw_tables import page
 from experiments import EXPERIMENTS
 
 if __name__ == "__main__":
@@ -24,3 +25,5 @@ if __name__ == "__main__":
                 table = pd.DataFrame(rows, columns=["budget", "labels", "measure", "value"])
                 table.assign(experiment=experiment.__name__, graph=graph).to_csv(path, index=False)
                 print(f"{path.stem}: {time.process_time():.0f} CPU seconds so far", flush=True)
+    if not wanted:
+        (folder / "report.md").write_text(page(folder), encoding="utf-8")
