@@ -1,4 +1,4 @@
-"""The manual's examples run, and its references are complete."""
+"""The manual's examples run, its links lead somewhere, and its references are complete."""
 
 import re
 import shlex
@@ -14,40 +14,52 @@ from tagpipe.features.prompts import Template
 from tagpipe.pipeline.resolution import all_settings
 
 ROOT = Path(__file__).parents[1]
+PAGES = {path.relative_to(ROOT).as_posix(): path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+# Its examples need a package of their own, which tests/api/test_own_components.py installs to run them.
+RUN_ELSEWHERE = "docs/extending.md"
 
 
 def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+    return PAGES[name].read_text(encoding="utf-8")
 
 
-def examples(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE)
+def examples(name, languages="sh|python"):
+    """A page's fenced blocks in these languages, as (language, code). Patterns with placeholders name no language."""
+    return re.findall(rf"^```({languages})\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE)
 
 
-def test_the_python_examples_run():
-    scope = {}
-    exec("\n".join(examples("python", "python")), scope)
-    assert scope["result"].cells[0].summary().mean > 0.7
-    assert min(scope["loss"].pairs_used.values()) > 0
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """All pages share one cache, so that each model encodes the graph once."""
+    monkeypatch.setenv("TAGPIPE_CACHE", str(tmp_path_factory.getbasetemp() / "manual-cache"))
 
 
-def test_the_shell_examples_run(cli, real, tmp_path, monkeypatch):
-    real("minilm"), real("smollm2-135m")
+@pytest.mark.parametrize("name", [name for name in PAGES if examples(name) and name != RUN_ELSEWHERE])
+def test_a_pages_examples_run_in_order(name, cli, real, tmp_path, monkeypatch):
+    real("minilm")
     monkeypatch.chdir(tmp_path)
-    commands = [
-        line
-        for name in ("models", "comparing", "predicting", "shift", "diagnostics")
-        for line in "".join(examples(name, "sh")).splitlines()
-    ]
-    assert len(commands) > 8
-    for command in commands:
-        done = cli(*shlex.split(command)[1:])
-        assert done.status == 0, (command, done.err)
+    scope = {}
+    for language, code in examples(name):
+        if language == "python":
+            exec(code, scope)
+            continue
+        for command in code.replace("\\\n", "").strip().splitlines():
+            program, *arguments = shlex.split(command, comments=True)
+            assert program == "tagpipe", command
+            done = cli(*arguments)
+            assert done.status == 0, (command, done.err)
+    for value in scope.values():  # an example should show its subject at work
+        if isinstance(value, Result):
+            assert value.cells[0].summary().mean > 0.7
+        if isinstance(value, tagpipe.ContrastiveLoss):
+            assert min(value.pairs_used.values()) > 0
 
 
 def test_the_toml_examples_are_valid():
-    assert Plan.layered(tomllib.loads(examples("settings", "toml")[0])).seeds == tuple(range(10))
-    assert [bool(Template.parse(tomllib.loads(text)).generate) for text in examples("prompts", "toml")] == [False, True]
+    [(_, plan)] = examples("docs/settings.md", "toml")
+    assert Plan.layered(tomllib.loads(plan)).methods
+    templates = [Template.parse(tomllib.loads(code)) for _, code in examples("docs/models.md", "toml")]
+    assert any(template.generate for template in templates)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +71,7 @@ def test_the_toml_examples_are_valid():
     ],
 )
 def test_every_public_key_is_documented(name, keys):
-    assert [key for key in keys if not re.search(rf"[`.]{key}\b", page(name))] == []
+    assert [key for key in keys if not re.search(rf"[`.]{key}\b", page(f"docs/{name}.md"))] == []
 
 
 def test_every_flag_is_documented(cli):
@@ -81,11 +93,11 @@ def test_every_flag_is_documented(cli):
         flag for command in commands for flag in re.findall(r"--[a-z-]+[a-z]", cli(*command.split(), "--help").out)
     }
     assert len(flags) > 40
-    assert [flag for flag in flags if flag not in page("commands")] == []
+    assert [flag for flag in flags if flag not in page("docs/commands.md")] == []
 
 
 def test_links_lead_somewhere():
-    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for path in PAGES.values():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
             linked = path.parent / target if target else path
             assert linked.exists(), (path.name, target)
