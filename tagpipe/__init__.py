@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tagpipe.api.experiments import compare, train
-    from tagpipe.api.label_function import label
+    from tagpipe.api.experiments import compare, comparison_cost, diagnose, train, tune
+    from tagpipe.api.label_function import explain, label
     from tagpipe.api.load_function import load
     from tagpipe.api.predicting import predict
     from tagpipe.api.stages import encode, pretrain, probe
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
     from tagpipe.labelling.job import Labelling
     from tagpipe.pipeline.estimator import Pipeline
-    from tagpipe.pipeline.predict import Prediction
+    from tagpipe.pipeline.prediction import Prediction
     from tagpipe.pipeline.registration import register
     from tagpipe.runtime.errors import TagpipeError
 
@@ -41,7 +41,10 @@ __all__ = [
     "TextGraph",
     "TrainedMethod",
     "compare",
+    "comparison_cost",
+    "diagnose",
     "encode",
+    "explain",
     "info_nce",
     "label",
     "load",
@@ -50,17 +53,22 @@ __all__ = [
     "probe",
     "register",
     "train",
+    "tune",
 ]
 
 _MODULES = {
     "label": "api.label_function",
+    "explain": "api.label_function",
     "Labelling": "labelling.job",
     "load": "api.load_function",
     "encode": "api.stages",
     "pretrain": "api.stages",
     "probe": "api.stages",
     "compare": "api.experiments",
+    "comparison_cost": "api.experiments",
+    "diagnose": "api.experiments",
     "train": "api.experiments",
+    "tune": "api.experiments",
     "predict": "api.predicting",
     "Result": "benchmark.results",
     "Run": "benchmark.results",
@@ -73,7 +81,7 @@ _MODULES = {
     "ContrastiveLoss": "graph.own_loop",
     "info_nce": "graph.own_loop",
     "Pipeline": "pipeline.estimator",
-    "Prediction": "pipeline.predict",
+    "Prediction": "pipeline.prediction",
     "register": "pipeline.registration",
     "TagpipeError": "runtime.errors",
 }

@@ -9,15 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from tagpipe.config.component import Context, Preset
+from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
+from tagpipe.config.settings import Preset
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.method import Method, TrainedMethod
+from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.pipeline.registration import name_of_method, named_settings
 from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime.arguments import checks_arguments
 from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.devices import CPU
@@ -52,12 +54,14 @@ def check_method(
     """
     name = MethodName.parse(name_of_method(method)).checked()
     changes = named_settings(settings, backbone) | {"epochs": EPOCHS, "checkpoints": 3}
-    case = _Case(name, resolve_settings(name, Context(preset, "", NODES), changes))
+    case = _Case(resolve_settings(name, Context(preset, "", NODES), changes))
     state = torch.random.get_rng_state()
     snapshots = case.train()
     _require(torch.equal(state, torch.random.get_rng_state()), "it changes torch's global generator")
     checks: list[Callable[[_Case, list[Snapshot]], None]] = [_embeds, _is_repeatable, _takes_sparse_features]
-    for check in checks + [_learns, _resumes] * bool(case.settings.components_of(TrainedMethod)):
+    if case.settings.training:
+        checks += [_learns, _resumes]
+    for check in checks:
         check(case, snapshots)
 
 
@@ -79,15 +83,14 @@ def _inputs(size: int = NODES, stored_as: Callable[[np.ndarray], Matrix] = np.as
 
 @dataclass(frozen=True)
 class _Case:
-    name: MethodName
-    settings: Any
+    settings: RunSettings
 
     def train(
         self, seed: int = 0, inputs: Inputs | None = None, checkpoint: CheckpointFile | None = None, **changes: Any
     ) -> list[Snapshot]:
         labels = np.where(np.arange(NODES) < 30, np.arange(NODES) % 3, UNLABELLED)
-        settings = self.settings.updated(**{key: changes[key] for key in changes if hasattr(self.settings, key)})
-        return list(pretrain(inputs or _inputs(), settings, seed, labels=labels, checkpoint=checkpoint))
+        kind, settings = self.settings.components.method, self.settings.updated(**changes).method
+        return list(pretrain(inputs or _inputs(), kind, settings, seed, labels=labels, checkpoint=checkpoint))
 
 
 def _rows(snapshot: Snapshot, inputs: Inputs | None = None) -> np.ndarray:
@@ -112,7 +115,8 @@ def _takes_sparse_features(case: _Case, snapshots: list[Snapshot]) -> None:
     both = [_inputs(stored_as=kind) for kind in (np.asarray, sp.csr_array)]
     from_dense, from_sparse = (_rows(case.train(inputs=inputs, epochs=1)[-1], inputs) for inputs in both)
     # Adam's first step moves a weight by the learning rate even if its gradient is only rounding, as before a norm.
-    rough = getattr(case.settings, "batch_norm", False) or getattr(case.settings, "precision", None) == "bfloat16"
+    values = case.settings.values()
+    rough = values.get("batch_norm") or values.get("precision") == "bfloat16"
     _require(np.allclose(from_dense, from_sparse, atol=0.02 if rough else 1e-4), "sparse features give another result")
 
 
@@ -121,7 +125,7 @@ def _learns(case: _Case, snapshots: list[Snapshot]) -> None:
     _require([each.epoch for each in snapshots] == [4, 8, 12], "its checkpoints are not at the epochs asked for")
     _require(not np.array_equal(_rows(first), _rows(last)), "training does not change the embeddings")
     _require(not np.array_equal(_rows(last), _rows(case.train(seed=1)[-1])), "two seeds give one result")
-    for correction in case.name.corrections:
+    for correction in case.settings.name.corrections:
         _require(last.mining.pairs.get(correction), f"{correction} finds no pairs")
 
 
@@ -144,7 +148,7 @@ class _Killed(CheckpointFile):
 
 
 def _resumes(case: _Case, snapshots: list[Snapshot]) -> None:
-    steps = -(-NODES // (getattr(case.settings, "batch_size", 0) or NODES))
+    steps = -(-NODES // (case.settings.batch_size or NODES))
     checkpoint = _Killed(7 * steps + steps // 2)
     with suppress(InterruptedError):
         case.train(checkpoint=checkpoint)

@@ -123,11 +123,9 @@ def tiny_checkpoint(folder, architecture="llama", seed=0, edit=None):
 
 def vectors(graph, model, **options):
     """The first block of a model's features, on the CPU."""
-    import torch
+    from tagpipe.pipeline.featurizer import Featurizer
 
-    from tagpipe.pipeline.features import Model, featurise
-
-    return featurise(graph, Model.of(model, graph, options), torch.device("cpu")).blocks[0]
+    return Featurizer.of(model, graph, options, "cpu").encode(graph)[0]
 
 
 def resolved(method, preset="paper", graph="", nodes=100, **changes):

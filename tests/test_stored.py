@@ -1,6 +1,7 @@
 """What users stored with a release must open in every later one. Never rewrite a sample in stored/: add another."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -36,21 +37,26 @@ def test_a_saved_pipeline_still_predicts_the_same(stored, run):
     np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
 
 
-def test_a_result_still_opens_and_its_runs_are_not_repeated(stored, cli):
+@pytest.mark.parametrize(
+    "name", ["compared", *(f"released/{n}.json" for n in ("methods", "shift", "hidden", "shots", "paper"))]
+)
+def test_a_result_of_format_1_opens_whole(stored, name):
+    result = tagpipe.Result.load(name)
+    before = json.loads((stored / name / "result.json" if name == "compared" else stored / name).read_text())
+    for cell, old in zip(result.cells, before["cells"], strict=True):
+        assert cell.settings.items() >= old["settings"].items()
+        assert [run.test_accuracy for run in cell.runs] == [run["test_accuracy"] for run in old["runs"]]
+    assert [each.low for each in result.differences] == [each["low"] for each in before["differences"]]
+    assert all(result.cells[0].method in formatted(result, kind) for kind in ("markdown", "csv"))
+
+
+def test_a_result_of_format_1_is_repeated_with_its_settings_and_says_which_are_gone(stored, caplog):
     result = tagpipe.Result.load("compared")
-    assert all("gca+ifl" in formatted(result, name) for name in SUFFIXES)
     assert result.cells[0].data_fingerprint == tagpipe.load("graph").fingerprint
-    assert cli("compare", "--config", "compared", "--out", "compared").status == 0
-    assert [cell.runs for cell in tagpipe.Result.load("compared").cells] == [cell.runs for cell in result.cells]
-
-
-def test_runs_from_before_a_correction_are_run_again_with_the_reason(stored, caplog):
-    result = tagpipe.Result.load("compared")
-    options = {key: result.plan[key] for key in ("split", "seeds", "controls", "settings")}
-    again = tagpipe.compare("graph", "tfidf", "gca+ifl,ppr", out="compared", **options)
-    assert all(run.probe_weights for cell in again.cells for run in cell.runs)
-    assert all(f"{method} on graph is run again, because" in caplog.text for method in ("gca+ifl", "ppr"))
-    assert "probe_weights" in caplog.text
+    again = tagpipe.compare(config="compared", out="compared")
+    assert [again.cells[0].settings[key] for key in ("probe_weights", "column_rates")] == ["balanced", "adaptive"]
+    np.testing.assert_allclose(again.cells[0].runs[0].losses, result.cells[0].runs[0].losses, 1e-4)
+    assert "scaling=storage and probe_cautious=false" in caplog.text
 
 
 def test_a_diagnosis_under_shift_still_opens(stored):
@@ -73,6 +79,13 @@ def test_a_pipeline_of_format_2_labels_its_graph_and_new_documents_as_it_did(sto
 def test_a_result_of_format_2_opens_and_its_runs_are_not_repeated(stored, cli):
     shutil.copytree(Path(__file__).parent / "stored" / "2" / "compared", "second")
     result = tagpipe.Result.load("second")
-    assert (result.format, all("gca+ifl" in formatted(result, name) for name in SUFFIXES)) == (2, True)
+    assert all("gca+ifl" in formatted(result, name) for name in SUFFIXES)
     assert cli("compare", "--config", "second", "--out", "second").status == 0
     assert [cell.runs for cell in tagpipe.Result.load("second").cells] == [cell.runs for cell in result.cells]
+    assert [cell.settings for cell in tagpipe.Result.load("second").cells] == [cell.settings for cell in result.cells]
+
+
+def test_the_stored_seeds_give_the_stored_scores(stored):
+    path = Path(__file__).parent / "stored" / "2" / "compared"
+    before, after = tagpipe.Result.load(path).to_frame(), tagpipe.compare(config=path).to_frame()
+    assert before.drop(columns="train_seconds").equals(after.drop(columns="train_seconds"))

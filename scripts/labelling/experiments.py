@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 import stress
 from protocol import GRAPHS, folder_of, task_of
+from tagpipe.labelling.answers import Answers
 
 import tagpipe
 from tagpipe.benchmark.metrics import calibration_error
 from tagpipe.data.classes import class_texts
 from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.labelling.answers import Answers
 from tagpipe.labelling.assessment import wilson
 
 PRECISIONS = (0.9, 0.95)

@@ -6,6 +6,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+from tagpipe.pipeline.encoded import EncodedGraph
+from tagpipe.pipeline.extras import extras_for
+from tagpipe.pipeline.fitting import forward, snapshots_of
 
 import tagpipe
 from tagpipe.data.label_tables import with_labels
@@ -13,9 +16,6 @@ from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.probe import Probe
-from tagpipe.pipeline.encoded import EncodedGraph
-from tagpipe.pipeline.extras import extras_for
-from tagpipe.pipeline.fitting import forward, snapshots_of
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 # Ideas are tried on one half of each graph's labelled nodes. The other half is scored once they are frozen.

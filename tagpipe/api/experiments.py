@@ -1,157 +1,91 @@
-"""`train` and `compare`."""
+"""`train`, `compare`, `tune` and `diagnose`. They import their work when they are called."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from tagpipe.api.keywords import Domains, study_of
-from tagpipe.benchmark import compare as comparing
-from tagpipe.benchmark import train as training
+from tagpipe.api.keywords import experiment_of
 from tagpipe.benchmark.results import Result
-from tagpipe.config.component import Preset
-from tagpipe.config.model_spec import Dtype, Pooling
-from tagpipe.config.plan import DEFAULT_MARGIN, DEFAULT_METHOD, DEFAULT_SPLIT, Score
-from tagpipe.features.encoders.callable import Encoder
-from tagpipe.graph.method import Method
-from tagpipe.graph.nn.pyg_network import Network
-from tagpipe.heads.base import Head
-from tagpipe.runtime import devices
+from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.plan import COMPARE_DEFAULTS, Score, Training
+from tagpipe.config.reading import Reading
 from tagpipe.runtime.arguments import as_path, checks_arguments
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.extras import require_extra
+from tagpipe.runtime.processes import process_group
+
+if TYPE_CHECKING:
+    from tagpipe.benchmark.experiment import Experiment
+    from tagpipe.features.encoders.callable import Encoder
+    from tagpipe.graph.method import Method
+    from tagpipe.graph.nn.pyg_network import Network
+    from tagpipe.heads.base import Head
 
 
-@checks_arguments(aliases={"models": "model"}, without_effect=("methods", "controls", "trials", "only"))
+@checks_arguments(Training, ModelOptions, Reading)
 def train(
-    data: Any,
+    data: Any = None,
     model: str | Path | Encoder | None = None,
-    method: str | type[Method] = DEFAULT_METHOD,
+    method: str | type[Method] | None = None,
     *,
     out: str | Path | None = None,
     head: str | type[Head] | None = None,
     backbone: str | Network | None = None,
-    preset: Preset = "default",
     settings: Mapping[str, Any] | None = None,
     method_settings: Mapping[str, Mapping[str, Any]] | None = None,
-    seeds: int | str | Sequence[int] = 3,
-    split: str = DEFAULT_SPLIT,
-    domains: str | None = None,
-    source_domains: Domains = None,
-    val_domains: Domains = None,
-    test_domains: Domains = None,
-    hide_other_domains: bool = False,
-    device: str = "auto",
-    deterministic: bool = False,
-    edges: Any = None,
-    prompt: str | Path | None = None,
-    prompt_name: str | None = None,
-    pooling: Pooling | None = None,
-    layer: int | Literal["auto"] | None = None,
-    max_length: int | None = None,
-    max_characters: int | None = None,
-    revision: str | None = None,
-    dtype: Dtype | None = None,
-    device_map: str | None = None,
-    trust_remote_code: bool = False,
-    endpoint: str | None = None,
-    generator: str | None = None,
-    features: str | Path | None = None,
-    features_in_order: bool = False,
-    id_column: str | None = None,
-    text_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
-    multi_label: bool = False,
-    split_column: str | None = None,
-    neighbours_column: str | None = None,
-    source_column: str | None = None,
-    target_column: str | None = None,
-    encoding: str | None = None,
-    drop_unknown_edges: bool = False,
-    trust_pickle: bool = False,
+    seeds: int | str | Sequence[int] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
 ) -> Result:
     """Encode, pre-train and score, once for each seed.
 
     Args:
         data: Anything that `load` takes, or what it returned.
         model: A name such as `minilm+tfidf`, which is the default, or an object that `encode` takes.
-        method: A name such as `grace+nap` or `gca:epochs=50`, or a subclass of `Method`.
+        method: A name such as `gca+ifl`, which is the default, or `gca:epochs=50`; or a subclass of `Method`.
         out: A new folder for the result, and for a pipeline whose head is fitted on all labels.
         head: `probe`, which is the default, or `ensemble`.
         backbone: A name, or a PyG network as `register` takes it.
-        preset: `default` for our recipe, or `paper` for the authors' protocol.
         settings: Changes to the preset, such as `{"epochs": 50}`.
         method_settings: Changes for one method each, by its name. `settings` wins over them.
-        seeds: A count (5 is seeds 0 to 4), a range such as "10-19", or a list.
-        split: Percentages such as `10/10/80`, `shots:K`, `given` or `domains`.
-        domains: For NaP and `split="domains"`: a column, `degree` or `words`.
-        source_domains: Those to train on. Numbers can be a range, as in "2010..2018".
-        val_domains: Those to choose on. Of the three, one may be left out, and takes the rest.
-        test_domains: Those to test on.
-        hide_other_domains: Train as if only the source nodes and the edges among them existed.
-        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
-        deterministic: On a GPU, use only kernels that give the same numbers at every run.
-        edges: As for `load`, and so are the options from `features` on.
-        prompt: As for `encode`, and so are the options up to `generator`.
+        seeds: A count (3, the default, is seeds 0 to 2), a range such as "10-19", or a list.
+        config: A TOML file of options and settings, or a result to repeat. The arguments win over it.
 
     Example:
         >>> result = tagpipe.train(graph, "tfidf", "gca+ifl", seeds=2, settings={"epochs": 3})
         >>> result.to_frame().seed.tolist()
         [0, 1]
     """
-    study = study_of(locals(), [data], model if isinstance(model, list) else [model], [method], needs_score=not out)
-    with devices.deterministic(deterministic):
-        return training.train(study, as_path(out, "out") if out else None)
+    options |= {"methods": method, "head": head, "backbone": backbone, "settings": settings, "controls": False}
+    options |= {"method_settings": method_settings, "seeds": seeds, "config": config}
+    folder = as_path(out, "out") if out else None
+    with experiment_of([data], [model], options, needs_score=not out) as experiment:
+        from tagpipe.benchmark.train import train as run
+
+        return run(experiment, folder)
 
 
-@checks_arguments(aliases={"model": "models", "method": "methods"}, without_effect=("trials", "only"))
+@checks_arguments(Training, ModelOptions, Reading)
 def compare(
-    data: Any,
+    data: Any = None,
     models: str | Encoder | Sequence[str | Path | Encoder] = (),
-    methods: str | type[Method] | Sequence[str | type[Method]] = DEFAULT_METHOD,
+    methods: str | type[Method] | Sequence[str | type[Method]] | None = None,
     *,
     out: str | Path | None = None,
-    controls: bool = True,
+    controls: bool | None = None,
     splits: str | Sequence[str] | None = None,
-    score: Score = "accuracy",
-    margin: float = DEFAULT_MARGIN,
+    score: Score | None = None,
+    margin: float | None = None,
     head: str | type[Head] | None = None,
     backbone: str | Network | None = None,
-    preset: Preset = "default",
     settings: Mapping[str, Any] | None = None,
     method_settings: Mapping[str, Mapping[str, Any]] | None = None,
-    seeds: int | str | Sequence[int] = 5,
-    split: str = DEFAULT_SPLIT,
-    domains: str | None = None,
-    source_domains: Domains = None,
-    val_domains: Domains = None,
-    test_domains: Domains = None,
-    hide_other_domains: bool = False,
-    device: str = "auto",
-    deterministic: bool = False,
-    edges: Any = None,
-    prompt: str | Path | None = None,
-    prompt_name: str | None = None,
-    pooling: Pooling | None = None,
-    layer: int | Literal["auto"] | None = None,
-    max_length: int | None = None,
-    max_characters: int | None = None,
-    revision: str | None = None,
-    dtype: Dtype | None = None,
-    device_map: str | None = None,
-    trust_remote_code: bool = False,
-    endpoint: str | None = None,
-    generator: str | None = None,
-    features: str | Path | None = None,
-    features_in_order: bool = False,
-    id_column: str | None = None,
-    text_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
-    multi_label: bool = False,
-    split_column: str | None = None,
-    neighbours_column: str | None = None,
-    source_column: str | None = None,
-    target_column: str | None = None,
-    encoding: str | None = None,
-    drop_unknown_edges: bool = False,
-    trust_pickle: bool = False,
+    seeds: int | str | Sequence[int] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
 ) -> Result:
     """Run every method on every model, on paired splits, and tell which differences are real.
 
@@ -159,21 +93,139 @@ def compare(
         data: A graph as `train` takes it, or a list of them.
         models: A list of models, or their names separated by commas.
         methods: A list of names and subclasses of `Method`, or names separated by commas.
-        out: A folder in which finished runs are kept, and never repeated.
-        controls: Also run `raw`, `sgc`, `ppr`, `untrained`, and each trained method with no epochs.
+        out: A folder for the reports, in which finished runs are kept and never repeated.
+        controls: Unless it is False, also run `raw`, `sgc`, `ppr`, `untrained`, and each method with no epochs.
         splits: Several splits in place of `split`, for the score against the number of labels.
-        score: The score that decides: `accuracy` or `macro-f1`.
-        margin: The points within which two scores count as equally good.
-        head: As for `train`, and so are the options after it.
+        score: The score that decides: `accuracy`, which is the default, or `macro-f1`.
+        margin: The points within which two scores count as equally good. By default, 1.
+        head: As for `train`, and so are the options up to `config`. By default there are 5 seeds.
 
     Example:
         >>> result = tagpipe.compare(graph, "tfidf", ["raw", "ppr"], seeds=2, controls=False)
         >>> [cell.method for cell in result.cells]
         ['raw', 'ppr']
     """
-    arguments = dict(locals())
+    options |= {"methods": methods, "controls": controls, "splits": splits, "score": score, "margin": margin}
+    options |= {"head": head, "backbone": backbone, "settings": settings, "method_settings": method_settings}
+    folder = as_path(out, "out") if out else None
+    with _comparison(data, models, options | {"seeds": seeds, "config": config}) as experiment:
+        from tagpipe.benchmark.compare import compare as run
+
+        return _with_reports(run(experiment, folder), folder)
+
+
+@checks_arguments()
+def comparison_cost(
+    data: Any = None, models: str | Sequence[str | Path] = (), options: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """Estimate what a comparison would cost, without loading weights. Returns what `compare --dry-run --json` prints.
+
+    Args:
+        data: As for `compare`.
+        models: As for `compare`.
+        options: Any of its other arguments, but `out`.
+
+    Example:
+        >>> tagpipe.comparison_cost(graph, "tfidf", {"methods": "ppr", "controls": False, "seeds": 5})["runs"]
+        5
+    """
+    with _comparison(data, models, options) as experiment:
+        from tagpipe.benchmark.compare import require_labels
+        from tagpipe.benchmark.grid_cost import grid_cost
+
+        require_labels(experiment)
+        return grid_cost(experiment)
+
+
+def _comparison(data: Any, models: Any, options: Mapping[str, Any]) -> AbstractContextManager[Experiment]:
+    if options.get("splits") and options.get("split"):
+        raise TagpipeError("Give --split or --splits, and not both.")
     listed = models.split(",") if isinstance(models, str) else models if isinstance(models, Sequence) else [models]
-    is_several = isinstance(data, list) and not any(isinstance(each, tuple | list) for each in data)  # or else, edges
-    study = study_of(arguments, data if is_several else [data], listed, methods)
-    with devices.deterministic(deterministic):
-        return comparing.compare(study, as_path(out, "out") if out else None)
+    is_several = isinstance(data, list) and not any(map(_is_row, data))
+    return experiment_of(data if is_several else [data], listed, options, COMPARE_DEFAULTS)
+
+
+def _is_row(item: Any) -> bool:
+    """Whether an item of a list is a node's row or an edge, and not a graph."""
+    return isinstance(item, tuple | list) or (isinstance(item, Mapping) and "edge_index" not in item)
+
+
+def _with_reports(result: Result, out: Path | None) -> Result:
+    if out and process_group().is_main_process:
+        from tagpipe.report.export_formats import write_all
+
+        write_all(result, out)
+        log.info("The report is %s, beside CSV, Markdown and LaTeX.", out / "report.html")
+    return result
+
+
+@checks_arguments(Training, ModelOptions, Reading)
+def tune(
+    data: Any = None,
+    model: str | Path | Encoder | None = None,
+    methods: str | type[Method] | Sequence[str | type[Method]] | None = None,
+    *,
+    out: str | Path,
+    trials: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int | str | Sequence[int] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Search each method's settings on validation. Returns what `tune --json` prints. It needs the extra `tune`.
+
+    Args:
+        data: As for `train`, and so are `model`, `seeds` and `config`.
+        methods: As for `compare`.
+        out: A folder for the trials and for settings.toml, which `config` reads. Use it again to go on.
+        trials: For each method, 30 by default. A trial runs every seed.
+        settings: Those that stay fixed.
+
+    Example:
+        >>> tagpipe.tune(graph, "tfidf", "gca:epochs=2", trials=2, seeds=1, out="tuned")["methods"][0]["trials"]
+        2
+    """
+    require_extra("optuna", "tune", "Tuning")
+    options |= {"methods": methods, "trials": trials, "settings": settings, "seeds": seeds, "config": config}
+    with experiment_of([data], [model], options | {"controls": False}) as experiment:
+        from tagpipe.benchmark.tune import SETTINGS_FILE
+        from tagpipe.benchmark.tune import tune as run
+
+        tuned = [each._asdict() for each in run(experiment, as_path(out, "out"))]
+        return {"methods": tuned, "split": experiment.plan.split, "config": str(Path(out) / SETTINGS_FILE)}
+
+
+@checks_arguments(Training, ModelOptions, Reading)
+def diagnose(
+    data: Any = None,
+    model: str | Path | Encoder | None = None,
+    methods: str | type[Method] | Sequence[str | type[Method]] | None = None,
+    *,
+    out: str | Path,
+    only: str | Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int | str | Sequence[int] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Draw the papers' diagnostics of IFL and NaP, as figures and as data. The probe reads the backbone's output.
+
+    Args:
+        data: As for `train`, and so are `model`, `settings`, `seeds` and `config`. By default there is one seed.
+        methods: By default `gca+ifl`, and `gca+nap` too where there are domains.
+        out: A folder for the report, and for a figure and a table of each diagnostic. Use it again to go on.
+        only: Some of mined-pairs, sampling-bias, schedule, threshold, discrepancy, pair-table, removal and map.
+
+    Example:
+        >>> result = tagpipe.diagnose(graph, "tfidf", "gca+ifl:epochs=2", only="threshold", out="why")
+        >>> [each.name for each in result.diagnostics]
+        ['threshold']
+    """
+    options |= {"methods": methods, "only": only, "settings": settings, "seeds": seeds, "config": config}
+    defaults, folder = {"seeds": 1, "settings": {"readout": "learned"}}, as_path(out, "out")
+    with experiment_of(
+        [data], [model], options | {"controls": False}, defaults, with_domains={"methods": "gca+ifl,gca+nap"}
+    ) as experiment:
+        from tagpipe.benchmark.diagnose import diagnose as run
+
+        return _with_reports(run(experiment, folder), folder)

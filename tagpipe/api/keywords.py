@@ -1,47 +1,95 @@
-"""From a public function's arguments to the options that the command line would have given."""
+"""From a public function's arguments to a plan, and to the experiment that runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
+from tagpipe.benchmark.results import Result
 from tagpipe.config.plan import Plan
 from tagpipe.config.reading import Reading
+from tagpipe.runtime import processes
+from tagpipe.runtime.arguments import as_path
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.files import read_document
 
 if TYPE_CHECKING:
-    from tagpipe.benchmark.study import Study
-
-Domains: TypeAlias = str | int | Sequence[str | int] | None
+    from tagpipe.benchmark.experiment import Experiment
 
 
-def given_options(arguments: Mapping[str, Any], keys: Any) -> dict[str, Any]:
-    """Those of the arguments that are among `keys` and were given, with paths as text."""
-    given = {key: arguments[key] for key in keys if arguments.get(key) is not None and arguments[key] is not False}
-    return {key: str(value) if isinstance(value, Path) else value for key, value in given.items()}
+def given(options: Mapping[str, Any], keys: Any = None) -> dict[str, Any]:
+    """Return the options that are not None, with paths as text. With `keys`, return only those among them."""
+    chosen = {key: value for key, value in options.items() if value is not None and (keys is None or key in keys)}
+    return {key: str(value) if isinstance(value, Path) else value for key, value in chosen.items()}
 
 
-def reading_of(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-    """The reading options, and the edges if they are in memory and not in a file."""
-    options = given_options(arguments, Reading.model_fields)
-    return options, None if isinstance(options.get("edges", ""), str) else options.pop("edges")
+def reading_of(options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Return the reading options, and the edges if they are in memory and not in a file."""
+    reading = given(options, Reading.model_fields)
+    return reading, None if isinstance(reading.get("edges", ""), str) else reading.pop("edges")
 
 
-def study_of(
-    arguments: Mapping[str, Any], sources: Sequence[Any], models: Sequence[Any], methods: Any, **flags: Any
-) -> "Study":
-    from tagpipe.benchmark.study import Study
-    from tagpipe.pipeline.registration import name_of_method, named_settings
+@contextmanager
+def experiment_of(
+    sources: Sequence[Any],
+    models: Sequence[Any],
+    options: Mapping[str, Any],
+    defaults: Mapping[str, Any] = {},
+    *,
+    with_domains: Mapping[str, Any] = {},
+    **flags: bool,
+) -> Iterator["Experiment"]:
+    """Yield the experiment that `options` ask for, over those of any `config` file, over `defaults`.
 
-    given = [str(model) if isinstance(model, Path) else model for model in models if model is not None]
-    reading, edges = reading_of(arguments)
-    options = given_options(arguments, Plan.model_fields.keys() - Reading.model_fields.keys() - {"data", "models"})
-    options["settings"] = named_settings(arguments["settings"], arguments["backbone"], arguments.get("head"))
-    if not isinstance(methods, str):
-        options["methods"] = [
-            name_of_method(each) for each in (methods if isinstance(methods, Sequence) else [methods])
-        ]
+    `with_domains` are further defaults for a plan that has domains, and `flags` are `Experiment`'s.
+    """
+    sources = [each for each in sources if each is not None]
+    models = [str(each) if isinstance(each, Path) else each for each in models if each is not None]
+    options = given(options)
+    record, stored = _configured(as_path(options.pop("config"), "config")) if "config" in options else (None, {})
+    edges = reading_of(options)[1]
+    if edges is not None:
+        del options["edges"]
     # A result's plan names what can be named, so that the command line can repeat it.
-    named = {
-        "data": [str(source) for source in sources] if all(isinstance(each, str | Path) for each in sources) else None,
-        "models": given if all(isinstance(each, str) for each in given) else None,
-    }
-    return Study(Plan.layered({"methods": methods}, options, reading, named), sources, given, edges=edges, **flags)
+    if sources and all(isinstance(each, str | Path) for each in sources):
+        options["data"] = [str(each) for each in sources]
+    if models and all(isinstance(each, str) for each in models):
+        options["models"] = models
+    options = _with_components_by_name(options)
+    plan = Plan.layered(defaults, stored, options)
+    if plan.splits and "splits" not in defaults:
+        raise TagpipeError("That file has several splits, which only compare takes. Choose one with --split.")
+    if plan.domains or plan.is_shifted:
+        plan = Plan.layered(defaults, with_domains, stored, options)
+
+    from tagpipe.benchmark.experiment import Experiment  # after the plan, so that a typo does not wait for torch
+    from tagpipe.runtime.devices import deterministic
+
+    with processes.joined(plan.device), deterministic(plan.deterministic):
+        yield Experiment(plan, sources, models, record, edges=edges, **flags)
+
+
+def _configured(path: Path) -> tuple[Result | None, dict[str, Any]]:
+    """Return the result to repeat, if that is what the file is, and its options."""
+    record = Result.load(path) if path.is_dir() or path.suffix == ".json" else None
+    stored = dict(record.plan) if record else read_document(path)
+    for consent in ("trust_pickle", "trust_remote_code"):  # a file from someone else must not grant these
+        if stored.pop(consent, None) or stored.pop(consent.replace("_", "-"), None):
+            log.info("%s sets %s, which counts only as a flag.", path, consent)
+    return record, stored
+
+
+def _with_components_by_name(options: dict[str, Any]) -> dict[str, Any]:
+    """Register the classes and networks among the options. The backbone and the head are settings."""
+    options = dict(options)
+    settings, backbone, head = (options.pop(key, None) for key in ("settings", "backbone", "head"))
+    methods = options.get("methods", "")
+    if (settings or backbone is not None or head is not None) or not isinstance(methods, str):
+        from tagpipe.pipeline.registration import name_of_method, named_settings
+
+        options["settings"] = named_settings(settings, backbone, head)
+        if not isinstance(methods, str):
+            options["methods"] = [
+                name_of_method(each) for each in (methods if isinstance(methods, Sequence) else [methods])
+            ]
+    return options

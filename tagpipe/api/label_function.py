@@ -1,20 +1,21 @@
-"""`label`."""
+"""`label` and `explain`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tagpipe.api.keywords import reading_of
+from tagpipe.api.load_function import load
 from tagpipe.config.reading import Reading
-from tagpipe.data.sources import load_graph
 from tagpipe.features.encoders.callable import Encoder
-from tagpipe.labelling.job import Labelling, label_graph, write_run
+from tagpipe.labelling.explanation import explain_node
+from tagpipe.labelling.job import Labelling, label_graph
+from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.report.label_page import label_page
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.files import require_unused
 
 
-@checks_arguments()
+@checks_arguments(Reading)
 def label(
     data: Any,
     model: str | Path | Encoder | None = None,
@@ -27,19 +28,7 @@ def label(
     model_options: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "auto",
-    edges: Any = None,
-    features: str | Path | None = None,
-    features_in_order: bool = False,
-    id_column: str | None = None,
-    text_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
-    multi_label: bool = False,
-    neighbours_column: str | None = None,
-    source_column: str | None = None,
-    target_column: str | None = None,
-    encoding: str | None = None,
-    drop_unknown_edges: bool = False,
-    trust_pickle: bool = False,
+    **options: Any,
 ) -> Labelling:
     """Label every node from the class names and whatever labels there are, and say how far to trust the result.
 
@@ -56,7 +45,6 @@ def label(
         model_options: `prompt`, `pooling`, `layer` and the other options of `encode`.
         seed: Of the pre-training and the suggestions.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
-        edges: As for `load`, and so are the options after it.
 
     Example:
         >>> import pandas as pd
@@ -65,13 +53,31 @@ def label(
         >>> labelling.predictions.label.tolist(), labelling.summary.accuracy
         (['birds', 'fish', 'birds', 'fish'], None)
     """
-    options, in_memory = reading_of(locals())
-    if out is not None:
-        require_unused(as_path(out, "out"))
-    graph = load_graph(data, Reading.parse(options, "option"), in_memory)
+    folder = None if out is None else as_path(out, "out")
+    if folder:
+        require_unused(folder)
     tables = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     arguments = {"model": model, "model_options": model_options, "seed": seed, "device": device}
-    labelling = label_graph(graph, tables, classes, precision, suggest, arguments)
-    if out is not None:
-        write_run(labelling, Path(out), label_page)
+    labelling = label_graph(load(data, **options), tables, classes, precision, suggest, arguments)
+    if folder:
+        labelling.write(folder, label_page)
     return labelling
+
+
+@checks_arguments()
+def explain(run: str | Path | Pipeline, node: str, *, device: str = "auto") -> dict[str, Any]:
+    """Return the labelled nodes, the neighbours and the words behind one answer, as `explain --json` prints them.
+
+    Args:
+        run: The folder that `label` wrote, or the `pipeline` of what it returned.
+        node: The id of one of its nodes.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
+
+    Example:
+        >>> labelling = tagpipe.label(graph, "tfidf")
+        >>> tagpipe.explain(labelling.pipeline, "n1")["label"]
+        'fish'
+    """
+    # No text is encoded, so no model's own code can run.
+    pipeline = run if isinstance(run, Pipeline) else Pipeline.load(run, device=device, trust_remote_code=True)
+    return explain_node(pipeline, node).model_dump()

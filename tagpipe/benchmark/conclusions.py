@@ -6,29 +6,27 @@ from tagpipe.config.records import Record
 
 Answer = Literal["better", "worse", "as good", "undecided"]
 Family = Literal["models", "edges", "training", "corrections", "methods"]
-_OPPOSITES: dict[str | None, str] = {"better": "worse", "worse": "better"}
+_OPPOSITES: dict[str, str] = {"better": "worse", "worse": "better"}
 
 
 class Difference(Record):
-    """`first` minus `second` in the test score. Each is a cell's (model, method). Format 1 ends at `verdict`."""
+    """`first` minus `second` in the test score. Each is a cell's (model, method)."""
 
     data: str
-    kind: Literal["correction", "control", "choice"]
+    split: str
+    family: Family
     first: tuple[str, str]
     second: tuple[str, str]
     mean: float
     low: float | None
     high: float | None
-    verdict: Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
-    split: str | None = None
-    family: Family | None = None
-    answer: Answer | None = None
+    answer: Answer
     seeds_needed: int | None = None  # to settle an undecided one; None if the graph has too few independent nodes
 
     def reversed(self) -> Self:
         low, high = (None if bound is None else -bound for bound in (self.high, self.low))
-        words = {key: _OPPOSITES.get(getattr(self, key), getattr(self, key)) for key in ("verdict", "answer")}
-        return self.updated(first=self.second, second=self.first, mean=-self.mean, low=low, high=high, **words)
+        answer = _OPPOSITES.get(self.answer, self.answer)
+        return self.updated(first=self.second, second=self.first, mean=-self.mean, low=low, high=high, answer=answer)
 
 
 class Choice(Record):
@@ -37,7 +35,7 @@ class Choice(Record):
     data: str
     model: str
     method: str
-    split: str | None = None
+    split: str
     optimism: float | None = None  # of its test score, from choosing on nodes that other seeds test
 
 

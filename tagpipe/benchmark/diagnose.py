@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from tagpipe.benchmark import measurements
+from tagpipe.benchmark.experiment import Experiment
 from tagpipe.benchmark.measurements import Measurement
 from tagpipe.benchmark.results import RESULT_FILE, Cell, Diagnostic, Result, Run
-from tagpipe.benchmark.runs import RunSpec, with_run
+from tagpipe.benchmark.runs import RunSpec
 from tagpipe.benchmark.store import RunStore
-from tagpipe.benchmark.study import Study
+from tagpipe.benchmark.task import Task
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
@@ -20,7 +22,6 @@ from tagpipe.graph.corrections.ifl import IFLCorrection
 from tagpipe.graph.corrections.nap import NaPCorrection
 from tagpipe.graph.methods.gat_supervised import SupervisedGAT
 from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.fitting import Candidate
 from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.runtime.errors import TagpipeError, log, unknown
 from tagpipe.runtime.processes import process_group
@@ -42,30 +43,33 @@ WATCHED = ("mined-pairs", "discrepancy", "pair-table", "map")  # these come from
 CHECKPOINTS = 20
 
 
-def diagnose(study: Study, out: Path) -> Result:
+def diagnose(experiment: Experiment, out: Path) -> Result:
     """Each method is run beside its uncorrected base."""
-    dataset = study.datasets[0]
-    if len(study.datasets) > 1 or len(dataset.models) > 1 or not dataset.graph.classes:
-        raise TagpipeError("diagnose takes one graph, with labels, and one model. Run it once for each.")
-    if others := [kind.name for kind in study.classes.values() if not issubclass(kind, ContrastiveMethod)]:
-        raise TagpipeError(
-            f"The diagnostics are about InfoNCE on two views, not {others[0]}. Use grace or gca, corrected or not."
-        )
-    wanted, store = _wanted(study), RunStore(out)
-    methods = list(dict.fromkeys(each for method in study.methods for each in (method.uncorrected, method)))
-    study.classes |= {method.uncorrected: kind for method, kind in study.classes.items()}
+    (task, featurizer), plan = experiment.only("diagnose"), experiment.plan
+    if not task.graph.classes:
+        raise TagpipeError(f"diagnose needs labels, and {task.graph.name} has none. Name them with --label-column.")
+    for method, settings in experiment.methods.items():
+        if not issubclass(settings.components.method, ContrastiveMethod):
+            raise TagpipeError(f"The diagnostics are about InfoNCE on two views, not {method.base}. Use grace or gca.")
+    wanted, store = _wanted(experiment, task), RunStore(out)
+    experiment.methods = {
+        each: experiment.methods.get(each, settings)
+        for name, settings in experiment.methods.items()
+        for each in (name.uncorrected, name)
+    }
     cells: dict[str, Cell] = {}
     tables: dict[str, list[Measurement]] = {name: [] for name in wanted}
-    for seed, encoded in study.encoded(dataset, dataset.models[0]):
-        specs, is_first = [study.spec(dataset, encoded, each, seed) for each in methods], seed == study.plan.seeds[0]
+    for seed, own in groupby((spec for (spec,) in experiment.runs([task], featurizer)), lambda spec: spec.seed):
+        specs, is_first = list(own), seed == plan.seeds[0]
         if "removal" in wanted and any(spec.settings.batch_size for spec in specs):
             raise TagpipeError(
                 "removal needs the whole graph. Name the other diagnostics with --only, or --set batch_size=0."
             )
-        diagnosis = _Diagnosis(specs[0], store, study.plan.domains)
+        diagnosis = _Diagnosis(specs[0], store)
         for spec in specs:
-            cell, run, found = diagnosis.of(spec, [name for name in wanted if name != "map" or is_first])
-            cells[cell.method] = with_run(cells.get(cell.method, cell), run, encoded)
+            cell, found = diagnosis.of(spec, [name for name in wanted if name != "map" or is_first])
+            earlier = cells[cell.method].runs if cell.method in cells else []
+            cells[cell.method] = cell.updated(runs=[*earlier, *cell.runs])
             for name, rows in found.items():
                 tables[name] += [{"method": cell.method, "seed": seed} | row for row in rows]
         if "sampling-bias" in wanted and is_first:
@@ -75,7 +79,7 @@ def diagnose(study: Study, out: Path) -> Result:
         for name, rows in tables.items()
         if rows
     ]
-    result = conclude(study.plan, list(cells.values()), study.communities()).updated(diagnostics=drawn)
+    result = conclude(plan, list(cells.values()), experiment.communities()).updated(diagnostics=drawn)
     if process_group().is_main_process:
         result.save(out / RESULT_FILE)
     return result
@@ -85,32 +89,33 @@ def _rounded(value: Any) -> Any:
     return round(value, 5) if isinstance(value, float) else value
 
 
-def _wanted(study: Study) -> list[str]:
-    present = {None, *(correction for method in study.methods for correction in method.corrections)}
-    present |= {"domains"} if study.datasets[0].domains is not None else set()
+def _wanted(experiment: Experiment, task: Task) -> list[str]:
+    present = {None, *(correction for method in experiment.methods for correction in method.corrections)}
+    present |= {"domains"} if task.domains is not None else set()
     remedies = {IFL: "a method with +ifl", NAP: "a method with +nap", "domains": "--domains"}
-    for name in study.plan.only or ():
+    for name in experiment.plan.only or ():
         if name not in NEEDS:
             raise unknown("diagnostic", name, NEEDS)
         if NEEDS[name] not in present:
             raise TagpipeError(f"The diagnostic {name} needs {remedies[NEEDS[name] or '']}. Add that.")
     for need, remedy in remedies.items():
-        if need not in present and not study.plan.only:
+        if need not in present and not experiment.plan.only:
             log.info("Left out for want of %s: %s.", remedy, ", ".join(name for name in NEEDS if NEEDS[name] == need))
-    return [name for name, need in NEEDS.items() if need in present and name in (study.plan.only or NEEDS)]
+    return [name for name, need in NEEDS.items() if need in present and name in (experiment.plan.only or NEEDS)]
 
 
 class _Diagnosis:
     """Of one seed."""
 
-    def __init__(self, base: RunSpec, store: RunStore, domains: str | None) -> None:
-        self._base, self._store, self._domains = base, store, domains
+    def __init__(self, base: RunSpec, store: RunStore) -> None:
+        self._base, self._store = base, store
 
     @cached_property
     def _gat(self) -> Pipeline:
         name, base = MethodName(SupervisedGAT.name), self._base
-        settings = resolve_settings(name, Context(), {"scaling": base.settings.scaling})
-        return replace(base, cell=base.cell.updated(method=str(name)), settings=settings).fit()[1]
+        settings = resolve_settings(name, Context(), {"scaling": base.settings.stages.scaling})
+        spec = replace(base, cell=base.cell.updated(method=str(name)), settings=settings)
+        return spec.fit(spec.pretrain())[1]
 
     def _kept(self, part: str, spec: RunSpec, compute: Callable[[], Any]) -> Any:
         if (value := process_group().gather(self._store.read(spec, _checked, part))[0]) is None:
@@ -119,23 +124,26 @@ class _Diagnosis:
                 self._store.write(spec, value, part)
         return value
 
-    def of(self, spec: RunSpec, wanted: list[str]) -> tuple[Cell, Run, dict[str, list[Measurement]]]:
-        settings, corrections = spec.settings, spec.method.corrections
-        rounds = -(-settings.epochs // settings.ifl_interval) if IFL in corrections else 0
-        watched = spec.changed(checkpoints=max(settings.checkpoints, CHECKPOINTS, rounds))
+    def of(self, spec: RunSpec, wanted: list[str]) -> tuple[Cell, dict[str, list[Measurement]]]:
+        settings, corrections = spec.settings.values(), spec.settings.name.corrections
+        rounds = -(-settings["epochs"] // settings["ifl_interval"]) if IFL in corrections else 0
+        watched = spec.changed(checkpoints=max(settings["checkpoints"], CHECKPOINTS, rounds))
         own = [name for name in wanted if name in WATCHED and NEEDS[name] in (None, "domains", *corrections)]
         found = self._kept(",".join(own), watched, partial(self._watched, watched, own))
         variants = {} if corrections else {"removal": measurements.REMOVALS}
         if IFL in corrections:
-            variants = {"schedule": measurements.schedules(settings), "threshold": measurements.thresholds(settings)}
+            variants = {
+                "schedule": measurements.schedules(settings["epochs"]),
+                "threshold": measurements.thresholds(settings["temperature"]),
+            }
         tables = found["tables"]
         for name in (name for name in wanted if name in variants):
             tables[name] = [changes | self._variant(spec.changed(**changes)) for changes in variants[name]]
-        return spec.cell.updated(settings=watched.settings.recorded()), Run.parse(found["run"]), tables
+        return watched.cell_with([Run.parse(found["run"])]), tables
 
     def _variant(self, spec: RunSpec) -> Measurement:
         def compute() -> Measurement:
-            run = spec.run()[0]
+            run, _ = spec.fit(spec.pretrain())
             own = {"pairs": run.pairs[IFL]} if run.pairs else {"discrepancy": run.checkpoints[-1].discrepancy}
             return {"val_accuracy": run.val_accuracy} | own
 
@@ -144,16 +152,19 @@ class _Diagnosis:
     def _watched(self, spec: RunSpec, wanted: list[str]) -> dict[str, Any]:
         rounds = dict[int, Measurement]()
 
-        def watch(candidate: Candidate) -> None:
-            if "mined-pairs" in wanted and (row := measurements.mined_pairs(spec, candidate.snapshot, self._gat)):
+        def watch(pipeline: Pipeline) -> None:
+            if "mined-pairs" in wanted and (
+                row := measurements.mined_pairs(spec, pipeline.embedder_.snapshot, self._gat)
+            ):
                 rounds[row["mined_at"]] = row
 
-        run, pipeline = spec.run(watch=watch)
+        run, pipeline = spec.fit(spec.pretrain(), watch)
+        run = spec.test(run, pipeline)
         accuracy = {point.epoch: point.val_accuracy for point in run.checkpoints}
         tables: dict[str, Iterator[Measurement]] = {
             "mined-pairs": (row | {"val_accuracy": accuracy[row["epoch"]]} for row in rounds.values()),
             "discrepancy": measurements.by_epoch(run),
-            "map": measurements.embedding_map(spec.dataset, self._domains, pipeline),
+            "map": measurements.embedding_map(spec.task, spec.plan.domains, pipeline),
             "pair-table": measurements.pair_table(spec, pipeline),
         }
         return {"run": run.model_dump(mode="json"), "tables": {name: list(tables[name]) for name in wanted}}

@@ -3,24 +3,24 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from tagpipe.benchmark.dataset import Dataset
-from tagpipe.benchmark.study import Study
+from tagpipe.benchmark.experiment import Experiment
+from tagpipe.benchmark.task import Task
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF, ModelSpec, model_label
-from tagpipe.features.blocks import Block
-from tagpipe.graph.trainer import Snapshot
+from tagpipe.data.graph import TextGraph
+from tagpipe.graph.inputs import Inputs
 from tagpipe.heads.base import Labels
-from tagpipe.pipeline.encoded import EncodedGraph
-from tagpipe.pipeline.features import Features, Model
-from tagpipe.pipeline.fitting import fit_head, snapshots_of
+from tagpipe.pipeline.embedder import Embedder
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.pipeline.sizing import GraphSize, sized_settings
-from tagpipe.runtime.devices import free_memory
 from tagpipe.runtime.errors import log
 
 TRIAL_NODES = 3000
@@ -29,20 +29,20 @@ TFIDF_WIDTH = 256
 USUAL_WIDTH = 768  # for a model whose width only its server knows
 
 
-def grid_cost(study: Study) -> dict[str, Any]:
+def grid_cost(experiment: Experiment) -> dict[str, Any]:
     """Return what `--json` prints. A part that several models share is encoded, and counted, once."""
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # its first use imports for seconds
     encoding, training = [], []
-    for datasets in study.by_graph():
-        graph, models = datasets[0].graph, datasets[0].models
+    for name, tasks in experiment.tasks.items():
+        graph, models = tasks[0].graph, experiment.featurizers[name]
         specs = dict.fromkeys(spec for model in models for spec in model.specs)
-        parts = {spec: _encoding_cost(study, datasets[0], spec) for spec in specs}
+        parts = {spec: _encoding_cost(graph, spec, experiment.device) for spec in specs}
         encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN]
         width = round(np.mean([sum(parts[spec]["dim"] for spec in model.specs) for model in models]))
-        repeats = len(models) * len(study.plan.seeds)
-        for method in study.methods:
-            seconds = repeats * _seconds_of_one_seed(study, datasets, method, width)
-            runs = repeats * len(datasets)
+        repeats = len(models) * len(experiment.plan.seeds)
+        for method in experiment.methods:
+            seconds = repeats * _seconds_of_one_seed(experiment, tasks, method, width)
+            runs = repeats * len(tasks)
             training.append({"data": graph.name, "method": str(method), "runs": runs, "estimated_seconds": seconds})
     return {
         "runs": sum(each["runs"] for each in training),
@@ -52,12 +52,11 @@ def grid_cost(study: Study) -> dict[str, Any]:
     }
 
 
-def _encoding_cost(study: Study, dataset: Dataset, spec: ModelSpec) -> dict[str, Any]:
-    graph = dataset.graph
+def _encoding_cost(graph: TextGraph, spec: ModelSpec, device: torch.device) -> dict[str, Any]:
     if spec.is_language_model:
         from tagpipe.features import inspection  # it imports transformers
 
-        plan = inspection.plan(graph, [spec.updated(layer=None) if spec.layer == "auto" else spec], study.device)
+        plan = inspection.plan(graph, [spec.updated(layer=None) if spec.layer == "auto" else spec], device)
         plan = {"estimated_seconds": None if plan["to_encode"] else 0.0, "dim": USUAL_WIDTH} | plan
     else:
         plan = {"dim": TFIDF_WIDTH if spec.name == TFIDF or graph.x is None else graph.x.shape[1]}
@@ -65,39 +64,38 @@ def _encoding_cost(study: Study, dataset: Dataset, spec: ModelSpec) -> dict[str,
     return {"data": graph.name, "model": model_label([spec])} | {key: plan.get(key) for key in keys}
 
 
-def _seconds_of_one_seed(study: Study, datasets: Sequence[Dataset], method: MethodName, width: int) -> float:
+def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: MethodName, width: int) -> float:
     """Time a few epochs and each split's head on a sample of the graph with made-up features, and scale that up."""
-    graph, random = datasets[0].graph, np.random.default_rng(0)
-    size = GraphSize(len(graph), graph.edges.shape[1], width, free_memory(study.device))
-    context, changes = Context(study.plan.preset, graph.name, len(graph)), study.changes(graph.name, "", method)
+    graph, random, device = tasks[0].graph, np.random.default_rng(0), experiment.plan.device
+    context, changes = (
+        Context(experiment.plan.preset, graph.name, len(graph)),
+        experiment.changes(graph.name, "", method),
+    )
     nodes = np.sort(random.permutation(len(graph))[:TRIAL_NODES])
-    sample, growth = graph.only(nodes), len(graph) / len(nodes)
     y = random.integers(len(graph.classes), size=len(nodes))
     x = random.standard_normal((len(nodes), width), np.float32)
     x += 2 / width**0.5 * random.standard_normal((len(graph.classes), width), np.float32)[y]
-    features = Features(Model([ModelSpec(name=GIVEN)], GIVEN), [Block(x, {"model": GIVEN})])
-    encoded = EncodedGraph(sample, features, study.device, None if datasets[0].domains is None else nodes % 2)
+    sample, growth = replace(graph.only(nodes), x=x), len(graph) / len(nodes)
 
     with _quietly():
-        settings = sized_settings(method, context, changes, size, study.device)
-        epochs = getattr(settings, "epochs", 0)
-        short = settings.updated(epochs=min(epochs, TRIAL_EPOCHS), checkpoints=1) if epochs else settings
-        snapshots, seconds = list[Snapshot](), 0.0
-        for dataset in datasets:
-            split = next(filter(None, dataset.splits.values()))
+        settings = sized_settings(method, context, changes, GraphSize.of(graph, width, experiment.device))
+        epochs, checkpoints = (settings.values().get(key, 0) for key in ("epochs", "checkpoints"))
+        short = settings.updated(epochs=min(epochs, TRIAL_EPOCHS), checkpoints=1)
+        featurizer = Featurizer.of(GIVEN, sample, {}, device).fit(sample, settings.stages.scaling)
+        embedder, domains = Embedder(short, 0, device), None if tasks[0].domains is None else nodes % 2
+        inputs = Inputs.on(embedder.inputs_device, featurizer.transform(sample), sample.edge_index, domains)
+        seconds = 0.0
+        for task in tasks:
+            split, order = next(iter(task.splits.values())), np.arange(len(nodes))
             train, val = (max(round(len(part) / growth), 2 * len(graph.classes)) for part in (split.train, split.val))
-            order = np.arange(len(nodes))
             labels = Labels.of_split(y, order[:train], order[train : train + val], split.selects)
-            trains = not snapshots or study.classes[method].kind == "supervised"
-            _, history = fit_head(
-                encoded, short, snapshots_of(encoded, short, labels, 0) if trains else snapshots, labels, None
-            )
-            snapshots, updates = [history.last], history.last.seconds
-            seconds += growth * history.head_seconds * (getattr(settings, "checkpoints", 1) if split.selects else 1)
-            if trains:
-                exact = getattr(settings, "negatives", None) == 0 and not getattr(settings, "batch_size", 0)
-                seconds += growth * (history.train_seconds - updates)
-                seconds += growth ** (2 if exact else 1) * updates * max(epochs / TRIAL_EPOCHS, 1)
+            if not embedder.snapshots or embedder.is_supervised:
+                embedder = embedder.fit(inputs, labels)
+                updates, is_exact = embedder.snapshot.seconds, settings.negatives == 0 and not settings.batch_size
+                seconds += growth * (embedder.seconds - updates)
+                seconds += growth ** (2 if is_exact else 1) * updates * max(epochs / TRIAL_EPOCHS, 1)
+            pipeline = Pipeline(featurizer, embedder, settings=short, device=device).fit(sample, labels)
+            seconds += growth * sum(pipeline.seconds_.values()) * (max(checkpoints, 1) if split.selects else 1)
     return seconds
 
 

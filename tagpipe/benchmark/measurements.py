@@ -10,9 +10,9 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from tagpipe.benchmark.dataset import Dataset
 from tagpipe.benchmark.results import Run
 from tagpipe.benchmark.runs import RunSpec
+from tagpipe.benchmark.task import Task
 from tagpipe.data.domains import values_of
 from tagpipe.data.shift import OWN_COLUMN
 from tagpipe.graph.corrections.ifl import IFLCorrection
@@ -38,15 +38,17 @@ def _sample(size: int, most: int) -> np.ndarray:
 
 def mined_pairs(spec: RunSpec, snapshot: Snapshot, gat: Pipeline) -> Measurement | None:
     """Of the round that a snapshot falls in, if any. `chance` is the same-class ratio of random pairs."""
-    ifl, anchors, y = IFLCorrection(spec.settings, spec.settings.epochs), spec.anchors, spec.dataset.graph.y
+    assert spec.settings.training is not None
+    (ifl,) = (each for each in spec.settings.training.corrections() if isinstance(each, IFLCorrection))
+    anchors, y = spec.task.anchors, spec.task.graph.y
     if snapshot.epoch <= ifl.warmup:
         return None
-    pairs, rows = anchors[snapshot.mining.mined], gat.kept_.embeddings
+    pairs, rows = anchors[snapshot.mining.mined], gat.prediction().rows
     first, second = y[pairs[:, (y[pairs] != UNLABELLED).all(axis=0)]]
     left, right = pairs[:, _sample(pairs.shape[1], SIMILARITY_PAIRS)]
     shares = np.bincount(y[anchors][y[anchors] != UNLABELLED])
     return {
-        "mined_at": snapshot.epoch - 1 - (snapshot.epoch - 1 - ifl.warmup) % spec.settings.ifl_interval,
+        "mined_at": snapshot.epoch - 1 - (snapshot.epoch - 1 - ifl.warmup) % ifl.settings.ifl_interval,
         "epoch": snapshot.epoch,
         "pairs": snapshot.mining.pairs[ifl.name],
         "same_class_ratio": float((first == second).mean()) if len(first) else None,
@@ -62,36 +64,37 @@ def _mean_cosine(left: np.ndarray, right: np.ndarray) -> float:
 @torch.no_grad()
 def _two_views(spec: RunSpec, pipeline: Pipeline) -> list[Tensor]:
     """What a loss would compare: the anchors' unit rows in two of `spec`'s views, through any projector."""
-    inputs, method = spec.encoded.inputs(spec.settings), pipeline.kept_.snapshot.method
-    inputs, (augmented,) = inputs.visible or inputs, spec.settings.components_of(TrainedMethod)
-    assert isinstance(method, TrainedMethod)
+    inputs, method = pipeline.embedder_.inputs, pipeline.embedder_.method
+    augmented, settings = spec.settings.components.method, spec.settings.training
+    assert inputs and settings and isinstance(method, TrainedMethod) and issubclass(augmented, TrainedMethod)
+    inputs = inputs.visible or inputs
     project = getattr(method.to(inputs.device), "projector", torch.nn.Identity())
-    views = augmented.view_sampler(inputs, spec.settings, torch.Generator().manual_seed(spec.seed)).draw()
+    views = augmented.view_sampler(inputs, settings, torch.Generator().manual_seed(spec.seed)).draw()
     return [unit_rows(project(inputs.of_anchors(method.backbone(inputs.x, view)))).cpu() for view in views]
 
 
 def sampling_bias(spec: RunSpec, gat: Pipeline) -> Iterator[Measurement]:
     """Under the supervised GAT: a node's cosine to its positive, and to the closest other nodes of the other view."""
-    (u, v), anchors = _two_views(spec, gat), spec.anchors
+    (u, v), anchors = _two_views(spec, gat), spec.task.anchors
     for node in _sample(len(u), BIAS_NODES):
         cosines = v @ u[node]
         positive, cosines[node] = float(cosines[node]), -torch.inf
         closest = cosines.topk(min(CLOSEST, len(u) - 1)).values.tolist()
-        row = {"id": spec.dataset.graph.ids[anchors[node]], "twin": positive}
+        row = {"id": spec.task.graph.ids[anchors[node]], "twin": positive}
         yield row | {f"other_{rank}": cosine for rank, cosine in enumerate(closest, 1)}
 
 
 def pair_table(spec: RunSpec, pipeline: Pipeline) -> Iterator[Measurement]:
     """The cross-domain pairs among a sample of nodes, and those that NaP would choose at the kept checkpoint."""
-    settings, domains = spec.settings, spec.dataset.domains
+    settings, domains = spec.settings.values(), spec.task.domains
     assert domains is not None
     at = _sample(len(domains), TABLE_NODES)
     u, v = (rows[at].numpy() for rows in _two_views(spec, pipeline))
-    crossing, nodes = domains[at, None] != domains[at], spec.anchors[at]
-    ranked = np.argsort(-(u @ (u if settings.nap_ranking == "within" else v).T)[crossing], kind="stable")
-    count = round(settings.nap_ratio * len(ranked))
-    x = dense(pipeline.kept_.nodes.features[nodes])
-    cosines = {"input_cosine": normalize(x), "embedding_cosine": normalize(pipeline.kept_.embeddings[nodes])}
+    crossing, nodes = domains[at, None] != domains[at], spec.task.anchors[at]
+    ranked = np.argsort(-(u @ (u if settings["nap_ranking"] == "within" else v).T)[crossing], kind="stable")
+    count = round(settings["nap_ratio"] * len(ranked))
+    x = dense(pipeline.embeddings_.features[nodes])
+    cosines = {"input_cosine": normalize(x), "embedding_cosine": normalize(pipeline.prediction().rows[nodes])}
     cosines = {key: (rows @ rows.T)[crossing] for key, rows in cosines.items()}
     for kind, part in {"all": ranked, "chosen": ranked[:count], "unchosen": ranked[count:]}.items():
         yield {"kind": kind} | {key: float(each[part].mean()) if len(part) else None for key, each in cosines.items()}
@@ -102,24 +105,24 @@ def by_epoch(run: Run) -> Iterator[Measurement]:
     return (point.model_dump(include=keys) for point in run.checkpoints)
 
 
-def embedding_map(dataset: Dataset, domains: str | None, pipeline: Pipeline) -> Iterator[Measurement]:
-    graph, nodes = dataset.graph, _sample(len(dataset.graph), MAP_NODES)
-    rows = normalize(pipeline.kept_.embeddings[nodes])
+def embedding_map(task: Task, domains: str | None, pipeline: Pipeline) -> Iterator[Measurement]:
+    graph, nodes = task.graph, _sample(len(task.graph), MAP_NODES)
+    rows = normalize(pipeline.prediction().rows[nodes])
     places = np.pad(rows, ((0, 0), (0, 1)))[:, :2]
     if len(np.unique(rows, axis=0)) > 10 and rows.shape[1] > 2:
         places = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(rows)
-    names = _domain_names(dataset, domains)
+    names = _domain_names(task, domains)
     for node, (x, y) in zip(nodes, places.tolist(), strict=True):
         label = "" if graph.y[node] == UNLABELLED else graph.classes[graph.y[node]]
         yield {"id": graph.ids[node], "x": x, "y": y, "label": label, "domain": names[node]}
 
 
-def _domain_names(dataset: Dataset, domains: str | None) -> np.ndarray:
-    names, shift = np.full(len(dataset.graph), "", object), dataset.shift
-    if dataset.domains is None:
+def _domain_names(task: Task, domains: str | None) -> np.ndarray:
+    names, shift = np.full(len(task.graph), "", object), task.shift
+    if task.domains is None:
         return names
-    values, anchors = values_of(dataset.graph, domains or OWN_COLUMN), shift.source if shift else np.arange(len(names))
-    groups = [anchors[dataset.domains == code] for code in range(dataset.domains.max() + 1)]
+    values, anchors = values_of(task.graph, domains or OWN_COLUMN), task.anchors
+    groups = [anchors[task.domains == code] for code in range(task.domains.max() + 1)]
     for nodes in groups:
         names[nodes] = values.span(nodes)
     if shift:
@@ -127,14 +130,14 @@ def _domain_names(dataset: Dataset, domains: str | None) -> np.ndarray:
     return names
 
 
-def schedules(settings: Any) -> list[Measurement]:
+def schedules(epochs: int) -> list[Measurement]:
     """A grid of M and K, in proportion to the epochs."""
-    warmups = sorted({settings.epochs * quarters // 4 for quarters in (1, 2, 3)})
-    intervals = sorted({max(1, settings.epochs // parts) for parts in (20, 10, 4)})
+    warmups = sorted({epochs * quarters // 4 for quarters in (1, 2, 3)})
+    intervals = sorted({max(1, epochs // parts) for parts in (20, 10, 4)})
     return [{"ifl_warmup": warmup, "ifl_interval": interval} for warmup in warmups for interval in intervals]
 
 
-def thresholds(settings: Any) -> list[Measurement]:
+def thresholds(temperature: float) -> list[Measurement]:
     """The paper's values of t. Where τ puts them out of reach, the same shares of what orthogonal rows allow."""
-    reach = 1.0 if settings.temperature <= 0.5 else 1 - exp(-1 / settings.temperature)
+    reach = 1.0 if temperature <= 0.5 else 1 - exp(-1 / temperature)
     return [{"ifl_threshold": round(reach * share, 3)} for share in THRESHOLDS]

@@ -16,9 +16,9 @@ from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows
 
 
-def score_on_test(head: Head, nodes: Embeddings, y: np.ndarray, split: Split) -> dict[str, Any]:
+def score_on_test(head: Head, embeddings: Embeddings, y: np.ndarray, split: Split) -> dict[str, Any]:
     """The fields of a `Run` that come from the test nodes."""
-    truth, probabilities = y[split.test], head.predict_proba(nodes, split.test)
+    truth, probabilities = y[split.test], head.predict_proba(embeddings, split.test)
     predicted = head.classes[probabilities.argmax(axis=1)]
 
     def score(at: np.ndarray) -> DomainScore:
@@ -37,16 +37,16 @@ def score_on_test(head: Head, nodes: Embeddings, y: np.ndarray, split: Split) ->
         "test_roc_auc": whole.roc_auc,
         "test_calibration_error": calibration_error(probabilities.max(axis=1), predicted == truth),
         "majority_accuracy": whole.majority_accuracy,
-        "in_domain_accuracy": head.accuracy(nodes, y, split.in_domain_test),
+        "in_domain_accuracy": head.accuracy(embeddings, y, split.in_domain_test),
         "test_domains": {name: score(np.searchsorted(split.test, own)) for name, own in split.test_domains.items()},
         "outcomes": Outcomes.pack(len(y), split.test, predicted == truth, np.stack([truth, predicted])),
     }
 
 
-def score_on_validation(head: Head, nodes: Embeddings, y: np.ndarray, split: Split) -> dict[str, float]:
+def score_on_validation(head: Head, embeddings: Embeddings, y: np.ndarray, split: Split) -> dict[str, float]:
     if not len(split.val):
         return {}
-    truth, predicted = y[split.val], head.classes[head.predict_proba(nodes, split.val).argmax(axis=1)]
+    truth, predicted = y[split.val], head.classes[head.predict_proba(embeddings, split.val).argmax(axis=1)]
     return {
         "val_accuracy": float((predicted == truth).mean()),
         "val_macro_f1": float(f1_score(truth, predicted, average="macro")),

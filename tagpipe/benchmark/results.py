@@ -9,16 +9,18 @@ import numpy as np
 
 from tagpipe.benchmark.conclusions import Choice, Difference, Rank
 from tagpipe.benchmark.outcomes import Outcomes, unpack_integers
-from tagpipe.config.plan import CONTROLS, DEFAULT_MARGIN, Roles, Score
+from tagpipe.config.migrations import migrate_result
+from tagpipe.config.plan import DEFAULT_MARGIN, Roles, Score
 from tagpipe.config.records import Record
 from tagpipe.runtime.arguments import as_path
+from tagpipe.runtime.errors import TagpipeError, cause_of
 from tagpipe.runtime.files import check_format, read_document, write_atomically
 from tagpipe.runtime.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 2
+FORMAT = 3
 RESULT_FILE = "result.json"
 
 
@@ -143,20 +145,7 @@ class Cell(Record):
         return self.kind != "control" and self.settings.get("epochs") != 0
 
 
-# Format 1 did not record these facts. Its other methods were self-supervised, and used the edges.
-_FORMAT_1_METHODS: dict[str, dict[str, Any]] = {
-    **{name: {"kind": "control"} for name in CONTROLS},
-    "raw": {"kind": "control", "uses_edges": False},
-    "gcn": {"kind": "supervised"},
-    "gat": {"kind": "supervised"},
-}
-
-
-def _with_kind(cell: Cell) -> Cell:
-    return cell.updated(**_FORMAT_1_METHODS.get(cell.method.partition(":")[0], {}))
-
-
-class Task(NamedTuple):
+class CellGroup(NamedTuple):
     """One graph under one split, with its cells."""
 
     data: str
@@ -178,13 +167,13 @@ class Task(NamedTuple):
         return tuple(text for text in self.cells[0].warnings if all(text in cell.warnings for cell in self.cells))
 
 
-def tasks_of(cells: Sequence[Cell]) -> list[Task]:
+def cell_groups(cells: Sequence[Cell]) -> list[CellGroup]:
     keys = dict.fromkeys((cell.data, cell.split) for cell in cells)
-    return [Task(*key, [cell for cell in cells if (cell.data, cell.split) == key]) for key in keys]
+    return [CellGroup(*key, [cell for cell in cells if (cell.data, cell.split) == key]) for key in keys]
 
 
 class Diagnostic(Record):
-    """The numbers behind one figure. docs/diagnostics.md has the columns of each."""
+    """The numbers behind one figure. docs/comparing.md has the columns of each."""
 
     name: str
     columns: list[str]
@@ -212,13 +201,11 @@ class Result(Record):
         """The points within which two scores count as equally good."""
         return self.plan.get("margin", DEFAULT_MARGIN)
 
-    def choice_of(self, task: Task) -> Choice | None:
-        return next(
-            (each for each in self.recommended if each.data == task.data and each.split in (None, task.split)), None
-        )
+    def choice_of(self, task: CellGroup) -> Choice | None:
+        return next((each for each in self.recommended if each.data == task.data and each.split == task.split), None)
 
-    def differences_of(self, task: Task) -> list[Difference]:
-        return [each for each in self.differences if each.data == task.data and each.split in (None, task.split)]
+    def differences_of(self, task: CellGroup) -> list[Difference]:
+        return [each for each in self.differences if each.data == task.data and each.split == task.split]
 
     def rankings(self) -> dict[str, list[Rank]]:
         """Return the ranking under each split."""
@@ -237,8 +224,11 @@ class Result(Record):
         path = path / RESULT_FILE if path.is_dir() else path
         document = read_document(path)
         check_format(document, FORMAT, path)
-        result = cls.parse(document, f"key in {path}:")
-        return result.updated(cells=[_with_kind(cell) for cell in result.cells]) if result.format == 1 else result
+        try:
+            document = migrate_result(document)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise TagpipeError(f"{path} is damaged ({cause_of(error)}). Copy it again, or run again.") from error
+        return cls.parse(document, f"key in {path}:")
 
     def brief(self) -> dict[str, Any]:
         """As JSON, without the bulky material that only statistics and reports need."""

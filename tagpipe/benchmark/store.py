@@ -1,4 +1,4 @@
-"""Finished runs on disk, so that none is repeated while its settings and its arithmetic are the same."""
+"""Finished runs on disk, so that none is repeated while its settings and its code are the same."""
 
 import json
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from tagpipe.benchmark.results import FORMAT
 from tagpipe.benchmark.runs import RunSpec
+from tagpipe.config.migrations import format_2_key_settings
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import check_format, digest, read_document, require_unused, write_atomically
 from tagpipe.runtime.processes import process_group
@@ -31,7 +32,8 @@ class RunStore:
         """None if it must be run. Where an earlier one is passed over, a message says why."""
         path, what = self._path(spec.key(), part), f"{spec.cell.method} on {spec.cell.data}"
         if not path.exists():
-            self._explain_new_defaults(spec, part, what)
+            path = self._path(spec.key(format_2_key_settings(spec.settings.recorded())), part)
+        if not path.exists():
             return None
         try:
             document = read_document(path)
@@ -49,18 +51,6 @@ class RunStore:
             log.warning("%s is run again, because the code of %s has changed.", what, " and ".join(changed))
             return None
         return value
-
-    def _explain_new_defaults(self, spec: RunSpec, part: str | None, what: str) -> None:
-        """A run may be there from before some settings existed, whose defaults now give other numbers."""
-        settings, decisive = spec.settings, spec.settings.decisive()
-        former = [key for key, mark in settings.marks().items() if mark.corrected and key in decisive]
-        if former and self._path(spec.key({k: v for k, v in decisive.items() if k not in former}), part).exists():
-            log.warning(
-                "%s is run again, because the defaults of these settings were corrected after it was stored: %s. "
-                "--config with the old result.json repeats its numbers.",
-                what,
-                ", ".join(former),
-            )
 
     def write(self, spec: RunSpec, value: Any, part: str | None = None) -> None:
         document = {

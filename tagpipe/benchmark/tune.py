@@ -11,10 +11,12 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from tagpipe.benchmark.experiment import Experiment
 from tagpipe.benchmark.runs import RunSpec
-from tagpipe.benchmark.study import Study
 from tagpipe.config.component import Range
+from tagpipe.config.migrations import format_2_key_settings
 from tagpipe.config.settings import merged
+from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime import processes
 from tagpipe.runtime.errors import FAILURES, TagpipeError, cause_of, log, traceback_of
 from tagpipe.runtime.files import digest, require_unused, write_atomically
@@ -33,12 +35,12 @@ class Tuned(NamedTuple):
     settings: dict[str, Any]
 
 
-def search_space(start: Any) -> dict[str, BaseDistribution]:
-    """The method's own space first, and then its other components'."""
-    *others, method = start.components
-    space = {key: values for each in (method, *others) for key, values in each.search_space(start).items()}
-    used = type(start).model_fields.keys() - start.unused()
-    return {key: _distribution(values) for key, values in space.items() if key in used}
+def search_space(start: RunSettings) -> dict[str, BaseDistribution]:
+    """Return the method's own space, and then its corrections'."""
+    space = dict(start.components.method.search_space(start.method))
+    for correction in start.training.corrections() if start.training else ():
+        space |= correction.search_space()
+    return {key: _distribution(values) for key, values in space.items() if key in start.recorded()}
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:
@@ -59,52 +61,52 @@ def _open_journal(path: Path) -> JournalStorage:
     return JournalStorage(JournalFileBackend(str(path)))
 
 
-def tune(study: Study, out: Path) -> list[Tuned]:
+def tune(experiment: Experiment, out: Path) -> list[Tuned]:
     """Give each method the plan's trials, counting those already in `out`, and write the best settings there."""
-    dataset, trials = study.datasets[0], study.plan.trials or TRIALS
-    if len(study.datasets) > 1 or len(dataset.models) > 1:
-        raise TagpipeError("tune takes one graph and one model. Run it once for each.")
-    if controls := [kind.name for kind in study.classes.values() if kind.kind == "control"]:
+    (task, featurizer), trials = experiment.only("tune"), experiment.plan.trials or TRIALS
+    if controls := [name.base for name, each in experiment.methods.items() if each.components.method.kind == "control"]:
         raise TagpipeError(f"{controls[0]} is a control, with a fixed definition. Tune a trained method.")
-    if not all(split and len(split.val) for split in dataset.splits.values()):
+    if not (task.splits and all(len(split.val) for split in task.splits.values())):
         raise TagpipeError("tune needs validation labels. Check --label-column and --split.")
     group = processes.process_group()
     if group.is_main_process and not (out / JOURNAL).exists():
         require_unused(out)
-    seeds = list(study.encoded(dataset, dataset.models[0]))
-    specs = {
-        method: [study.spec(dataset, encoded, method, seed) for seed, encoded in seeds] for method in study.methods
-    }
+    every = [spec for (spec,) in experiment.runs([task], featurizer)]
+    specs = {method: [spec for spec in every if spec.settings.name == method] for method in experiment.methods}
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     # The main process draws the trials and keeps the journal. All processes run them.
     storage = _open_journal(out / JOURNAL) if group.is_main_process else None
-    found = [_tune_method(study, specs[method], trials, storage) for method in study.methods]
+    found = [_tune_method(experiment, specs[method], trials, storage) for method in experiment.methods]
     tuned = [each for each in found if each]
     if not group.is_main_process:
         return tuned
 
-    plan = study.plan
+    plan = experiment.plan
     tables = {}
-    for method, each in zip(study.methods, tuned, strict=True):
+    for method, each in zip(experiment.methods, tuned, strict=True):
         # What the user fixed goes in too, as the checked values and not as the strings that were typed.
         asked = {key.replace("-", "_") for key in plan.method_settings.get(each.method, {}) | plan.settings}
         start = specs[method][0].settings
-        asked |= (
-            {"batch_size", "negatives"} if getattr(start, "batch_size", 0) else set()
-        )  # a warm-up then counts passes
-        fixed = start.model_dump(mode="json", include=asked)
+        if start.batch_size:  # a warm-up then counts passes
+            asked |= {"batch_size", "negatives"}
+        fixed = {key: value for key, value in start.values().items() if key in asked}
         tables[each.method] = {key: "none" if value is None else value for key, value in fixed.items()} | each.settings
     heading = f"# The best of {trials} trials for each method, by validation accuracy. Use it with --config.\n"
     write_atomically(out / SETTINGS_FILE, heading + tomlkit.dumps({"preset": plan.preset, "method_settings": tables}))
     return tuned
 
 
-def _tune_method(study: Study, specs: Sequence[RunSpec], trials: int, storage: Any) -> Tuned | None:
-    method, start = specs[0].method, specs[0].settings
-    fixed = merged(study.plan.settings, dict(method.changes))
+def _tune_method(experiment: Experiment, specs: Sequence[RunSpec], trials: int, storage: Any) -> Tuned | None:
+    method, start = specs[0].settings.name, specs[0].settings
+    fixed = merged(experiment.plan.settings, dict(method.changes))
     space = {key: values for key, values in search_space(start).items() if key not in fixed}
     # Trials are only comparable under the same conditions, so other conditions are another search.
-    name = f"{method}-{digest([[spec.key() for spec in specs], start.versions(), sorted(space)])}"
+    name, former = (
+        f"{method}-{digest([[spec.key(settings) for spec in specs], start.versions(), sorted(space)])}"
+        for settings in (start.recorded(), format_2_key_settings(start.recorded()))
+    )
+    if storage and former in optuna.get_all_study_names(storage):
+        name = former
     search = optuna.create_study(study_name=name, storage=storage, direction="maximize", load_if_exists=True)
 
     group = processes.process_group()
@@ -112,7 +114,8 @@ def _tune_method(study: Study, specs: Sequence[RunSpec], trials: int, storage: A
     def score(changes: dict[str, Any]) -> float | str:
         try:
             with processes.alone():
-                runs = [spec.changed(**changes).fit()[0] for spec in specs]
+                changed = [spec.changed(**changes) for spec in specs]
+                runs = [spec.fit(spec.pretrain())[0] for spec in changed]
         except FAILURES as error:
             return traceback_of(error) or cause_of(error)
         return statistics.fmean(run.val_accuracy or 0.0 for run in runs)

@@ -9,18 +9,17 @@ from tagpipe.benchmark.conclusions import Choice, Difference, Family
 from tagpipe.benchmark.outcomes import pack_integers
 from tagpipe.benchmark.questions import best_on_validation, families
 from tagpipe.benchmark.ranking import rankings
-from tagpipe.benchmark.results import Cell, Result, tasks_of
+from tagpipe.benchmark.results import Cell, Result, cell_groups
 from tagpipe.benchmark.statistics import LEVEL, Estimate, holm_divisor, paired_difference
 from tagpipe.config.plan import Plan, Score
 
 SEED_COUNTS = (5, 10, 20, 30, 50, 100)  # those that a remedy may name
-_KINDS = {"corrections": "correction", "training": "control", "edges": "control"}
 
 
 def conclude(plan: Plan, cells: Sequence[Cell], communities: Mapping[str, np.ndarray] | None = None) -> Result:
     """Judge the cells. `communities` are by graph; the nodes of a graph without them count as independent."""
     communities, recommended, differences = communities or {}, list[Choice](), list[Difference]()
-    for task in tasks_of(cells):
+    for task in cell_groups(cells):
         scored = [cell for cell in task.cells if cell.summary()]
         if len(scored) < 2:
             continue
@@ -79,20 +78,15 @@ def _difference(
 ) -> Difference:
     interval = estimate.interval(comparisons)
     answer = interval.answer(margin)
-    tie = "too few seeds to tell" if interval.low is None else "no detectable difference"
-    return Difference.model_validate(
-        {
-            "data": first.data,
-            "split": first.split,
-            "family": family,
-            "kind": _KINDS.get(family, "choice"),
-            "first": (first.model, first.method),
-            "second": (second.model, second.method),
-            **interval._asdict(),
-            "verdict": answer if interval.excludes_zero else tie,
-            "answer": answer,
-            "seeds_needed": seeds_needed(estimate, comparisons, margin) if answer == "undecided" else None,
-        }
+    return Difference(
+        data=first.data,
+        split=first.split,
+        family=family,
+        first=(first.model, first.method),
+        second=(second.model, second.method),
+        **interval._asdict(),
+        answer=answer,
+        seeds_needed=seeds_needed(estimate, comparisons, margin) if answer == "undecided" else None,
     )
 
 

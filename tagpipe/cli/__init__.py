@@ -8,9 +8,12 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
 
 from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, stored, training
 from tagpipe.cli.output import messages_shown, say_error
+from tagpipe.config.plan import Plan
+from tagpipe.runtime import processes
 from tagpipe.runtime.errors import TagpipeError
 
 YOUNG_OBJECTS = 200_000  # that are made between two collections
@@ -47,9 +50,11 @@ app.register_install_completion_command(add_to_startup=False)
 def run(arguments: Sequence[str]) -> int:
     """The exit status: 2 for bad input, 1 for a failed check or cell, or a fault of the system."""
     try:
-        with messages_shown():
+        with messages_shown(), processes.joinable():
             return app(list(arguments), exit_on_error=False, print_error=False) or 0
     except (TagpipeError, CycloptsError) as error:
+        if isinstance(error, CycloptsError) and isinstance(error.__context__, ValidationError):
+            error = Plan.explained(error.__context__, "option")
         say_error(str(error))
         return 2
     except OSError as error:

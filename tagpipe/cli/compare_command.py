@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TrainingFlags
+import tagpipe
+from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TrainingFlags, keywords
 from tagpipe.cli.output import show, show_json
-from tagpipe.cli.training import Methods, show_with_reports, study_of
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.cli.training import Methods, show_result
 
 
 def compare(
@@ -38,23 +38,16 @@ def compare(
         dry_run: Show what the whole grid would cost, without loading weights.
         out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
     """
-    from tagpipe.config.plan import COMPARE_DEFAULTS
-
-    if splits and training and training.split:
-        raise TagpipeError("Give --split or --splits, and not both.")
-    flags = {"data": data or None, "models": models, "methods": methods, "controls": False if no_controls else None}
-    flags |= {"splits": splits, "score": score}
-    with study_of({**flags, "margin": margin}, training, options, reading, **COMPARE_DEFAULTS) as study:
-        from tagpipe.benchmark import compare as comparing
-
-        if dry_run:
-            from tagpipe.benchmark.grid_cost import grid_cost
-
-            comparing.require_labels(study)
-            (show_json if json else _show_cost)(grid_cost(study))
-            return 0
-        result = comparing.compare(study, out)
-    return show_with_reports(result, out, json)
+    asked: dict[str, Any] = keywords(training, options, reading) | {
+        "methods": methods,
+        "splits": splits,
+        "score": score,
+    }
+    asked |= {"margin": margin, "controls": False if no_controls else None}
+    if not dry_run:
+        return show_result(tagpipe.compare(list(data), models or (), out=out, **asked), json)
+    (show_json if json else _show_cost)(tagpipe.comparison_cost(list(data), models or (), asked))
+    return 0
 
 
 def _show_cost(cost: dict[str, Any]) -> None:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+import tagpipe
 from tagpipe.cli.options import Device, Json
 from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import show_result
 from tagpipe.runtime.errors import log
 
 if TYPE_CHECKING:
-    from tagpipe.labelling.summary import LabelSummary
+    from tagpipe.labelling.schema import LabelSummary
 
 GRAPH = "scipy-docs"
 KEPT = 100  # labels
@@ -29,9 +30,6 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
-    from tagpipe.benchmark.compare import compare
-    from tagpipe.benchmark.study import Study
-    from tagpipe.config.plan import COMPARE_DEFAULTS, Plan
     from tagpipe.report.label_terminal import render_summary
 
     summary, accuracy = _labelled(device or "auto")
@@ -39,8 +37,7 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         show(Text(f"\n1. Labelling a graph: `tagpipe label`, with all but {KEPT} random labels hidden", "bold"))
         show(*render_summary(summary), f"Against the hidden labels, {accuracy:.0%} are right.")
         show(Text("\n2. Comparing enhancers: `tagpipe compare`", "bold"))
-    plan = Plan.layered(COMPARE_DEFAULTS, {"data": GRAPH, "methods": "gca,gca+ifl", "device": device})
-    result = compare(Study(plan))
+    result = tagpipe.compare(GRAPH, methods="gca,gca+ifl", device=device)
     if json:
         show_json(result.brief() | {"labelling": summary.model_dump()})
     else:
@@ -53,13 +50,11 @@ def _labelled(device: str) -> tuple["LabelSummary", float]:
     """The run's own summary, and its true accuracy."""
     import numpy as np
 
-    from tagpipe.data.sources import load_graph
-    from tagpipe.labelling.job import label_graph
     from tagpipe.runtime.arrays import UNLABELLED
 
-    graph = load_graph(GRAPH)
+    graph = tagpipe.load(GRAPH)
     hidden = np.random.default_rng(0).permutation(len(graph)) >= KEPT
     partly = replace(graph, y=np.where(hidden, UNLABELLED, graph.y))
-    labelling = label_graph(partly, (), None, 0.95, 0, {"device": device})
+    labelling = tagpipe.label(partly, suggest=0, device=device)
     correct = labelling.predictions.label.to_numpy() == np.array(graph.classes)[graph.y]
     return labelling.summary, float(correct[hidden].mean())

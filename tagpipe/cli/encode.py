@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, given, read_graph
+import tagpipe
+from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_facts, show_json
 from tagpipe.runtime import processes
 
@@ -15,7 +16,7 @@ def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = 
     """Tell what a graph really holds."""
     from tagpipe.data.description import summarise
 
-    graph = read_graph(data, reading)
+    graph = tagpipe.load(data, **keywords(reading))
     facts = summarise(graph)
     if json:
         return show_json(facts)
@@ -60,14 +61,13 @@ def encode_features(
         check: Compare the fast path with a slow reference on a few of the texts, with the real weights.
         split: For `--layer auto`, which chooses on the validation labels of seed 0.
     """
-    graph = read_graph(data, reading)
+    graph = tagpipe.load(data, **keywords(reading))
     from tagpipe.pipeline import export
-    from tagpipe.runtime.devices import choose_device
 
-    wanted, variants = export.model_and_variants(model, graph, given(options))
+    wanted, variants = export.model_and_variants(model, graph, keywords(options), device or "auto")
     if not (dry_run or check):
         with processes.joined(device or "auto"):
-            facts = export.encode_features(graph, wanted, variants[0], choose_device(device or "auto"), split, out)
+            facts = export.encode_features(graph, wanted, variants[0], split, out)
         summary = f"{facts['nodes']:,} nodes × {facts['dim']:,} columns in {facts['seconds']:.1f} s: "
         summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut." + (
             f" Wrote {out}." if out else ""
@@ -77,7 +77,7 @@ def encode_features(
 
     from tagpipe.pipeline.preview import preview
 
-    facts = preview(graph, wanted, variants, choose_device(device or "auto"), dry_run=dry_run, check=check)
+    facts = preview(graph, wanted, variants, dry_run=dry_run, check=check)
     if json:
         show_json(facts)
     else:

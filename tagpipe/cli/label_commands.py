@@ -1,11 +1,12 @@
 """`label` and `explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, given, read_graph
+import tagpipe
+from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_json
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.files import require_unused
@@ -37,15 +38,18 @@ def label(
         suggest: How many nodes to put in to-label.csv; 30 by default.
         seed: Of the pre-training and the suggestions; 0 by default.
     """
-    require_unused(out)
-    from tagpipe.labelling.job import label_graph, write_run
-    from tagpipe.report.label_page import label_page
+    require_unused(out)  # before torch is imported
     from tagpipe.report.label_terminal import render_summary
 
-    arguments = {"model": model, "model_options": given(options), "seed": seed, "device": device or "auto"}
-    labelling = label_graph(read_graph(data, reading), labels or (), classes, precision, suggest, arguments)
-    write_run(labelling, out, label_page)
-    summary = labelling.summary
+    asked: dict[str, Any] = {
+        "labels": labels,
+        "classes": classes,
+        "precision": precision,
+        "suggest": suggest,
+        "seed": seed,
+    }
+    asked |= {"model_options": keywords(options), "device": device or "auto"}
+    summary = tagpipe.label(data, model, out=out, **asked, **keywords(reading)).summary
     if json:
         return show_json(summary.model_dump())
     show(*render_summary(summary))
@@ -71,12 +75,10 @@ def explain(
         run: The folder that `label` wrote.
         node: The id of one of its nodes.
     """
-    from tagpipe.labelling.explanation import explain_node
-    from tagpipe.pipeline.saved import load_state
+    from tagpipe.labelling.schema import Explanation
     from tagpipe.report.label_terminal import render_explanation
-    from tagpipe.runtime.devices import choose_device
 
-    explanation = explain_node(load_state(run), node, choose_device(device or "auto"))
+    explanation = tagpipe.explain(run, node, device=device or "auto")
     if json:
-        return show_json(explanation.model_dump())
-    return show(*render_explanation(explanation))
+        return show_json(explanation)
+    return show(*render_explanation(Explanation.parse(explanation)))

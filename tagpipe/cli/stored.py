@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from tagpipe.cli.options import Device, Json, ReadingFlags, given
+import tagpipe
+from tagpipe.cli.options import Device, Json, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import show_result
 from tagpipe.runtime.errors import TagpipeError, log
@@ -72,35 +73,27 @@ def predict(
     if out and out.exists() and not overwrite:
         raise TagpipeError(f"{out} already exists. Choose another --out, or add --overwrite.")
     from tagpipe.data.readers.feature_files import write_features
-    from tagpipe.pipeline.estimator import Pipeline
-    from tagpipe.pipeline.new_data import read_like
-    from tagpipe.pipeline.predict import Prediction, named_columns, position_of
     from tagpipe.report.terminal import table
 
-    pipeline = Pipeline.load(run, device=device or "auto", trust_remote_code=trust_remote_code)
-    state = pipeline.state_
-    graph = read_like(state.graph, data, given(reading), named=named_columns(run, state))
-    if similar is not None:
-        position_of(similar, graph.ids)
-    prediction = Prediction.of(state, graph.ids, pipeline._embedded(graph))
-    if state.head and not state.head.calibrated:
-        log.warning("This run had too few labels to calibrate on, so its confidences are not chances.")
+    prediction = tagpipe.predict(
+        run, data, device=device or "auto", trust_remote_code=trust_remote_code, **keywords(reading)
+    )
     nearest = [] if similar is None else prediction.similar(similar, max(top, 0))
     if out and out.suffix == ".npy":
-        write_features(out, graph.ids, prediction.embeddings)
+        write_features(out, prediction.ids, prediction.embeddings)
     elif out:
         prediction.to_csv(out, details)
     log.info(
         "%s nodes, %s texts newly encoded.%s",
-        f"{len(graph):,}",
+        f"{len(prediction.ids):,}",
         f"{prediction.encoded:,}",
-        f" Wrote {out}." * bool(out),
+        f" Wrote {out}." if out else "",
     )
     if json:
         listed = [{"id": node, "cosine": cosine} for node, cosine in nearest]
-        show_json({"nodes": len(graph), "encoded": prediction.encoded, "similar": listed})
+        show_json({"nodes": len(prediction.ids), "encoded": prediction.encoded, "similar": listed})
     elif nearest:
-        texts = dict(zip(graph.ids, graph.texts or (), strict=False))
+        texts = dict(zip(prediction.ids, prediction.texts or (), strict=False))
         rows = [(node, f"{cosine:.3f}", " ".join(texts.get(node, "")[:80].split())) for node, cosine in nearest]
         show(table(["id", "cosine", "text"], rows, right=["cosine"]))
     elif not out:

@@ -1,13 +1,11 @@
 """What methods, corrections, backbones and heads have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import CodeType
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from tagpipe.config.settings import ComponentSettings
+from tagpipe.config.settings import ComponentSettings, Preset
 from tagpipe.runtime.files import digest
-
-Preset = Literal["default", "paper"]
 
 
 class Context(NamedTuple):
@@ -17,6 +15,7 @@ class Context(NamedTuple):
     graph: str = ""
     nodes: int = 0
     own_features: bool = False  # whether the features are the data set's own, and no language model's
+    asked: frozenset[str] = frozenset()  # the settings that the user has changed
 
 
 class Range(NamedTuple):
@@ -32,10 +31,10 @@ SearchSpace: TypeAlias = dict[str, Range | list[Any]]
 
 
 class Component:
-    """A part of a pipeline that owns its name, settings, defaults and search space."""
+    """A part of a pipeline that owns its name, its settings and their defaults."""
 
     name: ClassVar[str]  # by default, the class's in lower case
-    version: ClassVar[int] = 1  # raise it when the arithmetic changes, and stored runs are run again
+    version: ClassVar[int] = 1  # raise it when the computation changes, and stored runs are run again
 
     class Settings(ComponentSettings):
         pass
@@ -47,46 +46,12 @@ class Component:
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
-        """Values for any setting of the run. Each class states only its own, which win over its parents'."""
+        """Return values for any of the run's settings. A class states its own, which win over its parents'."""
         return {}
 
     @classmethod
-    def defaults_in_batches(cls, preset: Preset, settings: Any, steps: int) -> dict[str, Any]:
-        """The defaults that change when an epoch has `steps` updates."""
-        return {}
-
-    @classmethod
-    def completed(cls, change: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A user's change of settings, with the further changes that it entails."""
-        return change
-
-    @classmethod
-    def fitting_defaults(cls, defaults: dict[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-        """The run's defaults, without those that do not go with what the user asked for."""
-        return defaults
-
-    @classmethod
-    def unused(cls, settings: Any) -> set[str]:
-        """The settings that cannot change this run. They stay at their defaults, and are not recorded."""
-        return set()
-
-    @classmethod
-    def check(cls, settings: Any) -> None:
-        """Raise a TagpipeError if the run's settings do not go together."""
-
-    @classmethod
-    def whole_graph_settings(cls, settings: Any) -> list[str]:
-        """The settings whose values rule out mini-batches."""
-        return []
-
-    @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
-        """What `tune` searches, starting from `settings`."""
-        return {}
-
-    @classmethod
-    def arithmetic(cls) -> str:
-        """The version. A class from another package also has a hash of its code, since that may be edited any time."""
+    def fingerprint(cls) -> str:
+        """Return the version. A class from another package adds a hash of its code, which may be edited any time."""
         return "+".join(filter(None, [str(cls.version), code_digest(cls)]))
 
 

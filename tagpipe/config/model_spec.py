@@ -38,18 +38,39 @@ ALIASES = {
 class ModelOptions(Record):
     """How to run a language model. What is left unset follows the model and the device."""
 
-    prompt: str | None = None
-    prompt_name: str | None = None
-    pooling: Pooling | None = None
-    layer: int | Literal["auto"] | None = None
-    max_length: PositiveInt | None = None
-    max_characters: PositiveInt | None = None
-    revision: str | None = None
-    dtype: Dtype | None = None
-    device_map: str | None = None
-    trust_remote_code: bool = False
-    endpoint: str | None = None
-    generator: str | None = None
+    prompt: str | None = Field(
+        default=None, description="plain, topic, one-word, echo, neighbours, keywords, explanation, or a .toml file."
+    )
+    prompt_name: str | None = Field(
+        default=None,
+        description="One of the repository's named prompts, such as query. `none` turns off its default one.",
+    )
+    pooling: Pooling | None = Field(
+        default=None, description="mean, last or cls. By default, the repository's own, or else the mean."
+    )
+    layer: int | Literal["auto"] | None = Field(
+        default=None,
+        description="An index into hidden_states, or `auto` to choose on validation. By default, the last.",
+    )
+    max_length: PositiveInt | None = Field(
+        default=None, description="Tokens in a prompt. By default, the repository's limit, or else 512."
+    )
+    max_characters: PositiveInt | None = Field(
+        default=None, description="For an endpoint: cut longer prompts to this many characters, and count them."
+    )
+    revision: str | None = Field(default=None, description="A commit, tag or branch on the Hub.")
+    dtype: Dtype | None = Field(
+        default=None,
+        description="By default float32, or bfloat16 for a 16-bit checkpoint on CUDA. int8 is quicker on a CPU.",
+    )
+    device_map: str | None = Field(
+        default=None, description="`auto` spreads a model that does not fit over GPUs and memory."
+    )
+    trust_remote_code: bool = Field(default=False, description="Run the Python code that comes with a model.")
+    endpoint: str | None = Field(
+        default=None, description="An OpenAI-compatible server that runs the model. Its key goes in TAGPIPE_API_KEY."
+    )
+    generator: str | None = Field(default=None, description="The instruction model of a generating prompt.")
 
 
 class ModelSpec(ModelOptions):

@@ -6,28 +6,37 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from tagpipe.config.component import Preset
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import ModelOptions, split_name
 from tagpipe.config.reading import Names, Reading
 from tagpipe.config.records import Record
+from tagpipe.config.settings import Preset
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import parse_seeds
 
 DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
 DEFAULT_MARGIN = 1.0  # points
-COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5}
+COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5, "splits": None}
 Score = Literal["accuracy", "macro-f1"]
 CONTROLS = ("raw", "sgc", "ppr", "untrained")  # that a comparison adds
 
 
 class Splitting(Record):
-    split: str = DEFAULT_SPLIT
-    domains: str | None = None
-    source_domains: Names = ()
-    val_domains: Names = ()
-    test_domains: Names = ()
+    split: str = Field(
+        default=DEFAULT_SPLIT, description="10/10/80 (the default) or other percentages, shots:K, given, or domains."
+    )
+    domains: str | None = Field(
+        default=None, description="For NaP and the split `domains`: a column, `degree` or `words`."
+    )
+    source_domains: Names = Field(
+        default=(),
+        description="Those to train on, separated by commas. Numbers can be a range, as in 2010..2018 or ..2018.",
+    )
+    val_domains: Names = Field(
+        default=(), description="Those to choose on. Of the three, one may be left out, and takes the rest."
+    )
+    test_domains: Names = Field(default=(), description="Those to test on.")
 
     @property
     def is_shifted(self) -> bool:
@@ -43,21 +52,29 @@ class Roles(Record):
     hidden: bool = False  # whether training saw nothing of the others
 
 
-class Plan(Reading, ModelOptions, Splitting):
+class Training(Splitting):
+    preset: Preset = Field(default="default", description="Our recipe, or the papers' architecture and settings.")
+    hide_other_domains: bool = Field(
+        default=False, description="Train as if only the source nodes and the edges among them existed."
+    )
+    device: str = Field(default="auto", description="cpu, cuda, cuda:N or mps. By default, the best one present.")
+    deterministic: bool = Field(
+        default=False,
+        description="On a GPU, use only kernels that give the same numbers at every run. They are slower.",
+    )
+
+
+class Plan(Reading, ModelOptions, Training):
     data: Names = ()
     models: Names = ()  # none means the default for each graph
     methods: Names = (DEFAULT_METHOD,)
     controls: bool = False
-    preset: Preset = "default"
     settings: dict[str, Any] = {}
     method_settings: dict[str, dict[str, Any]] = {}  # for one method each; `settings` wins over these
     seeds: tuple[int, ...] = (0, 1, 2)
-    hide_other_domains: bool = False
-    device: str = "auto"
-    deterministic: bool = False
     splits: Names | None = None  # for `compare`, in place of `split`
     score: Score = "accuracy"
-    margin: float = Field(DEFAULT_MARGIN, ge=0, le=100)
+    margin: float = Field(default=DEFAULT_MARGIN, ge=0, le=100)
     trials: PositiveInt | None = None  # for `tune`
     only: Names | None = None  # for `diagnose`
 

@@ -17,10 +17,10 @@ class Record(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise cls._explained(error, kind) from None
+            raise cls.explained(error, kind) from None
 
     @classmethod
-    def _explained(cls, error: ValidationError, kind: str) -> TagpipeError:
+    def explained(cls, error: ValidationError, kind: str) -> TagpipeError:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"])
         if first["type"] == "extra_forbidden":
@@ -42,4 +42,4 @@ class Arguments(Record):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            raise self._explained(error, f"{type(self).__name__} setting") from None
+            raise self.explained(error, f"{type(self).__name__} setting") from None

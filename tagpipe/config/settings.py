@@ -1,61 +1,37 @@
-"""The base of every component's settings. A run's settings are one object that inherits from all of its components'."""
+"""The base of every component's settings, and the types of their values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from tagpipe.config.records import Record
 
+Preset = Literal["default", "paper"]
 WITHOUT_TRAINING = ("smoothed-features", "hops", "features")  # the readouts that leave the method's network out
 
 
-@dataclass(frozen=True)
-class Implied:
-    """Marks a setting that stored runs may lack, with the value that those runs had.
-
-    They are still reused at that value, and `--config` repeats them with it.
-    """
-
-    value: Any
-    corrected: bool = False  # whether that value has stopped being the default
-
-
 class ComponentSettings(Record):
-    components: ClassVar[tuple[Any, ...]] = ()  # of a run's settings: the classes that they were put together from
-
     @classmethod
-    def marks(cls) -> dict[str, Implied]:
-        fields = cls.model_fields.items()
-        return {key: mark for key, field in fields for mark in field.metadata if isinstance(mark, Implied)}
-
-    @classmethod
-    def implied(cls) -> dict[str, Any]:
-        return {key: mark.value for key, mark in cls.marks().items()}
-
-    def components_of(self, kind: type) -> list[Any]:
-        return [each for each in self.components if issubclass(each, kind)]
-
-    def whole_graph_only(self) -> list[str]:
-        return [key for component in self.components for key in component.whole_graph_settings(self)]
+    def names(cls) -> list[str]:
+        """Return the settings that a user can set. An excluded field holds another component's settings."""
+        return [name for name, field in cls.model_fields.items() if not field.exclude]
 
     def unused(self) -> set[str]:
-        return {key for component in self.components for key in component.unused(self)}
+        """Return the run's settings that cannot change its result. They keep their defaults, and are not recorded."""
+        return set()
 
-    def recorded(self) -> dict[str, Any]:
-        """The settings that can change the result, as JSON. A default that is also implied goes without saying."""
-        usual = {key for key, mark in self.marks().items() if getattr(self, key) == mark.value and not mark.corrected}
-        return self.model_dump(mode="json", exclude=self.unused() | usual)
 
-    def decisive(self) -> dict[str, Any]:
-        """What a stored run is found by."""
-        implied = self.implied()
-        return {k: v for k, v in self.recorded().items() if k not in implied or getattr(self, k) != implied[k]}
+class TrainingSettings(ComponentSettings):
+    """The settings of a component that takes part in training: a trained method, a backbone or a correction."""
 
-    def versions(self) -> dict[str, str]:
-        """The components whose arithmetic is past its first version."""
-        return {each.name: each.arithmetic() for each in self.components if each.arithmetic() != "1"}
+    def whole_graph_only(self) -> list[str]:
+        """Return the settings whose values rule out mini-batches."""
+        return []
+
+    def in_batches(self, steps: int, preset: Preset) -> dict[str, Any]:
+        """Return the defaults that change when an epoch has `steps` updates."""
+        return {}
 
 
 def merged(*changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import xxhash
 
-from tagpipe.runtime.arrays import Matrix, dense
+from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -55,6 +55,11 @@ class TextGraph:
         return np.bincount(self.edges.ravel(), minlength=len(self))
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each node's position, by its id."""
+        return {node: index for index, node in enumerate(self.ids)}
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the file it came from. Results record it."""
         hasher = xxhash.xxh3_128()
@@ -73,6 +78,10 @@ class TextGraph:
         for array in arrays:
             hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         return hasher.hexdigest()
+
+    def unlabelled(self) -> "TextGraph":
+        """Return the same graph with no labels and no classes."""
+        return replace(self, y=np.full(len(self), UNLABELLED), classes=(), label_sets=None, class_table=None)
 
     def only(self, nodes: np.ndarray) -> "TextGraph":
         """The subgraph induced by `nodes`, which must be sorted."""

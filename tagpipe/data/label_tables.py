@@ -100,7 +100,7 @@ def _filled_rows(table: Table, graph: TextGraph) -> Iterator[tuple[int, int, str
     if id_at is None or label_at is None:
         shown = ", ".join(repr(name[:40]) for name in table.header)
         raise TagpipeError(f"{table.name} needs the columns `id` and `label`. Its first row has: {shown}.")
-    position = {node: index for index, node in enumerate(graph.ids)}
+    position = graph.positions
     for number, row in table.rows:
         node, cell = as_name(row[id_at]), unprotected(as_name(row[label_at]))
         node = node if node in position else unprotected(node)

@@ -45,6 +45,7 @@ def load_graph(
         graph, used = _read(source, reading, reading.edges if edges is None else edges, known_ids)
         if reading.features:
             graph = with_features(graph, Path(reading.features).expanduser(), reading)
+            graph = replace(graph, read_from={**graph.read_from, "features": reading.features})
             used = (*used, "id_column", "encoding", "features_in_order")
         if len(known_ids):  # the columns are then those of the other graph, and need not all apply
             used = (*used, *_TABLE_OPTIONS)

@@ -15,8 +15,7 @@ from tagpipe.runtime.errors import TagpipeError
 # auto      a bag of words only gets rows of length 1; other features are standardised first
 # unscaled  a bag of words stays as it is
 # sum       all features only get rows whose magnitudes sum to 1
-# storage   as auto, but whatever is stored as a dense matrix is standardised
-Scaling = Literal["auto", "unscaled", "sum", "storage"]
+Scaling = Literal["auto", "unscaled", "sum"]
 RowNorm = Literal["l2", "l1", "none"]
 
 
@@ -35,10 +34,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, blocks: Sequence[Matrix], standardise: Sequence[bool], scaling: Scaling = "auto") -> Self:
-        as_they_are = [
-            sp.issparse(block) if scaling == "storage" else scaling == "sum" or is_bag_of_words(block)
-            for block in blocks
-        ]
+        as_they_are = [scaling == "sum" or is_bag_of_words(block) for block in blocks]
         means, scales = [], []
         for block, wanted, kept in zip(blocks, standardise, as_they_are, strict=True):
             mean, scale = np.zeros(block.shape[1]), np.ones(block.shape[1])

@@ -1,19 +1,18 @@
 """Methods whose loss is InfoNCE between two views. They take the corrections, and can train in mini-batches."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from tagpipe.config.component import Context, Preset, Range, SearchSpace
-from tagpipe.config.settings import Implied, SampleSize, several
+from tagpipe.config.component import Context, Range, SearchSpace
+from tagpipe.config.settings import Preset, SampleSize, several
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.mini_batch import MiniBatchInfoNCE
 from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.losses.removal import loss_with_removal
 from tagpipe.graph.losses.whole_graph import WholeGraphInfoNCE
-from tagpipe.graph.method import TrainedMethod, paper_settings
+from tagpipe.graph.method import Method, TrainedMethod, paper_settings
 from tagpipe.runtime.errors import TagpipeError
 
 # Chosen on validation scores over the development graphs; see docs/recipe.md.
@@ -37,7 +36,7 @@ class ContrastiveMethod(TrainedMethod):
 
     Args:
         in_channels: The number of feature columns.
-        settings: The run's settings, among them the fields of this class's `Settings`.
+        settings: An instance of this class's `Settings`.
 
     Example:
         >>> @tagpipe.register
@@ -55,10 +54,30 @@ class ContrastiveMethod(TrainedMethod):
     class Settings(TrainedMethod.Settings):
         temperature: PositiveFloat = 0.4
         negatives: SampleSize = 0  # the exact loss
-        projector_hidden: Annotated[PositiveInt | None, Implied(None)] = None  # the backbone's width
-        batch_size: Annotated[SampleSize, Implied(0)] = 0  # the whole graph
+        projector_hidden: PositiveInt | None = None  # the backbone's width
+        batch_size: SampleSize = 0  # the whole graph
         fanouts: Annotated[tuple[PositiveInt, ...], BeforeValidator(several), Field(min_length=1)] = (10, 5)
-        removed_share: Annotated[float, Field(ge=0, le=1), Implied(0)] = 0
+        removed_share: Annotated[float, Field(ge=0, le=1)] = 0
+
+        @model_validator(mode="after")
+        def _ablates_plain_info_nce(self) -> Self:
+            if self.removed_share and self.correction_settings:
+                raise TagpipeError("removed_share is an ablation of plain InfoNCE. Leave out it or the correction.")
+            return self
+
+        def unused(self) -> set[str]:
+            return set() if self.batch_size else {"fanouts"}
+
+        def whole_graph_only(self) -> list[str]:
+            return ["removed_share"] if self.removed_share else []
+
+        def in_batches(self, steps: int, preset: Preset) -> dict[str, Any]:
+            """A preset's epochs count updates. A pass in batches makes many, so fewer passes give at least as many."""
+            min_epochs = 2 if preset == "paper" else 1  # the papers' corrections start after a warm-up
+            return {"epochs": max(min_epochs, -(-self.epochs // steps))}
+
+        def needs_domains(self) -> bool:
+            return self.removed_share > 0 or super().needs_domains()
 
     settings: Settings
 
@@ -76,32 +95,7 @@ class ContrastiveMethod(TrainedMethod):
         return RECIPE if context.preset == "default" else paper_settings(context)
 
     @classmethod
-    def defaults_in_batches(cls, preset: Preset, settings: Settings, steps: int) -> dict[str, Any]:
-        """A preset's epochs count updates. A pass in batches makes many, so fewer passes give at least as many."""
-        fewest = 2 if preset == "paper" else 1  # the papers' corrections start after a warm-up
-        return {"epochs": max(fewest, -(-settings.epochs // steps))}
-
-    @classmethod
-    def unused(cls, settings: Settings) -> set[str]:
-        if not cls.trains_in_batches:
-            return {"batch_size", "fanouts"}
-        return set() if settings.batch_size else {"fanouts"}
-
-    @classmethod
-    def whole_graph_settings(cls, settings: Settings) -> list[str]:
-        return ["removed_share"] * (settings.removed_share > 0)
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        if settings.removed_share and settings.components_of(Correction):
-            raise TagpipeError("removed_share is an ablation of plain InfoNCE. Leave out it or the correction.")
-
-    @classmethod
-    def needs_domains(cls, settings: Settings) -> bool:
-        return settings.removed_share > 0 or super().needs_domains(settings)
-
-    @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
+    def search_space(cls, settings: Method.Settings) -> SearchSpace:
         return {"temperature": Range(0.1, 4, log=True), **super().search_space(settings)}
 
     def start(self, inputs: Inputs, seed: int) -> None:

@@ -20,6 +20,7 @@ class Inputs:
 
     x: Tensor | Sparse
     adjacency: Adjacency
+    features: Matrix  # the rows that `x` was made from, in the host's memory
     domains: Tensor | None = None  # one for each anchor
     anchors: Tensor | None = None  # the nodes that a loss sees; None is all
     visible: "Inputs | None" = None  # the anchors' own graph, if training may see nothing else
@@ -41,7 +42,17 @@ class Inputs:
 
         features = moved(x) if isinstance(x, np.ndarray) else Sparse.from_scipy(x, device)
         codes, nodes = (None if each is None else moved(each) for each in (domains, anchors))
-        return cls(features, Adjacency(moved(edge_index), x.shape[0]), codes, nodes, visible, standardised)
+        return cls(features, Adjacency(moved(edge_index), x.shape[0]), x, codes, nodes, visible, standardised)
+
+    def to(self, device: torch.device) -> "Inputs":
+        """Return the same inputs on a device."""
+        if device.type == self.device.type:
+            return self
+        domains, anchors = (None if each is None else each.cpu().numpy() for each in (self.domains, self.anchors))
+        visible = self.visible and self.visible.to(device)
+        return self.on(
+            device, self.features, self.edge_index.cpu().numpy(), domains, anchors, visible, self.standardised
+        )
 
     @property
     def anchor_nodes(self) -> np.ndarray:

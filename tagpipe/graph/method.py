@@ -4,19 +4,20 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from tagpipe.config.component import Component, Context, Range, SearchSpace
-from tagpipe.config.settings import PerView
+from tagpipe.config.registry import CORRECTIONS
+from tagpipe.config.settings import ComponentSettings, PerView, TrainingSettings
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.nn.backbone import Backbone
+from tagpipe.graph.nn.pyg_network import backbone_class
 from tagpipe.graph.nn.views import View, ViewSampler
 from tagpipe.graph.readouts import Readout
-from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import Stream, stream_seed
 
 Kind = Literal["control", "self-supervised", "supervised"]
@@ -41,7 +42,7 @@ class Method(Component, nn.Module):
 
     Args:
         in_channels: The number of feature columns.
-        settings: The run's settings, among them the fields of this class's `Settings`.
+        settings: An instance of this class's `Settings`.
 
     Example:
         >>> class OneHop(tagpipe.Method):
@@ -53,11 +54,12 @@ class Method(Component, nn.Module):
 
     kind: ClassVar[Kind] = "control"
     takes_corrections: ClassVar[bool] = False
-    uses_edges: ClassVar[bool] = (
-        True  # a comparison asks whether the edges help by holding it against one that does not
-    )
+    uses_edges: ClassVar[bool] = True  # a comparison asks whether the edges help by one that does not
 
-    def __init__(self, in_channels: int, settings: Any) -> None:
+    class Settings(ComponentSettings):
+        pass
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
 
@@ -65,7 +67,7 @@ class Method(Component, nn.Module):
         """[N, width], from the whole, unaugmented graph."""
         raise NotImplementedError(f"{type(self).__name__} must define embed(self, inputs).")
 
-    def _embed_few(self, few: FewNodes) -> Tensor | None:
+    def embed_few(self, few: FewNodes) -> Tensor | None:
         """`embed`'s rows for a few nodes, or None if that takes the whole graph."""
         return None
 
@@ -77,13 +79,9 @@ class Method(Component, nn.Module):
         return Mining()
 
     @classmethod
-    def check_labels(cls, present: bool) -> None:
-        if cls.kind == "supervised" and not present:
-            raise TagpipeError(f"{cls.name} is trained on labels, and has none here. Choose another method.")
-
-    @classmethod
-    def needs_domains(cls, settings: Any) -> bool:
-        return any(each.needs_domains for each in settings.components_of(Correction))
+    def search_space(cls, settings: Settings) -> SearchSpace:
+        """Return what `tune` searches, starting from `settings`."""
+        return {}
 
 
 class TrainedMethod(Method):
@@ -91,7 +89,7 @@ class TrainedMethod(Method):
 
     Args:
         in_channels: The number of feature columns.
-        settings: The run's settings, among them the fields of this class's `Settings`.
+        settings: An instance of this class's `Settings`.
 
     Example:
         >>> class Agreement(tagpipe.TrainedMethod):
@@ -106,7 +104,7 @@ class TrainedMethod(Method):
     own_backbone: ClassVar[type[Backbone] | None] = None  # for a method that takes no other
     steps = 1  # updates in an epoch
 
-    class Settings(Method.Settings):
+    class Settings(Method.Settings, TrainingSettings):
         backbone: str = "gcn"
         hidden: PositiveInt = 128
         readout: Readout = "auto"
@@ -116,33 +114,40 @@ class TrainedMethod(Method):
         learning_rate: PositiveFloat = 5e-4
         weight_decay: NonNegativeFloat = 1e-5
         checkpoints: PositiveInt = 10
+        backbone_settings: Backbone.Settings = Field(exclude=True)
+        correction_settings: dict[str, Correction.Settings] = Field({}, exclude=True)  # by the correction's name
+
+        def corrections(self) -> list[Correction]:
+            return [CORRECTIONS[name](own, self.epochs) for name, own in self.correction_settings.items()]
+
+        def needs_domains(self) -> bool:
+            return any(CORRECTIONS[name].needs_domains for name in self.correction_settings)
 
     settings: Settings
 
-    def __init__(self, in_channels: int, settings: Any) -> None:
+    def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
         self.backbone = self.make_backbone(in_channels)
-        self.corrections: list[Correction] = [
-            kind(settings, settings.epochs) for kind in settings.components_of(Correction)
-        ]
+        self.corrections = settings.corrections()
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
         return paper_settings(context)
 
     @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
+    def search_space(cls, settings: Method.Settings) -> SearchSpace:
         rate = Range(0, 0.7, step=0.05)
         learning_rate = Range(1e-4, 1e-2, log=True)
         return {"learning_rate": learning_rate, "edge_drop": rate, "column_drop": rate, "hidden": [32, 64, 128, 256]}
 
     def make_backbone(self, in_channels: int) -> Backbone:
-        return self.settings.components_of(Backbone)[0](in_channels, self.settings)
+        kind = self.own_backbone or backbone_class(self.settings.backbone)
+        return kind(in_channels, self.settings.backbone_settings)
 
     def embed(self, inputs: Inputs) -> Tensor:
         return self.backbone(inputs.x, View(inputs.adjacency.whole))
 
-    def _embed_few(self, few: FewNodes) -> Tensor | None:
+    def embed_few(self, few: FewNodes) -> Tensor | None:
         return self.backbone.of_few(few) if type(self).embed is TrainedMethod.embed else None
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
@@ -164,7 +169,7 @@ class TrainedMethod(Method):
         return self.view_sampler(self.inputs, self.settings, self.generator)
 
     @classmethod
-    def view_sampler(cls, inputs: Inputs, settings: Any, generator: torch.Generator) -> ViewSampler:
+    def view_sampler(cls, inputs: Inputs, settings: Settings, generator: torch.Generator) -> ViewSampler:
         """The augmentations. These drop edges and feature columns at uniform rates."""
         return ViewSampler(inputs.adjacency, inputs.x, settings.edge_drop, settings.column_drop, generator)
 

@@ -70,7 +70,7 @@ class ContrastiveLoss(WholeGraphInfoNCE):
         for name, given, kind in (("ifl", ifl, IFL), ("nap", nap, NaP)):
             if given is not None and not isinstance(given, kind):
                 raise TagpipeError(f"{name} takes its settings, as in {name}=tagpipe.{kind.__name__}(), not {given!r}.")
-        corrections = [each._correction() for each in (ifl, nap) if each]
+        corrections = [each.correction() for each in (ifl, nap) if each]
         super().__init__(temperature, negatives, corrections, _domain_codes(domains) if nap else None, seed)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import field_validator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -20,15 +21,18 @@ class SupervisedMethod(TrainedMethod):
 
     kind = "supervised"
 
-    @classmethod
-    def defaults(cls, context: Context) -> dict[str, Any]:
-        architecture = {"backbone": cls.name, "hidden": 64, "activation": "relu", "edge_drop": 0.2, "column_drop": 0.5}
-        return architecture | {"learning_rate": 1e-2, "weight_decay": 5e-4, "epochs": 100}
+    class Settings(TrainedMethod.Settings):
+        @field_validator("backbone")
+        @classmethod
+        def _is_the_methods_own(cls, backbone: str) -> str:
+            if backbone != (name := cls.model_fields["backbone"].default):
+                raise TagpipeError(f"The method {name} is named after its backbone. Give the others NAME:backbone=...")
+            return backbone
 
     @classmethod
-    def check(cls, settings: TrainedMethod.Settings) -> None:
-        if settings.backbone != cls.name:
-            raise TagpipeError(f"The method {cls.name} is named after its backbone. Give the others NAME:backbone=...")
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"hidden": 64, "activation": "relu", "edge_drop": 0.2, "column_drop": 0.5}
+        return architecture | {"learning_rate": 1e-2, "weight_decay": 5e-4, "epochs": 100}
 
     def learn(self, labels: np.ndarray) -> None:
         """One label for each anchor, UNLABELLED outside the training set."""

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.config.settings import ComponentSettings
 from tagpipe.graph.adam import Adam
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
@@ -39,17 +39,17 @@ class Snapshot:
     mining: Mining  # its nodes are numbered among the anchors
 
 
-def restored(settings: ComponentSettings, in_channels: int, weights: dict[str, Tensor]) -> Method:
+def restored(kind: type[Method], settings: Method.Settings, in_channels: int, weights: dict[str, Tensor]) -> Method:
     """A method that can embed, on the CPU. Weights that only training needs may be among those given."""
     with _seeded(0):
-        method = settings.components_of(Method)[0](in_channels, settings)
+        method = kind(in_channels, settings)
     method.load_state_dict({key: weights[key] for key in method.state_dict()})
     return method.eval()
 
 
 @torch.no_grad()
 def embed(method: Method, inputs: Inputs) -> Callable[[str], DenseRows]:
-    """A function from the name of a readout to its rows."""
+    """Return a function from the name of a readout to its rows, which computes each readout once."""
     learned = method.to(inputs.device).embed(inputs)
     if not isinstance(learned, Tensor) or learned.ndim != 2 or len(learned) != inputs.adjacency.num_nodes:
         raise TagpipeError(f"{type(method).__name__}.embed must return a tensor with one row for each node.")
@@ -57,12 +57,13 @@ def embed(method: Method, inputs: Inputs) -> Callable[[str], DenseRows]:
         raise TagpipeError(
             f"The embeddings of {method.name} are not finite, so there is no score. Lower learning_rate."
         )
-    return lambda name: read_out(name, learned.detach(), inputs)
+    return cache(lambda name: read_out(name, learned.detach(), inputs))
 
 
 def pretrain(
     inputs: Inputs,
-    settings: ComponentSettings,
+    kind: type[Method],
+    settings: Method.Settings,
     seed: int,
     *,
     labels: np.ndarray | None = None,
@@ -74,15 +75,18 @@ def pretrain(
     `labels` are for the supervised references alone. `device` is where batches go, if not where the inputs are.
     """
     with _seeded(stream_seed(seed, "weights")):
-        method = settings.components_of(Method)[0](inputs.x.shape[1], settings).to(device or inputs.device)
+        method = kind(inputs.x.shape[1], settings).to(device or inputs.device)
         if isinstance(method, TrainedMethod):
             method.start(inputs.visible or inputs, seed)
         if isinstance(method, SupervisedMethod):
             assert labels is not None
             method.learn(labels[inputs.anchor_nodes])
-    trains = isinstance(method, TrainedMethod) and method.settings.epochs
-    for stop in Trainer(method, checkpoint).stops() if trains else [_stop(method, [], 0.0)]:
-        frozen, (pairs, mined, recall) = restored(settings, inputs.x.shape[1], stop["weights"]), stop["mining"]
+    if isinstance(method, TrainedMethod) and method.settings.epochs:
+        stops = Trainer(method, checkpoint).stops()
+    else:
+        stops = iter([_stop(method, [], 0.0)])
+    for stop in stops:
+        frozen, (pairs, mined, recall) = restored(kind, settings, inputs.x.shape[1], stop["weights"]), stop["mining"]
         mining = Mining(pairs, mined.numpy(), recall)
         yield Snapshot(len(stop["losses"]), frozen, stop["weights"], stop["losses"], stop["seconds"], mining)
 

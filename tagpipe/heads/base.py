@@ -1,41 +1,44 @@
 """What the pipeline asks of a head, and what it hands to one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.config.component import Component
+from tagpipe.config.settings import ComponentSettings
 from tagpipe.runtime.arrays import UNLABELLED, DenseRows, Matrix
 
 HeadState = tuple[dict[str, Any], dict[str, np.ndarray]]  # what JSON can hold, and arrays
 
 
-class ExtraInputs(NamedTuple):
-    """What a head asks the pipeline for, besides the method's embeddings."""
-
-    words: bool = False
-    class_names: bool = False
-    companion: str | None = None  # the name of a second method
-    excerpts: bool = False  # whether a saved pipeline keeps the start of each text, for `explain`
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Embeddings:
-    """All that a head may know of a graph, besides its labels."""
+    """All that a head may read of a graph. None of it depends on a label. `embeddings[readout]` is [N, width]."""
 
-    embeddings: Mapping[str, DenseRows]  # by readout; the first is the method's own choice
+    read: Callable[[str], DenseRows]
+    readouts: Sequence[str]  # those that a head may choose from; the first is the method's own choice
     features: Matrix  # as the method got them
     edges: np.ndarray  # [2, E]: each edge once
-    # When predicting: where the training graph's nodes are in this one, in their order. None if they are not in it.
-    training_nodes: np.ndarray | None = None
     untrained: Mapping[str, str] = field(default_factory=dict)  # for a readout, the one that it was before training
-    # The rest is there only for a head that asks for it in `extra_inputs`.
+    # These three are there only for a head whose settings ask for them.
     words: sp.csr_array | None = None  # the full TF-IDF rows, if the model has that part
-    companion: DenseRows | None = None  # the second method's output, if the graph has edges
-    class_names: np.ndarray | None = None  # when fitting: [classes, width] as features; zeros where a name says nothing
+    auxiliary: DenseRows | None = None  # the auxiliary embedder's output, if the graph has edges
+    class_names: np.ndarray | None = None  # [classes, width], as features; zeros where a name says nothing
+    # When predicting, new nodes may have been put beside the training graph's.
+    training_nodes: np.ndarray | None = None  # where the training graph's nodes are, in their order
+    queries: np.ndarray | None = None  # where the nodes that were asked about are; None is all
+    derived: dict[Any, Any] = field(default_factory=dict)  # what a head has computed from these, for its next fit
+
+    @classmethod
+    def of(cls, rows: Any, edges: np.ndarray, readout: str = "given") -> Self:
+        """Wrap rows that were computed elsewhere."""
+        return cls({readout: rows}.__getitem__, [readout], rows, edges)
+
+    def __getitem__(self, readout: str) -> DenseRows:
+        return self.read(readout)
 
     def __len__(self) -> int:
         return self.features.shape[0]
@@ -85,27 +88,34 @@ class Head(Component):
     learns_from_unlabelled: ClassVar[bool] = False
     reads_own_row: ClassVar[bool] = False  # whether a node's answer depends on nothing but its row of the readout
     takes_any_labels: ClassVar[bool] = False  # also none at all, or several a node
+    keeps_texts: ClassVar[bool] = False  # whether it reads TF-IDF's full rows, and `explain` shows its texts
 
-    def __init__(self, settings: Any) -> None:
+    class Settings(ComponentSettings):
+        @property
+        def reads_class_names(self) -> bool:
+            return False
+
+        @property
+        def auxiliary_method(self) -> str | None:
+            """The name of a second method whose embeddings the head reads too."""
+            return None
+
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
-
-    @classmethod
-    def extra_inputs(cls, settings: Any) -> ExtraInputs:
-        return ExtraInputs()
 
     @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """For the memory estimate: about how many numbers fitting holds at once, besides the readouts."""
         return 0
 
-    def fit(self, nodes: Embeddings, labels: Labels) -> Self:
+    def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
         """Called for each checkpoint of the method."""
         raise NotImplementedError
 
-    def finish(self, nodes: Embeddings, labels: Labels) -> None:
+    def finish(self, embeddings: Embeddings, labels: Labels) -> None:
         """Called once, for the checkpoint that is kept: work that choosing a checkpoint does not need."""
 
-    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
+    def predict_proba(self, embeddings: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
         """[nodes, K], for the nodes `at`, or for all."""
         raise NotImplementedError
 
@@ -116,18 +126,17 @@ class Head(Component):
     def state(self) -> HeadState:
         raise NotImplementedError
 
-    @classmethod
-    def from_state(cls, settings: Any, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+    def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """Take on what `state` returned."""
         raise NotImplementedError
-
-    @property
-    def readouts(self) -> list[str]:
-        """Those that `predict_proba` needs."""
-        return [self.readout]
 
     def run_facts(self) -> dict[str, Any]:
         """The fields of a stored run that this head fills."""
         return {}
 
-    def accuracy(self, nodes: Embeddings, y: np.ndarray, at: np.ndarray) -> float | None:
-        return float((self.classes[self.predict_proba(nodes, at).argmax(axis=1)] == y[at]).mean()) if len(at) else None
+    def accuracy(self, embeddings: Embeddings, y: np.ndarray, at: np.ndarray) -> float | None:
+        return (
+            float((self.classes[self.predict_proba(embeddings, at).argmax(axis=1)] == y[at]).mean())
+            if len(at)
+            else None
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from tagpipe.config.component import Context
-from tagpipe.config.settings import Implied, several
+from tagpipe.config.settings import several
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.logistic import (
@@ -45,12 +45,12 @@ class Probe(Head):
     reads_own_row = True
 
     class Settings(Head.Settings):
-        probe_form: Annotated[Literal["multinomial", "one-against-rest"], Implied("multinomial", corrected=True)] = (
-            "multinomial"
-        )
-        probe_weights: Annotated[Literal["auto", Weights], Implied("balanced", corrected=True)] = "auto"
-        probe_grid: Annotated[Grid, Implied((0.3, 3.0, 30.0, 300.0), corrected=True)] = (0.3, 3.0, 30.0, 300.0, 3000.0)
-        probe_cautious: Annotated[bool, Implied(False, corrected=True)] = True
+        probe_form: Literal["multinomial", "one-against-rest"] = "multinomial"
+        probe_weights: Literal["auto", Weights] = "auto"
+        probe_grid: Grid = (0.3, 3.0, 30.0, 300.0, 3000.0)
+
+        def unused(self) -> set[str]:
+            return set() if self.probe_form == "multinomial" else {"probe_weights"}
 
     settings: Settings
     model: LinearModel
@@ -62,31 +62,27 @@ class Probe(Head):
         return authors if context.preset == "paper" else {}
 
     @classmethod
-    def unused(cls, settings: Settings) -> set[str]:
-        return set() if settings.probe_form == "multinomial" else {"probe_weights"}
-
-    @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """The widest readout's rows for the labelled nodes, and the same scaled to length 1."""
         return 2 * min(labels, MAX_TRAINING_LABELS) * 3 * in_channels
 
-    def fit(self, nodes: Embeddings, labels: Labels) -> Self:
-        y, readouts, crosses = labels.y, list(nodes.embeddings), labels.selection == "cross-validation"
+    def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
+        y, readouts, crosses = labels.y, list(embeddings.readouts), labels.selection == "cross-validation"
         train, val = (sample_with_every_class(part, y, MAX_SELECTION_LABELS) for part in (labels.train, labels.val))
         held_out = {"validation": len(val), "cross-validation": len(train), "nothing": 0}[labels.selection]
-        few = self.settings.probe_cautious and held_out < MIN_SELECTION_LABELS
+        few = held_out < MIN_SELECTION_LABELS
         if few:
-            start = _safe_start(nodes, labels)
+            start = _safe_start(embeddings, labels)
             readouts.sort(key=lambda name: name != start)
         if labels.selection == "nothing":
             readouts = readouts[:1]
         # A small validation set is mostly noise, so the first readout stays unless another is clearly better.
         trial = self._cross_validated if crosses else self._validated
-        first, *others = (trial(name, nodes.embeddings[name], labels, train, val) for name in readouts)
+        first, *others = (trial(name, embeddings[name], labels, train, val) for name in readouts)
         better = [each for each in others if is_clearly_better(each.correct, first.correct, 2 if few else 1)]
         best = max(better, key=lambda each: each.accuracy, default=first)
         if self.settings.probe_weights == "auto" and labels.selection == "validation" and not self._is_authors:
-            balanced = self._validated(best.readout, nodes.embeddings[best.readout], labels, train, val, "balanced")
+            balanced = self._validated(best.readout, embeddings[best.readout], labels, train, val, "balanced")
             best = balanced if is_clearly_better(balanced.correct, best.correct) else best
         self.readout, self.weights, self.model = best.readout, best.weights, best.model
         self.classes, score = best.model.classes, best.accuracy if len(best.correct) else None
@@ -132,9 +128,9 @@ class Probe(Head):
             readout, weights, LinearModel(np.unique(y), np.zeros(0), np.zeros(0), c, inverse_temperature), correct
         )
 
-    def finish(self, nodes: Embeddings, labels: Labels) -> None:
+    def finish(self, embeddings: Embeddings, labels: Labels) -> None:
         """Fit on all training labels, if the choices were made on fewer, and calibrate on validation."""
-        rows, y, crosses = nodes.embeddings[self.readout], labels.y, labels.selection == "cross-validation"
+        rows, y, crosses = embeddings[self.readout], labels.y, labels.selection == "cross-validation"
         if crosses or len(labels.train) > MAX_SELECTION_LABELS:
             train = sample_with_every_class(labels.train, y, MAX_TRAINING_LABELS)
             if self._is_authors and not crosses:
@@ -152,41 +148,34 @@ class Probe(Head):
             )
             self.model, self.calibrated = replace(self.model, inverse_temperature=inverse_temperature), True
 
-    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
-        return self.model.probabilities(nodes.embeddings[self.readout], at)
+    def predict_proba(self, embeddings: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
+        return self.model.probabilities(embeddings[self.readout], at)
 
     def run_facts(self) -> dict[str, Any]:
         return {"probe_c": self.model.c, "probe_weights": None if self._is_authors else self.weights}
 
     def state(self) -> HeadState:
         model = self.model
-        description = {"readout": self.readout, "c": model.c, "sharpness": model.inverse_temperature}
+        description = {"readout": self.readout, "c": model.c, "inverse_temperature": model.inverse_temperature}
         facts = {"calibrated": self.calibrated, "estimate": self.estimate}
         return description | facts, {"classes": model.classes, "weight": model.weight, "bias": model.bias}
 
-    @classmethod
-    def from_state(cls, settings: Any, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        head = cls(settings)
-        head.readout, head.classes, head.estimate = (
-            description["readout"],
-            arrays["classes"],
-            description.get("estimate"),
-        )
-        head.model = LinearModel(
-            head.classes, arrays["weight"], arrays["bias"], description["c"], description["sharpness"]
-        )
-        head.calibrated = description.get("calibrated", description["sharpness"] != 1)
-        return head
+    def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        self.readout, self.classes = description["readout"], arrays["classes"]
+        self.calibrated, self.estimate = description["calibrated"], description["estimate"]
+        weights = arrays["weight"], arrays["bias"]
+        self.model = LinearModel(self.classes, *weights, description["c"], description["inverse_temperature"])
+        return self
 
 
-def _safe_start(nodes: Embeddings, labels: Labels) -> str:
+def _safe_start(embeddings: Embeddings, labels: Labels) -> str:
     """The method's first readout, unless leave-one-out on the labels speaks for a plainer one."""
-    (start, *others), y = nodes.embeddings, labels.y
+    (start, *others), y = embeddings.readouts, labels.y
     known = sample_with_every_class(labels.train, y, MAX_LEAVE_ONE_OUT)
     known = np.union1d(known, labels.val) if labels.selection == "validation" else known
     # Training has to show a gain, in standard errors. Smoothing usually helps, and only must show no loss.
-    for plainer, margin in ((nodes.untrained.get(start, ""), 0.5), ("features", 0.0)):
+    for plainer, margin in ((embeddings.untrained.get(start, ""), 0.5), ("features", 0.0)):
         if plainer in others:
-            own, theirs = (leave_one_out_errors(nodes.embeddings[name][known], y[known]) for name in (start, plainer))
+            own, theirs = (leave_one_out_errors(embeddings[name][known], y[known]) for name in (start, plainer))
             start = start if not len(own) or is_clearly_better(-own, -theirs, margin) else plainer
     return start

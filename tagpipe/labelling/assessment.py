@@ -1,10 +1,13 @@
 """How good the labels are likely to be, judged on held-out predictions for the labelled nodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from tagpipe.labelling.summary import ConfidenceBand, Confusion, Share
+from tagpipe.heads.ensemble import Ensemble
+from tagpipe.labelling.schema import ConfidenceBand, Confusion, Share
+from tagpipe.pipeline.prediction import Prediction, joined_labels, runners_up
 
 Z = 1.96
 MIN_LABELS = 30  # for an estimate of accuracy
@@ -80,11 +83,43 @@ def accept(confidences: np.ndarray, precision: float) -> np.ndarray:
     return accepted
 
 
-def suspicion(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> np.ndarray:
-    """The held-out residual of each given label: about 0 where it is expected, and about 1 where nothing points to it.
+def with_given_labels(prediction: Prediction, head: Ensemble, precision: float) -> Prediction:
+    """Keep each given label with confidence 1, and accept as many of the others as the precision allows."""
+    given = np.isin(np.arange(len(prediction.ids)), head.labelled)
+    probabilities = prediction.probabilities.copy()
+    probabilities[given] = head.held_out  # for the runners-up
+    chosen, confidences = head.answers(probabilities)
+    chosen[given], confidences[given] = head.truth, 1
+    seconds = runners_up(probabilities, chosen)
+    probabilities[given] = head.truth
+    accepted = given.copy()
+    if head.calibrated:
+        accepted[~given] = accept(confidences[~given], precision)
+    return replace(
+        prediction,
+        probabilities=probabilities,
+        chosen=chosen,
+        confidences=confidences,
+        runners_up=seconds,
+        accepted=accepted,
+        given=given,
+    )
 
-    The gap to the best other class finds fewer mistakes, since it is also wide wherever two classes overlap.
+
+def find_suspects(head: Ensemble, classes: Sequence[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """Return the nodes whose label a fit without it contradicts, worst first, with its answers and their scores.
+
+    A score is the held-out residual: about 0 where the label is expected, and about 1 where nothing points to it. The
+    gap to the best other class finds fewer mistakes, since it is also wide wherever two classes overlap.
     """
-    if multi_label:
-        return np.abs(truth - scores).max(axis=1)
-    return 1 - 1 / truth.shape[1] - scores[truth]
+    truth, (answers, _) = head.truth, head.answers(head.held_out)
+    if head.multi_label:
+        scores = np.abs(truth - head.held_out_scores).max(axis=1)
+    else:
+        scores = 1 - 1 / truth.shape[1] - head.held_out_scores[truth]
+    sizes = truth.sum(axis=0)
+    # Where all classes are small, a class's only label is always contradicted. Among large ones it may be a slip.
+    checkable = truth[:, sizes > 1].any(axis=1) | (sizes.sum() >= 10 * np.count_nonzero(sizes))
+    found = np.flatnonzero(checkable & (answers != truth).any(axis=1))
+    found = found[np.argsort(-scores[found], kind="stable")]
+    return head.labelled[found], joined_labels(answers[found], classes), scores[found]

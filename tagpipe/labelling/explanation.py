@@ -1,37 +1,40 @@
 """Why a saved ensemble gives one node its label."""
 
 import numpy as np
-import torch
 
 from tagpipe.heads.ensemble import Ensemble
-from tagpipe.labelling.describing import word_lifts
-from tagpipe.labelling.summary import Excerpt, Explanation
-from tagpipe.pipeline.fitted import FittedState
-from tagpipe.pipeline.predict import joined_labels, position_of, runners_up
+from tagpipe.labelling.schema import Excerpt, Explanation
+from tagpipe.labelling.summary import word_lifts
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.prediction import joined_labels, position_of
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import unprotected
+from tagpipe.runtime.text import excerpt
 
 SHOWN = 5
 WORDS = 8
 
 
-def explain_node(state: FittedState, node_id: str, device: torch.device) -> Explanation:
-    head, graph = state.head, state.graph
-    if not isinstance(head, Ensemble) or graph is None:
+def explain_node(pipeline: Pipeline, node_id: str) -> Explanation:
+    head, graph, tfidf = pipeline.head_, pipeline.graph_, pipeline.featurizer_.tfidf
+    if not isinstance(head, Ensemble):
         raise TagpipeError(
             "That run's head keeps no labels, so it cannot explain an answer. Use a run of `tagpipe label`, or of "
             "`tagpipe train --set head=ensemble`."
         )
     node = position_of(node_id if node_id in graph.ids else unprotected(node_id), graph.ids)
-    nodes = state.forward(graph.x, graph.edges, graph.words, device)
-    problem, classes = head.solved(nodes).problem, [state.classes[code] for code in head.classes]
-    probabilities = head.predict_proba(nodes)
-    chosen, confidences = head.answers(probabilities)
-    predicted, given = joined_labels(chosen, classes), dict[int, str]()
-    given.update(zip(head.labelled.tolist(), joined_labels(head.truth, classes), strict=True))
+    prediction, problem = pipeline.prediction(), head.solved(pipeline.embeddings_).problem
+    classes, chosen, confidences, predicted = (
+        prediction.classes,
+        prediction.chosen,
+        prediction.confidences,
+        prediction.labels,
+    )
+    assert confidences is not None and predicted is not None
+    given = dict(zip(head.labelled.tolist(), joined_labels(head.truth, classes), strict=True))
 
     def shown(other: int, score: float) -> Excerpt:
-        text = graph.excerpts[other] if graph.excerpts else ""
+        text = excerpt(graph.texts[other]) if graph.texts else ""
         label = given.get(other, "")
         return Excerpt(id=graph.ids[other], text=text, given=label, predicted=label or predicted[other], score=score)
 
@@ -42,10 +45,10 @@ def explain_node(state: FittedState, node_id: str, device: torch.device) -> Expl
     closeness = problem.evidence.compact[neighbours] @ problem.evidence.compact[node]
     closest = neighbours[np.lexsort((-closeness, ~np.isin(neighbours, head.labelled)))][:SHOWN]
     words = []
-    if graph.words is not None and state.tfidf:
-        row = graph.words[[node]]
-        support = row.data * word_lifts(graph.words, chosen[:, chosen[node]])[:, row.indices].max(axis=0)
-        words = [state.tfidf.words[row.indices[at]] for at in np.argsort(-support)[:WORDS] if support[at] > 0]
+    if pipeline.words_ is not None and tfidf:
+        row = pipeline.words_[[node]]
+        support = row.data * word_lifts(pipeline.words_, chosen[:, chosen[node]])[:, row.indices].max(axis=0)
+        words = [tfidf.words[row.indices[at]] for at in np.argsort(-support)[:WORDS] if support[at] > 0]
     return Explanation(
         id=graph.ids[node],
         text=shown(node, 0).text,
@@ -53,11 +56,11 @@ def explain_node(state: FittedState, node_id: str, device: torch.device) -> Expl
         label=predicted[node],
         confidence=confidences[node],
         calibrated=head.calibrated,
-        runner_up=runners_up(probabilities[[node]], chosen[[node]], classes)[0],
+        runner_up=[*classes, ""][prediction.runners_up[node]],
         nearest_name=classes[problem.names[node].argmax()] if head.uses_class_names else None,
         labelled_nodes=[shown(int(head.labelled[index]), influence[index]) for index in influential[:SHOWN]],
         degree=len(neighbours),
         agreeing=sum(shown(int(other), 0).predicted == predicted[node] for other in neighbours),
         neighbours=[shown(int(other), 1 if other in given else confidences[other]) for other in closest],
-        words=words if graph.words is not None else None,
+        words=words if pipeline.words_ is not None else None,
     )

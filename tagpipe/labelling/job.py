@@ -12,14 +12,16 @@ from tagpipe.config.plan import DEFAULT_METHOD
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import TO_LABEL_HEADER, with_labels
 from tagpipe.heads.ensemble import Ensemble
-from tagpipe.labelling.answers import Answers
-from tagpipe.labelling.describing import samples_of, summary_of
-from tagpipe.labelling.summary import SUMMARY_FILE, LabelSamples, LabelSummary
+from tagpipe.labelling.assessment import find_suspects, with_given_labels
+from tagpipe.labelling.schema import SUMMARY_FILE, LabelSamples, LabelSummary
+from tagpipe.labelling.suggestions import next_to_label
+from tagpipe.labelling.summary import samples_of, summary_of
 from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.predict import columns_as_csv
-from tagpipe.pipeline.saved import save_state
+from tagpipe.pipeline.prediction import COLUMNS, Prediction
+from tagpipe.pipeline.targets import all_labels
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 from tagpipe.runtime.files import new_folder
+from tagpipe.runtime.spreadsheets import columns_as_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +68,16 @@ class Labelling:
         """id, text and an empty label, for the nodes to label next; the best first."""
         return self._frame("to-label")
 
+    def write(self, out: Path, page: Callable[[LabelSummary, LabelSamples], str]) -> None:
+        """Fill a new folder, whole or not at all. `page` renders the report."""
+        files = {f"{name}.csv": columns_as_csv(columns) for name, columns in self._tables.items()}
+        files["report.html"] = page(self.summary, self._samples)
+        files[SUMMARY_FILE] = json.dumps(self.summary.model_dump(), indent=1)
+        with new_folder(out) as folder:
+            self.pipeline.save(folder)
+            for name, text in files.items():
+                (folder / name).write_text(text, encoding="utf-8", newline="")
+
     def _frame(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
@@ -84,66 +96,45 @@ def label_graph(
         graph, suggested = with_labels(graph, tables, classes)
         # Without links there is nothing to pre-train on.
         pipeline = Pipeline(method=DEFAULT_METHOD if graph.edges.size else "raw", head="ensemble", **options)
-        encoded, name, settings, labels = pipeline._prepare(graph)
+        labels = all_labels(graph, of_any_kind=True)
         assert labels is not None
-        pipeline._fit_encoded(encoded, name, settings, replace(labels, suggested=suggested))
-        head, tfidf = pipeline.kept_.head, encoded.features.tfidf
+        head = pipeline.fit(graph, replace(labels, suggested=suggested)).head_
         assert isinstance(head, Ensemble)
-        answers = Answers.of(graph, head, pipeline.kept_.nodes, precision)
-        if unusable := [label for label in graph.classes if label not in answers.classes]:
+        prediction = with_given_labels(pipeline.prediction(), head, precision)
+        if unusable := [label for label in graph.classes if label not in prediction.classes]:
             log.warning(
                 "No node can get the class %s, which has no label and no name that the model can read. Label a node "
                 "with it, or describe it.",
                 " or ".join(map(repr, unusable[:5])),
             )
-    if (accepted := answers.accepted & ~answers.given).any():
-        head.accepted_from = float(answers.confidences[accepted].min())
-    to_label = answers.suggestions(suggest, pipeline.seed)
-    summary = summary_of(
-        answers,
-        tfidf.words if tfidf else (),
-        model=encoded.features.model.label,
-        suggested=len(suggested),
-        precision=precision,
-        warnings=list(dict.fromkeys([*graph.warnings, *warnings])),
-    )
+    assert prediction.confidences is not None
+    if (accepted := prediction.accepted & ~prediction.given).any():
+        head.accepted_from = float(prediction.confidences[accepted].min())
+    evidence = head.evidence(pipeline.embeddings_)
+    to_label = next_to_label(prediction, evidence, graph.texts, head.multi_label, suggest, pipeline.seed)
+    warnings = list(dict.fromkeys([*graph.warnings, *warnings]))
+    summary = summary_of(pipeline, head, prediction, suggested=len(suggested), precision=precision, warnings=warnings)
     commonest = np.max([each.given for each in summary.per_class]) / max(1, summary.labelled)
     if summary.accuracy and summary.sample == "random" and not head.multi_label and summary.accuracy.mean <= commonest:
         log.warning("%s", NO_BETTER)
         summary = summary.updated(warnings=[*summary.warnings, NO_BETTER])
-    return Labelling(summary, pipeline, _tables(answers, to_label), samples_of(answers, to_label))
+    samples = samples_of(pipeline, head, prediction, to_label)
+    return Labelling(summary, pipeline, _tables(graph, head, prediction, to_label), samples)
 
 
-def _tables(answers: Answers, to_label: np.ndarray) -> dict[str, Columns]:
-    ids, texts, (suspects, suggested, scores) = list(answers.graph.ids), answers.graph.texts, answers.suspects()
-    by_class = dict(zip(answers.classes, answers.probabilities.T, strict=True))
-    to_read = [texts[node][:MAX_CHARACTERS] if texts else "" for node in to_label]
+def _tables(graph: TextGraph, head: Ensemble, prediction: Prediction, to_label: np.ndarray) -> dict[str, Columns]:
+    predictions = prediction.columns(COLUMNS[:-1])  # the probabilities have a table of their own
+    ids, (suspects, suggested, scores) = predictions["id"], find_suspects(head, prediction.classes)
+    by_class = dict(zip(prediction.classes, prediction.probabilities.T, strict=True))
+    to_read = [graph.texts[node][:MAX_CHARACTERS] if graph.texts else "" for node in to_label]
     return {
-        "predictions": {
-            "id": ids,
-            "label": answers.labels,
-            "confidence": answers.confidences,
-            "given": answers.given,
-            "runner_up": answers.runners_up,
-            "accepted": answers.accepted,
-        },
+        "predictions": predictions,
         "probabilities": {"node id" if "id" in by_class else "id": ids} | by_class,
         "suspects": {
             "id": [ids[node] for node in suspects],
-            "given": [answers.labels[node] for node in suspects],
+            "given": [predictions["label"][node] for node in suspects],
             "suggested": suggested,
             "score": scores,
         },
         "to-label": dict(zip(TO_LABEL_HEADER, ([ids[n] for n in to_label], to_read, [""] * len(to_read)), strict=True)),
     }
-
-
-def write_run(labelling: Labelling, out: Path, page: Callable[[LabelSummary, LabelSamples], str]) -> None:
-    """Fill a new folder, whole or not at all. `page` renders the report."""
-    files = {f"{name}.csv": columns_as_csv(columns) for name, columns in labelling._tables.items()}
-    files["report.html"] = page(labelling.summary, labelling._samples)
-    files[SUMMARY_FILE] = json.dumps(labelling.summary.model_dump(), indent=1)
-    with new_folder(out) as folder:
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="")
-        save_state(labelling.pipeline.state_, folder)

@@ -1,116 +1,114 @@
-"""What a labelling run says about itself. It is stored as label.json, and the reports read nothing else."""
+"""A labelling run's summary, and the samples that its report shows."""
 
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from tagpipe.config.records import Record
+import numpy as np
+import scipy.sparse as sp
 
-SUMMARY_FILE = "label.json"
+from tagpipe.heads.ensemble import Ensemble
+from tagpipe.heads.ensemble.evidence import PRIORS
+from tagpipe.labelling import assessment
+from tagpipe.labelling.circle_map import class_map
+from tagpipe.labelling.schema import ClassSummary, Excerpt, LabelSamples, LabelSummary, MapAnchor, MapPoint
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.prediction import Prediction
+from tagpipe.runtime.text import excerpt
 
-
-class Share(Record):
-    """A share, with its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class ClassSummary(Record):
-    label: str
-    description: str
-    given: int
-    predicted: int  # among the nodes that had no label
-    recall: Share | None
-    precision: Share | None
-    words: list[str]  # that are typical of its nodes
+MAX_ROWS = 20
+MAX_POINTS = 2000
+WORDS = 8
+LITTLE_TRUST = 0.25
 
 
-class Confusion(Record):
-    given: str
-    predicted: str
-    count: int
+def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **facts: Any) -> LabelSummary:
+    graph, tfidf, words = pipeline.graph_, pipeline.featurizer_.tfidf, pipeline.words_
+    truth, weights = head.truth, head.sample.weights
+    # With several labels a node, a node speaks for every class.
+    estimable = assessment.can_estimate(weights, 1 if head.multi_label else int(truth.any(axis=0).sum()))
+    weights = weights * estimable
+    predicted, confidences = head.answers(head.held_out)
+    correct, shares = (predicted == truth).all(axis=1), defaultdict[str, float](float)
+    for view, weight in head.choices.weights.items():
+        shares[PRIORS[view][0]] += weight / sum(head.choices.weights.values())
+    lifts = None if words is None else word_lifts(words, prediction.chosen)
+    per_class = [
+        ClassSummary(
+            label=label,
+            description=graph.class_table.get(label, ""),
+            given=int(truth[:, code].sum()),
+            predicted=int(prediction.chosen[~prediction.given, code].sum()),
+            recall=assessment.share_among(predicted[:, code], truth[:, code], weights),
+            precision=assessment.share_among(truth[:, code], predicted[:, code], weights),
+            words=_top_words(lifts[code], tfidf.words) if lifts is not None and tfidf else [],
+        )
+        for code, label in enumerate(prediction.classes)
+    ]
+    return LabelSummary(
+        data=graph.name,
+        model=pipeline.featurizer_.label,
+        nodes=len(graph),
+        edges=graph.edges.shape[1],
+        classes=len(prediction.classes),
+        multi_label=head.multi_label,
+        labelled=len(truth),
+        assessed=int(np.count_nonzero(weights)),
+        sample=head.sample.kind,
+        accuracy=assessment.wilson(correct, weights) if estimable else None,
+        micro_f1=assessment.micro_f1(truth, predicted, weights) if estimable and head.multi_label else None,
+        calibrated=head.calibrated,
+        accepted=int(prediction.accepted[~prediction.given].sum()),
+        class_names=_role_of_names(head) if pipeline.embeddings_.class_names is not None else "absent",
+        links="absent" if not graph.edges.size else "used" if head.link_trust >= LITTLE_TRUST else "unhelpful",
+        weights=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
+        self_training=head.choices.self_training,
+        per_class=per_class,
+        confusions=assessment.confusions(truth[weights > 0], predicted[weights > 0], prediction.classes),
+        reliability=assessment.reliability(confidences, correct, weights) if head.calibrated and estimable else [],
+        suspects=len(assessment.find_suspects(head, prediction.classes)[0]),
+        **facts,
+    )
 
 
-class ConfidenceBand(Record):
-    """Held-out labels of similar confidence."""
-
-    labels: int
-    confidence: float
-    accuracy: Share
+def _role_of_names(head: Ensemble) -> Literal["used", "contradicted", "meaningless"]:
+    return "used" if head.uses_class_names else "contradicted" if head.names.any() else "meaningless"
 
 
-class Excerpt(Record):
-    """A node as a report shows it."""
-
-    id: str
-    text: str
-    given: str
-    predicted: str
-    score: float  # the confidence, or for a suspect its score in suspects.csv
+def word_lifts(words: sp.csr_array, chosen: np.ndarray) -> np.ndarray:
+    """[classes, words]: a word's mean TF-IDF weight inside a class, less its mean weight outside."""
+    inside, sizes = (words.T @ chosen.astype(np.float32)).T, chosen.sum(axis=0)[:, None]
+    return inside / np.maximum(sizes, 1) - (words.sum(axis=0) - inside) / np.maximum(len(chosen) - sizes, 1)
 
 
-class MapPoint(Excerpt):
-    x: float
-    y: float
-    colour: int  # an index into the map's anchors
+def _top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
+    return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]
 
 
-class MapAnchor(Record):
-    label: str
-    x: float
-    y: float
+def samples_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, to_label: np.ndarray) -> LabelSamples:
+    graph, labels, confidences = pipeline.graph_, prediction.labels, prediction.confidences
+    assert labels is not None and confidences is not None
 
+    def fields(node: int, **changes: Any) -> dict[str, Any]:
+        label, text = labels[node], excerpt(graph.texts[node]) if graph.texts else ""
+        shown = {"given": label if prediction.given[node] else "", "predicted": label, "score": confidences[node]}
+        return {"id": graph.ids[node], "text": text} | shown | changes
 
-class LabelSummary(Record):
-    format: int = 1
-    data: str
-    model: str
-    nodes: int
-    edges: int
-    classes: int
-    multi_label: bool
-    labelled: int
-    suggested: int  # labels that came from a to-label.csv
-    assessed: int  # labels that the estimates rest on
-    sample: Literal["random", "reweighted", "unrepresentative"]
-    accuracy: Share | None  # with several labels a node, the share of nodes whose whole set is right
-    micro_f1: Share | None
-    calibrated: bool
-    precision: float
-    accepted: int  # among the nodes that had no label
-    class_names: Literal["used", "absent", "meaningless", "contradicted"]
-    links: Literal["used", "absent", "unhelpful"]
-    weights: dict[str, float]  # each view's share of the kernel
-    self_training: float
-    per_class: list[ClassSummary]
-    confusions: list[Confusion]
-    reliability: list[ConfidenceBand]
-    suspects: int
-    warnings: list[str]
-
-
-class LabelSamples(Record):
-    """The users' texts that report.html shows. They are kept apart, so that label.json holds none."""
-
-    suspects: list[Excerpt]
-    to_label: list[Excerpt]
-    anchors: list[MapAnchor]
-    points: list[MapPoint]
-
-
-class Explanation(Record):
-    """What `explain` shows. `label` is the model's answer, also where a label was given."""
-
-    id: str
-    text: str
-    given: str | None
-    label: str
-    confidence: float
-    calibrated: bool
-    runner_up: str
-    nearest_name: str | None  # the class that the names alone favour
-    labelled_nodes: list[Excerpt]  # the score is a label's weight in this node's answer
-    degree: int
-    agreeing: int  # neighbours with the same label
-    neighbours: list[Excerpt]
-    words: list[str] | None  # of this text, that are typical of the label; None if the model has no TF-IDF
+    drawn = np.random.default_rng(0).permutation(len(graph))[:MAX_POINTS]
+    drawn = drawn[np.argsort(prediction.given[drawn], kind="stable")]  # given labels are painted last
+    embeddings = head.evidence(pipeline.embeddings_).compact[drawn]
+    shown, anchors, places = class_map(prediction.probabilities[drawn], embeddings)
+    colours = prediction.probabilities[drawn][:, shown].argmax(axis=1)
+    suspects = list(zip(*assessment.find_suspects(head, prediction.classes), strict=True))[:MAX_ROWS]
+    return LabelSamples(
+        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in suspects],
+        to_label=[Excerpt(**fields(node)) for node in to_label[: MAX_ROWS // 2]],
+        anchors=[
+            MapAnchor(label=prediction.classes[code], x=x, y=y) for code, (x, y) in zip(shown, anchors, strict=True)
+        ],
+        points=[
+            MapPoint(**fields(node), x=x, y=y, colour=colour)
+            for node, (x, y), colour in zip(drawn, places, colours, strict=True)
+            if prediction.chosen[node, shown].any()
+        ],
+    )

@@ -1,41 +1,42 @@
-"""texts → features (cached) → graph method → embeddings → head → probabilities, as one estimator."""
+"""texts → Featurizer → features → Embedder → Embeddings → Head → Prediction, as one estimator."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
+import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from tagpipe.config.component import Context, Preset
+from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.model_spec import ModelOptions, model_label
-from tagpipe.config.plan import DEFAULT_METHOD, DEFAULT_SPLIT, Plan
+from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.plan import DEFAULT_METHOD, Plan
+from tagpipe.config.settings import WITHOUT_TRAINING, Preset
 from tagpipe.data.domains import domains_of
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import with_labels
-from tagpipe.data.labels import single_labels
 from tagpipe.data.sources import load_graph
 from tagpipe.features.encoders.callable import Encoder
-from tagpipe.graph.checkpoint import CheckpointFile
+from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
-from tagpipe.graph.trainer import Snapshot
-from tagpipe.heads.base import Head, Labels
-from tagpipe.pipeline.encoded import EncodedGraph
-from tagpipe.pipeline.export import fixed_layers
-from tagpipe.pipeline.extras import Extras, excerpt, extras_for
-from tagpipe.pipeline.features import Model, featurise, pinned_specs
-from tagpipe.pipeline.fitted import Embedded, FittedState
-from tagpipe.pipeline.fitting import Watch, fit_head, snapshots_of
+from tagpipe.graph.readouts import READOUTS, mean_direction
+from tagpipe.heads.base import Embeddings, Head, Labels
+from tagpipe.pipeline.embedder import Embedder, check_trainable
+from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.pipeline.new_data import read_like
-from tagpipe.pipeline.predict import joined_labels
+from tagpipe.pipeline.new_nodes import embed_beside
+from tagpipe.pipeline.prediction import Prediction
 from tagpipe.pipeline.registration import name_of_method, named_settings
 from tagpipe.pipeline.resolution import resolve_settings
-from tagpipe.pipeline.saved import load_state, save_state
-from tagpipe.pipeline.training_graph import TrainingGraph
+from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.pipeline.saved import read_pipeline, write_pipeline
+from tagpipe.pipeline.sizing import GraphSize, sized_settings
+from tagpipe.pipeline.targets import labelled
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError, log, unknown
@@ -53,8 +54,10 @@ class Pipeline(BaseEstimator):
 
     Args:
         model: A model's name, such as `minilm+tfidf` or `smollm2-135m:layer=8`, or a function from texts to rows.
-            By default `minilm+tfidf`, or the graph's own features if it has no texts.
-        method: A name such as `gca+ifl` or `grace:epochs=50`, or a subclass of `Method`.
+            By default `minilm+tfidf`, or the graph's own features if they were given apart or it has no texts.
+            Another pipeline's `featurizer_` is used as it is, and is not fitted again.
+        method: A name such as `gca+ifl` or `grace:epochs=50`, or a subclass of `Method`. Another pipeline's
+            `embedder_` is used as it is, together with its `featurizer_`.
         head: `probe` or `ensemble`.
         backbone: A name, or a PyG network as `register` takes it. By default, the method's own.
         preset: `default` for our recipe, or `paper`.
@@ -65,6 +68,10 @@ class Pipeline(BaseEstimator):
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
 
     Attributes:
+        featurizer_: The fitted first part. Its `transform(graph)` gives the scaled features.
+        embedder_: The fitted second part.
+        head_: The fitted third part, or None if there were no labels.
+        embeddings_: All that the head reads of the training graph. `embeddings_[readout]` gives one readout's rows.
         classes_: The labels that the columns of `predict_proba` stand for.
         settings_: Every setting that the fit used.
         readout_: What `transform` returns, and the head reads.
@@ -74,20 +81,32 @@ class Pipeline(BaseEstimator):
         >>> pipeline = tagpipe.Pipeline("tfidf", "gca+ifl:epochs=3").fit(graph)
         >>> pipeline.classes_.tolist()
         ['birds', 'fish', 'trees']
-        >>> pipeline.predict_proba(graph).shape == (len(graph), 3)
+        >>> pipeline.fit_head({"n0": "air", "n1": "water"}).predict_proba(graph).shape == (len(graph), 2)
         True
     """
+
+    featurizer_: Featurizer
+    embedder_: Embedder
+    head_: Head | None
+    readout_: str
+    run_settings_: RunSettings
+    graph_: TextGraph  # the training graph, whose `x` holds the scaled features
+    words_: sp.csr_array | None  # its full TF-IDF rows, for a head that reads them
+    learned_mean_: np.ndarray | None  # its mean embedding, if the readout is centred by that
+    label_values_: dict[str, Any]  # each label of `y` as it was given, by its text
+    seconds_: dict[str, float]  # that `embedding` and the `head` took, at all checkpoints together
+    _embeddings: Embeddings | None = None
 
     @checks_arguments()
     def __init__(
         self,
-        model: str | Path | Encoder | None = None,
-        method: str | type[Method] = DEFAULT_METHOD,
+        model: str | Path | Encoder | Featurizer | None = None,
+        method: str | type[Method] | Embedder = DEFAULT_METHOD,
         head: str | type[Head] = "probe",
         *,
         backbone: str | Network | None = None,
         preset: Preset = "default",
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | RunSettings | None = None,
         model_options: Mapping[str, Any] | None = None,
         domains: str | None = None,
         seed: int = 0,
@@ -104,112 +123,209 @@ class Pipeline(BaseEstimator):
         return super().set_params(**params)
 
     @checks_arguments()
-    def fit(self, data: Any, y: Sequence[Any] | None = None) -> Self:
+    def fit(self, data: Any, y: Any = None, *, on_checkpoint: Callable[[Self], None] | None = None) -> Self:
         """Learn from all of a graph's labels. The head makes its choices by cross-validation.
 
         Args:
             data: Anything that `load` takes, or what it returned.
-            y: One label for each node, in place of the graph's own. None, NaN, −1 or an empty string is no label.
-                Answers have the type of these labels. A saved pipeline keeps them as text.
+            y: One label for each node, or a dict from id to label, in place of the graph's own. A missing value, −1
+                or an empty string is no label. Answers have the type of these labels; a saved pipeline keeps text.
+            on_checkpoint: Called with this pipeline as it is at each checkpoint that a head is fitted on.
         """
-        graph, values = (data, {}) if y is None else _relabelled(load_graph(data), y)
-        self._fit_encoded(*self._prepare(graph)).label_values_ = values
+        settings, changes = self._asked_settings()
+        graph, labels, values = labelled(load_graph(data), y, settings)
+        if isinstance(self.method, Embedder):
+            assert isinstance(self.model, Featurizer)
+            featurizer, embedder = self.model.keeping(graph), self.method
+        else:
+            featurizer, embedder = self._fit_parts(graph, labels, settings, changes)
+            settings = embedder.settings
+        x, head = featurizer.transform(graph), settings.components.head
+        inputs = embedder.inputs_for(x, graph.edges)
+        embedder = self._with_auxiliary(embedder, settings, graph, inputs)
+
+        self.featurizer_, self.embedder_, self.head_, self.run_settings_ = featurizer, embedder, None, settings
+        self.graph_, self.label_values_ = replace(graph, x=x), values
+        self.words_ = None
+        if head.keeps_texts and featurizer.tfidf and graph.texts:
+            self.words_ = featurizer.tfidf.weights(graph.texts)
+        self._choose_checkpoint(inputs, labels, on_checkpoint)
         return self
 
-    def _prepare(self, data: Any) -> tuple[EncodedGraph, MethodName, Any, Labels | None]:
-        """The first half of `fit`, for tagpipe's own commands: the features, method, settings and labels."""
-        options = ModelOptions.parse(self.model_options or {}, "model option").model_dump(exclude_defaults=True)
-        asked = {"methods": [name_of_method(self.method)], "preset": self.preset, "seeds": [self.seed]}
-        plan = Plan.layered(asked, {"domains": self.domains, "device": self.device})
-        name, device = MethodName.parse(plan.methods[0]), choose_device(plan.device)
+    def _asked_settings(self) -> tuple[RunSettings, dict[str, Any]]:
+        """Resolve the settings on no graph in particular, so that a mistake does not wait for one to be encoded."""
+        if isinstance(self.settings, RunSettings):
+            return self.settings, self.settings.recorded()
         changes = named_settings(self.settings, self.backbone, None if self.head == "probe" else self.head)
-        unsized = resolve_settings(name, Context(plan.preset), changes)  # so that a mistake does not wait for encoding
-        if unsized.components_of(Method)[0].needs_domains(unsized) and not plan.domains:
-            raise TagpipeError(f"{name} needs a domain for each node. Give `domains` a column, 'degree' or 'words'.")
-        graph, (head,) = load_graph(data), unsized.components_of(Head)
-        if head.extra_inputs(unsized).class_names and not isinstance(graph.class_table, dict):
-            graph, _ = with_labels(graph)  # a class may have only a name
-        if len(graph) < 2:
-            raise TagpipeError(f"{graph.name} has one node. Training needs at least two.")
-        domains = domains_of(graph, plan.domains) if plan.domains else None
-        labels = all_labels(graph, head.takes_any_labels)
-        model = Model.of(str(self.model) if isinstance(self.model, Path) else self.model, graph, options)
-        features = featurise(graph, fixed_layers(graph, model, device, DEFAULT_SPLIT), device)
-        encoded = EncodedGraph(graph, features, device, domains)
-        return encoded, name, encoded.settings_for(name, plan.preset, [changes]), labels
+        if isinstance(self.model, Featurizer):
+            changes = {"scaling": self.model.scaling} | changes
+            if changes["scaling"] != self.model.scaling or self.model_options:
+                raise TagpipeError("A fitted featurizer keeps its scaling and its model's options. Leave those out.")
+        shared = self.method if isinstance(self.method, Embedder) else None
+        name = str(shared.settings.name) if shared else name_of_method(self.method)
+        asked = {"methods": [name], "preset": self.preset, "seeds": [self.seed], "domains": self.domains}
+        method = MethodName.parse(Plan.layered(asked, {"device": self.device}).methods[0])
+        if shared is None:
+            return resolve_settings(method, Context(self.preset), changes), changes
+        own = shared.settings.values()
+        own = {key: own[key] for key in own.keys() - {"head", *shared.settings.head.names()}}
+        settings = resolve_settings(method, Context(self.preset), own, changes)
+        if settings.method != shared.settings.method or not isinstance(self.model, Featurizer):
+            raise TagpipeError(
+                "A fitted embedder keeps its settings and its features. Pass its pipeline's featurizer_ as the model, "
+                "and change only the head."
+            )
+        return settings, changes
 
-    def _fit_encoded(
-        self,
-        encoded: EncodedGraph,
-        name: MethodName,
-        settings: Any,
-        labels: Labels | None,
-        *,
-        checkpoint: CheckpointFile | None = None,
-        snapshots: Iterable[Snapshot] | None = None,
-        watch: Watch | None = None,
-    ) -> Self:
-        """The rest of `fit`, for tagpipe's own commands: they share features, hide labels, and reuse `snapshots`."""
-        graph, features, (scaler, x) = encoded.graph, encoded.features, encoded.scaled(settings.scaling)
-        if snapshots is None:
-            snapshots = snapshots_of(encoded, settings, labels, self.seed, checkpoint)
-        extras = extras_for(encoded, settings, self.seed) if labels else Extras()
-        self.kept_, self.history_ = fit_head(encoded, settings, snapshots, labels, watch, extras)
-        keeps_text = settings.components_of(Head)[0].extra_inputs(settings).excerpts
-        excerpts = list(map(excerpt, graph.texts)) if keeps_text and graph.texts else None
-        self.state_ = FittedState(
-            specs=pinned_specs(features),
-            recipes=features.recipes,
-            tfidf=features.tfidf,
-            scaler=scaler,
-            name=name,
-            settings=settings,
-            method=self.kept_.snapshot.method,
-            readout=self.kept_.readout,
-            head=self.kept_.head,
-            classes=list(graph.classes),
-            graph=TrainingGraph(graph.ids, graph.edges, lambda: x, graph.read_from, extras.words, excerpts),
-            companion=extras.companion,
-            learned_mean=self.kept_.learned_mean,
-        )
-        self.encoder_ = features.model.encoder
+    def _fit_parts(
+        self, graph: TextGraph, labels: Labels | None, unsized: RunSettings, changes: Mapping[str, Any]
+    ) -> tuple[Featurizer, Embedder]:
+        domains = domains_of(graph, self.domains) if self.domains else None
+        check_trainable(unsized, graph, domains, labels is not None)
+        if isinstance(self.model, Featurizer):
+            featurizer = self.model.keeping(graph)
+        else:
+            options = ModelOptions.parse(self.model_options or {}, "model option").model_dump(exclude_defaults=True)
+            featurizer = Featurizer.of(self.model, graph, options, self.device)
+            featurizer.check(graph)
+        context = Context(self.preset, graph.name, len(graph), featurizer.is_given)
+        if featurizer.scaler is None:
+            featurizer = featurizer.fit(graph, resolve_settings(unsized.name, context, changes).stages.scaling)
+        assert featurizer.scaler is not None
+        x, standardised = featurizer.transform(graph), featurizer.scaler.standardised
+        size = GraphSize.of(graph, x.shape[1], choose_device(self.device))
+        embedder = Embedder(sized_settings(unsized.name, context, [changes], size), self.seed, self.device)
+        inputs = Inputs.on(embedder.inputs_device, x, graph.edge_index, domains, standardised=standardised)
+        return featurizer, embedder.fit(inputs, labels)
+
+    def _with_auxiliary(self, embedder: Embedder, settings: RunSettings, graph: TextGraph, inputs: Inputs) -> Embedder:
+        """Train the second method that the head asks for, unless a shared embedder has it already."""
+        name = settings.head.auxiliary_method
+        if name is None or not graph.edges.size:
+            return replace(embedder, auxiliary=None)
+        if embedder.auxiliary and str(embedder.auxiliary.settings.name) == name:
+            return embedder
+        context = Context("default", graph.name, len(inputs.anchor_nodes))
+        size = GraphSize.of(graph, inputs.x.shape[1], choose_device(self.device))
+        own = sized_settings(MethodName.parse(name), context, [{"scaling": settings.stages.scaling}], size)
+        auxiliary = Embedder(own, embedder.seed, self.device)
+        return replace(embedder, auxiliary=auxiliary.fit(inputs.to(auxiliary.inputs_device)))
+
+    def _choose_checkpoint(
+        self, inputs: Inputs, labels: Labels | None, callback: Callable[[Self], None] | None
+    ) -> None:
+        """Fit a head at each checkpoint, and keep the best on validation: of those that tie, the later."""
+        snapshots = self.embedder_.snapshots
+        if not (labels and labels.selection == "validation"):
+            snapshots = snapshots[-1:]  # nothing could choose an earlier one
+        candidates = [self.embedder_.at(snapshot) for snapshot in snapshots] or [self.embedder_]
+        readouts = self.embedder_.readouts(inputs, labels)
+        self.seconds_, best_score = {"embedding": 0.0, "head": 0.0}, -1.0
+        for embedder in candidates:
+            started = time.perf_counter()
+            self.embedder_ = embedder
+            self._embeddings = embedder.transform(inputs, self.graph_.edges, readouts, self.words_)
+            self.seconds_["embedding"] += time.perf_counter() - started
+            self._fit_head(labels)
+            if (score := (self.head_ and self.head_.val_accuracy) or 0.0) >= best_score:
+                best, best_score = (embedder, self._embeddings, self.head_, self.readout_), score
+            if callback:
+                callback(self)
+        self.embedder_, self._embeddings, self.head_, self.readout_ = best
+        self._finish(labels)
+
+    @checks_arguments()
+    def fit_head(self, y: Any) -> Self:
+        """Fit the head again on the kept embeddings. Nothing is pre-trained again, and no node is encoded again.
+
+        Args:
+            y: Labels for the training graph, as `fit` takes them, or that graph with other labels and classes.
+        """
+        embeddings = self.embeddings_
+        graph = self.graph_
+        if isinstance(y, TextGraph):
+            if list(y.ids) != list(graph.ids):
+                raise TagpipeError(f"{y.name} has other nodes than the training graph. Use fit, or give y by id.")
+            graph, y = (
+                replace(graph, y=y.y, classes=y.classes, label_sets=y.label_sets, class_table=y.class_table),
+                None,
+            )
+        graph, labels, values = labelled(graph, y, self.run_settings_)
+        readouts = self.embedder_.readouts(self.embedder_.inputs_for(embeddings.features, graph.edges), labels)
+        self.graph_, self.head_, self._embeddings = graph, None, replace(embeddings, readouts=readouts)
+        self.label_values_, self.seconds_ = values, {"embedding": 0.0, "head": 0.0}
+        self._fit_head(labels)
+        self._finish(labels)
         return self
 
-    def transform(self, data: Any) -> np.ndarray:
-        """The embeddings, [nodes, width].
+    def _fit_head(self, labels: Labels | None) -> None:
+        settings, started = self.run_settings_, time.perf_counter()
+        if labels and settings.head.reads_class_names:
+            self._embeddings = replace(
+                self.embeddings_, class_names=self.featurizer_.transform_class_names(self.graph_)
+            )
+        self.head_ = settings.components.head(settings.head).fit(self.embeddings_, labels) if labels else None
+        self.readout_ = self.head_.readout if self.head_ else self.embeddings_.readouts[0]
+        self.seconds_["head"] += time.perf_counter() - started
+
+    def _finish(self, labels: Labels | None) -> None:
+        embeddings, started = self.embeddings_, time.perf_counter()
+        if self.head_ and labels:
+            self.head_.finish(embeddings, labels)
+        self.seconds_["head"] += time.perf_counter() - started
+        self.learned_mean_ = None
+        if self.readout_ == "joined":
+            self.learned_mean_ = mean_direction(torch.from_numpy(np.asarray(embeddings["learned"]))).numpy()
+        if self.readout_ in WITHOUT_TRAINING and len(embeddings.readouts) > 1 and self.embedder_.epoch:
+            log.warning(
+                "The trained embedding does not help here, in at least one seed. There the head falls back to `%s`: "
+                "%s, with no training.",
+                self.readout_,
+                READOUTS[self.readout_],
+            )
+
+    def prediction(self, data: Any = None) -> Prediction:
+        """Return each node's embedding, and its label with the confidence and the probabilities.
 
         Args:
             data: The training graph, a grown one, or new nodes alone, which are put beside the training graph's.
+                By default the training graph, from the kept embeddings.
         """
-        return np.asarray(self._embedded(data).embeddings(self._state.readout))
+        self._require_fit()
+        if data is None:
+            return Prediction.of(self.graph_, self.embeddings_, self.readout_, self.head_, self.graph_.classes)
+        graph = read_like(self.graph_, data)
+        blocks = self.featurizer_.encode(graph)
+        embeddings = embed_beside(self, graph, self.featurizer_.scale(blocks))
+        encoded = sum(block.encoded for block in blocks if "kind" in block.recipe)
+        return Prediction.of(graph, embeddings, self.readout_, self.head_, self.graph_.classes, encoded)
 
-    def fit_transform(self, data: Any, y: Sequence[Any] | None = None) -> np.ndarray:
-        """`fit`, and the embeddings of that graph. The arguments are `fit`'s."""
-        return np.asarray(self.fit(data, y).kept_.embeddings)
+    def transform(self, data: Any) -> np.ndarray:
+        """Return the embeddings, [nodes, width]. `data` is as for `prediction`."""
+        return self.prediction(data).embeddings
+
+    def fit_transform(self, data: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return the embeddings of that graph. The arguments are `fit`'s."""
+        return np.asarray(self.fit(data, y).embeddings_[self.readout_])
 
     def predict_proba(self, data: Any) -> np.ndarray:
-        """Each node's probabilities, [nodes, classes], in the order of `classes_`. `data` is as for `transform`."""
-        head, embedded = self._head, self._embedded(data)
-        return head.predict_proba(embedded.nodes, embedded.asked)
+        """Return the probabilities, [nodes, classes], in the order of `classes_`. `data` is as for `prediction`."""
+        self._require_head()
+        return self.prediction(data).probabilities
 
     def predict(self, data: Any) -> np.ndarray:
-        """Each node's likeliest label, or its several labels joined by `;`. `data` is as for `transform`."""
-        chosen, _ = self._head.answers(self.predict_proba(data))
-        if self._head.multi_label:
-            return np.array(joined_labels(chosen, self.classes_), object)
-        return self.classes_[chosen.argmax(axis=1)]
-
-    def _embedded(self, data: Any) -> Embedded:
-        """The forward path up to the head, for tagpipe's own commands."""
-        state = self._state
-        return state.embed(read_like(state.graph, data), choose_device(self.device), self.encoder_)
+        """Return each node's likeliest label, or its several labels joined by `;`. `data` is as for `prediction`."""
+        head, prediction = self._require_head(), self.prediction(data)
+        if head.multi_label:
+            return np.array(prediction.labels, object)
+        return self.classes_[prediction.chosen.argmax(axis=1)]
 
     @checks_arguments()
     def save(self, folder: str | Path) -> None:
         """Write the pipeline into a new or empty folder, whole or not at all. docs/formats.md says what it holds."""
-        state = self._state
+        self._require_fit()
         with new_folder(as_path(folder, "folder")) as partial:
-            save_state(state, partial)
+            write_pipeline(self, partial)
 
     @classmethod
     @checks_arguments()
@@ -225,74 +341,59 @@ class Pipeline(BaseEstimator):
 
         Args:
             folder: The run's folder.
-            encoder: Needed only if the run's model was a Python object.
+            encoder: Needed for new texts if the run's model was a Python object.
             device: Where to predict.
             trust_remote_code: Run the Python code that comes with the run's model. A file cannot consent to that.
         """
-        state = load_state(as_path(folder, "folder"))
-        if (state.recipes[0].get("kind") == "object") != (encoder is not None):
+        arguments, fitted = read_pipeline(as_path(folder, "folder"), encoder, device)
+        pipeline = cls(**arguments)
+        pipeline.__dict__.update(fitted)
+        if encoder is not None and pipeline.featurizer_.recipes[0].get("kind") != "object":
             raise TagpipeError(
-                "A run that was trained with a Python encoder needs it again, as `encoder`; no other takes one."
+                f"{folder} was not trained with a Python encoder, so it takes none. Leave out `encoder`."
             )
-        if any(spec.trust_remote_code for spec in state.specs) and not trust_remote_code:
+        if any(spec.trust_remote_code for spec in pipeline.featurizer_.specs) and not trust_remote_code:
             raise TagpipeError(
                 f"{folder} was trained with a model's own code. If you trust it, add --trust-remote-code."
             )
-        settings = state.settings.recorded()
-        model, head = model_label(state.specs) if encoder is None else encoder, settings.pop("head", "probe")
-        pipeline = cls(model, str(state.name), head, settings=settings, device=device)
-        pipeline.state_, pipeline.encoder_ = state, encoder
         return pipeline
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The embeddings are computed again when they are needed."""
+        return super().__getstate__() | {"_embeddings": None}
+
+    @property
+    def embeddings_(self) -> Embeddings:
+        self._require_fit()
+        if self._embeddings is None:
+            if (x := self.graph_.x) is None:
+                raise TagpipeError("This run keeps no graph. Train again, or give `prediction` the graph.")
+            inputs = self.embedder_.inputs_for(x, self.graph_.edges)
+            self._embeddings = self.embedder_.transform(inputs, self.graph_.edges, [self.readout_], self.words_)
+        return self._embeddings
 
     @property
     def classes_(self) -> np.ndarray:
-        values, names = getattr(self, "label_values_", {}), [self._state.classes[code] for code in self._head.classes]
-        return np.array([values.get(name, name) for name in names]) if values else np.array(names, object)
+        names = [self.graph_.classes[code] for code in self._require_head().classes]
+        if names and all(name in self.label_values_ for name in names):
+            return np.array([self.label_values_[name] for name in names])
+        return np.array([self.label_values_.get(name, name) for name in names], object)
 
     @property
     def settings_(self) -> dict[str, Any]:
-        return self._state.settings.recorded()
-
-    @property
-    def readout_(self) -> str:
-        return self._state.readout
+        self._require_fit()
+        return self.run_settings_.recorded()
 
     @property
     def calibrated_(self) -> bool:
-        return self._head.calibrated
+        return self._require_head().calibrated
 
-    @property
-    def _state(self) -> FittedState:
-        if "state_" not in vars(self):
+    def _require_fit(self) -> None:
+        if "graph_" not in vars(self):
             raise UnfittedError("This Pipeline is not fitted. Call fit(data) first, or use Pipeline.load(folder).")
-        return self.state_
 
-    @property
-    def _head(self) -> Head:
-        if self._state.head is None:
+    def _require_head(self) -> Head:
+        self._require_fit()
+        if self.head_ is None:
             raise UnfittedError("This Pipeline was fitted without labels, so it predicts none. Use transform.")
-        return self._state.head
-
-
-def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
-    """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
-    labels, sets = Labels.all_of(graph.y), graph.label_sets
-    if of_any_kind and graph.classes:
-        return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
-    if (count := len(np.unique(graph.y[labels.train]))) == 1:
-        log.warning(
-            "All labels of %s are of one class, so you get embeddings only. Label another class too.", graph.name
-        )
-    return labels if count > 1 else None
-
-
-def _relabelled(graph: TextGraph, y: Any) -> tuple[TextGraph, dict[str, Any]]:
-    """Also each label as it was given, by its text."""
-    values = y.tolist() if hasattr(y, "tolist") else y
-    if isinstance(values, str) or not isinstance(values, Sequence) or len(values) != len(graph):
-        raise TagpipeError(f"y must have one label for each of the {len(graph)} nodes. Use None for no label.")
-    classes, codes, _ = single_labels(
-        ["" if each is None or each != each or each == -1 else str(each) for each in values]
-    )
-    given = {classes[code]: each for code, each in zip(codes, values, strict=True) if code >= 0}
-    return replace(graph, y=codes, classes=classes, label_sets=None), given
+        return self.head_

@@ -5,32 +5,31 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.feature_files import write_features
-from tagpipe.data.splits import make_split
-from tagpipe.features.blocks import encode_nodes
-from tagpipe.pipeline.features import Features, Model, featurise
+from tagpipe.features.blocks import Block, encode_nodes
+from tagpipe.pipeline.featurizer import Featurizer
+from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.processes import process_group
+from tagpipe.runtime.scratch import LazyRows
 
 
-def fixed_layers(graph: TextGraph, model: Model, device: torch.device, split: str) -> Model:
-    """Check the model, and choose any `auto` layer as `train` would for seed 0."""
-    model.check(graph, device)
-    return model.with_layers(
-        graph, make_split(graph, split, 0) if model.chooses_layer and graph.classes else None, device
-    )
+def side_by_side(blocks: Sequence[Block]) -> LazyRows:
+    shape = blocks[0].x.shape[0], sum(block.x.shape[1] for block in blocks)
+    return LazyRows(shape, lambda nodes: np.hstack([dense(block.x[nodes]) for block in blocks]))
 
 
 def model_and_variants(
-    name: str | None, graph: TextGraph, options: Mapping[str, Any]
-) -> tuple[Model, list[list[ModelSpec]]]:
+    name: str | None, graph: TextGraph, options: Mapping[str, Any], device: str
+) -> tuple[Featurizer, list[list[ModelSpec]]]:
     """`layer` and `pooling` may be lists, such as 4,8. The model takes the first of each, its parts' variants all."""
     lists = {key: options[key].split(",") for key in ("layer", "pooling") if key in options}
-    model = Model.of(name, graph, {**options, **{key: values[0] for key, values in lists.items()}})
+    model = Featurizer.of(name, graph, {**options, **{key: values[0] for key, values in lists.items()}}, device)
     return model, [_variants(spec, lists.get("layer", []), lists.get("pooling", [])) for spec in model.specs]
 
 
@@ -47,7 +46,7 @@ def _variants(spec: ModelSpec, layers: Sequence[str], poolings: Sequence[str]) -
 
 
 def encode_features(
-    graph: TextGraph, model: Model, several: Sequence[ModelSpec], device: torch.device, split: str, out: Path | None
+    graph: TextGraph, model: Featurizer, several: Sequence[ModelSpec], split: str, out: Path | None
 ) -> dict[str, Any]:
     """Encode `model`, or cache `several` variants of it from one pass. Returns what `--json` prints."""
     if out and (out.suffix != ".npy" or out.is_dir()):
@@ -56,15 +55,15 @@ def encode_features(
     if len(several) > 1:
         if out or len(model.specs) > 1 or model.chooses_layer or not model.specs[0].is_language_model:
             raise TagpipeError("Several layers or poolings need one language model, and no --out or --layer auto.")
-        blocks = encode_nodes(graph, several, device)
+        blocks = encode_nodes(graph, several, choose_device(model.device))
         width, encoded = blocks[0].x.shape[1], blocks[0].encoded
     else:
-        features: Features = featurise(graph, fixed_layers(graph, model, device, split), device)
-        blocks = list(features.blocks)
+        model.check(graph)
+        blocks = model.with_layers(graph, split).encode(graph)
         width = sum(block.x.shape[1] for block in blocks)
         encoded = max(block.encoded for block in [b for b in blocks if "kind" in b.recipe] or blocks)
         if out and process_group().is_main_process:
-            write_features(out, graph.ids, features.joined)
+            write_features(out, graph.ids, side_by_side(blocks))
     return {
         "nodes": len(graph),
         "dim": width,

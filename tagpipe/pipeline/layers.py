@@ -16,8 +16,6 @@ from tagpipe.runtime.errors import TagpipeError, log
 
 MAX_LAYERS = 12  # candidates, evenly spaced
 MAX_NODES = 500  # from each of training and validation; only these run at full depth
-# Stored results repeat only while the same layers are chosen, so this probe keeps to the implied settings.
-LAYER_PROBE = Probe.Settings(**Probe.Settings.implied())
 
 
 def choose_layer(
@@ -39,7 +37,7 @@ def choose_layer(
     correct = []
     for block in blocks:
         x = Scaler.fit([block.x], [True])([block.x])
-        probe = Probe(LAYER_PROBE).fit(Embeddings({"features": x}, x, np.zeros((2, 0), int)), local)
+        probe = Probe(Probe.Settings()).fit(Embeddings.of(x, np.zeros((2, 0), int)), local)
         correct.append(probe.model.predict(x, local.val) == y[local.val])
     best = max(correct, key=np.sum)
     layer, own = next(pair for pair in zip(layers, correct, strict=True) if not is_clearly_better(best, pair[1]))

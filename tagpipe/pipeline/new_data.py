@@ -8,35 +8,26 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, UnknownNodeError
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.sources import load_graph
-from tagpipe.pipeline.training_graph import TrainingGraph
 from tagpipe.runtime.errors import TagpipeError, log
 
 COLUMNS = ("id_column", "text_column", "neighbours_column", "source_column", "target_column")
 
 
-def read_like(
-    training: TrainingGraph | None,
-    source: Any,
-    asked: Mapping[str, Any] | None = None,
-    edges: Any = None,
-    named: Mapping[str, Any] | None = None,
-) -> TextGraph:
-    """`asked` are the user's reading options. `named` are the columns that flags named when the run was trained."""
+def read_like(training: TextGraph, source: Any, asked: Mapping[str, Any] | None = None, edges: Any = None) -> TextGraph:
+    """Read `source` as the training graph was read, but for the reading options that the user has `asked` for."""
     if isinstance(source, TextGraph) and not asked and edges is None:
         return source
-    asked, read = dict(asked or {}), training.read_from if training else {}
-    trained = {key: value for key, value in {**(named or {}), **read}.items() if key in COLUMNS and value}
+    asked = dict(asked or {})
+    trained = {key: value for key, value in training.read_from.items() if key in COLUMNS and value}
     texts, wanted = list(trained.get("text_column", ())), list(Reading.parse(asked, "option").text_column)
     if texts and wanted and texts != wanted:
         log.warning("The run was trained on the text of %s. Other text will be labelled worse.", ", ".join(texts))
 
     def load(columns: Mapping[str, Any]) -> TextGraph:
         try:
-            return load_graph(
-                source, Reading.parse({**columns, **asked}, "option"), edges, training.ids if training else ()
-            )
+            return load_graph(source, Reading.parse({**columns, **asked}, "option"), edges, training.ids)
         except UnknownNodeError as error:
-            if training:
+            if len(training):
                 raise
             raise TagpipeError(
                 f"{error} This run keeps no graph: if new nodes link to the old ones, give the old and the new rows "
@@ -55,7 +46,7 @@ def read_like(
         if wanted:
             raise
     graph = load({})
-    if training and len(graph.read_from.get("text_column", ())) < len(texts):
+    if len(training) and len(graph.read_from.get("text_column", ())) < len(texts):
         raise TagpipeError(
             f"The run was trained on the text of {', '.join(texts)}, and would label other text worse. {absent} Rename "
             "the columns back, or name their stand-ins with --text-column."

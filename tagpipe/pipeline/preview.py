@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import TextGraph
 from tagpipe.features import inspection
-from tagpipe.pipeline.features import Model
+from tagpipe.pipeline.featurizer import Featurizer
+from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError
 
 
 def preview(
     graph: TextGraph,
-    model: Model,
+    model: Featurizer,
     variants: Sequence[Sequence[ModelSpec]],
-    device: torch.device,
     *,
     dry_run: bool,
     check: bool,
@@ -30,6 +28,7 @@ def preview(
     ]
     if not parts:
         raise TagpipeError(f"{model.label} runs no language model, so there is nothing to plan or check.")
+    device = choose_device(model.device)
     plans = [inspection.plan(graph, specs, device) for specs in parts] if dry_run else []
     checks = [each for specs in parts for each in inspection.conformance(graph, specs, device)] if check else []
     return {

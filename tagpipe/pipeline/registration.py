@@ -1,11 +1,12 @@
 """Giving names to users' own methods, backbones and heads."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS, Registry
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.method import Method
-from tagpipe.graph.nn.pyg_network import as_backbone
+from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.heads.base import Head
 from tagpipe.runtime.arguments import checks_arguments
 from tagpipe.runtime.errors import TagpipeError
@@ -67,11 +68,15 @@ def _name_of(component: Any, base: type, example: str) -> str:
 def name_of_backbone(network: Any, name: str | None = None) -> str:
     if isinstance(network, str) and name is None:
         return network
-    kind = as_backbone(network, name)
-    return BACKBONES.add(kind, name or kind.name)
+    if not callable(network):
+        raise TagpipeError(f"{network!r} is not a backbone. Give a name, a PyG network, or a function that makes one.")
+    if isinstance(network, type) and issubclass(network, Backbone):
+        return BACKBONES.add(network, name or network.name)
+    own = getattr(getattr(network, "func", network), "__name__", type(network).__name__)
+    return BACKBONES.add(network, name or f"custom-{own.strip('<>_').lower()}")
 
 
-def named_settings(settings: Any, backbone: Any = None, head: Any = None) -> dict[str, Any]:
+def named_settings(settings: Mapping[str, Any] | None, backbone: Any = None, head: Any = None) -> dict[str, Any]:
     """The settings, with a backbone and a head among them by name."""
     if settings is not None and not hasattr(settings, "items"):
         raise TagpipeError(f"settings takes a dict, such as {{'epochs': 50}}, not {settings!r}.")

@@ -1,88 +1,65 @@
-"""From a method's name, a preset and the user's changes to the one object that holds all of a run's settings."""
+"""From a method's name, a preset and the user's changes to a run's settings."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from typing import Annotated, Any
+from typing import Any, TypeVar
 
 from tagpipe.config.component import Component, Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS
-from tagpipe.config.settings import ComponentSettings, Implied, merged
-from tagpipe.features.scaling import Scaling
+from tagpipe.config.settings import ComponentSettings, merged
 from tagpipe.graph.method import Method, TrainedMethod
-from tagpipe.graph.nn.pyg_network import as_backbone
+from tagpipe.graph.nn.pyg_network import backbone_class
 from tagpipe.heads.base import Head
+from tagpipe.pipeline.run_settings import Components, RunSettings, StageSettings
 from tagpipe.runtime.errors import TagpipeError, unknown
 
-
-class Stages(Component):
-    """The settings that every run has."""
-
-    class Settings(Component.Settings):
-        head: Annotated[str, Implied("probe")] = "probe"
-        scaling: Annotated[Scaling, Implied("storage", corrected=True)] = "auto"
-
-    @classmethod
-    def defaults(cls, context: Context) -> dict[str, Any]:
-        return {"scaling": "unscaled"} if context.preset == "paper" else {}
+Base = TypeVar("Base")
 
 
-def resolve_settings(method: MethodName, context: Context, *changes: Mapping[str, Any]) -> Any:
-    """The components' defaults, under each of `changes` in turn and then the method's own.
+def resolve_settings(name: MethodName, context: Context, *changes: Mapping[str, Any]) -> RunSettings:
+    """Return the components' defaults, under each of `changes` in turn and then under those in the method's name.
 
-    The result has every component's settings as attributes. A setting of some other component is passed over.
+    A setting of a component that the run lacks is passed over.
     """
-    layers = [merged(change) for change in (*changes, dict(method.changes))]
-    components = components_of(method, context, merged(*layers))
-    kind, asked = _settings_class(components), dict[str, Any]()
-    for layer in layers:
-        for component in components:
-            layer = dict(component.completed(layer))
+    asked: dict[str, Any] = {}
+    for change in (*changes, dict(name.changes)):
+        layer: Mapping[str, Any] = merged(change)
+        for correction in name.corrections:
+            layer = CORRECTIONS[correction].with_implied(layer)
         asked |= layer
-    check_known(asked.keys() - kind.model_fields.keys())
-    defaults = merged(*(_defaults(component, context) for component in components))
-    for component in components:
-        defaults = component.fitting_defaults(defaults, asked)
+    context = context._replace(asked=frozenset(asked))
+    components = _components(name, context, asked)
+    declared = {key for each in components.in_order() for key in each.Settings.names()}
+    _check_known(asked.keys() - declared)
+    scaling = {"scaling": "unscaled"} if context.preset == "paper" else {}
+    defaults = merged(scaling, *(_defaults(each, context) for each in components.in_order()))
 
-    def parsed(values: Mapping[str, Any]) -> Any:
-        return kind.parse({key: value for key, value in values.items() if key in kind.model_fields})
-
-    unused = parsed(defaults | asked).unused()
+    unused = RunSettings.of(components, defaults | asked).unused
     asked = {key: value for key, value in asked.items() if key not in unused}
-    settings = parsed(defaults | asked)
-    if batch_size := getattr(settings, "batch_size", 0):
-        if needs := settings.whole_graph_only():
-            raise TagpipeError(f"{' and '.join(needs)} cannot train in mini-batches. Set batch_size=0.")
-        steps, preset = max(1, -(-context.nodes // batch_size)), parsed(defaults)
-        in_batches = merged(*(each.defaults_in_batches(context.preset, preset, steps) for each in components))
-        settings = parsed(defaults | in_batches | asked)
-    for component in components:
-        component.check(settings)
-    return settings
+    settings = RunSettings.of(components, defaults | asked)
+    if not settings.batch_size:
+        return settings
+    if needs := settings.whole_graph_only():
+        raise TagpipeError(f"{' and '.join(needs)} cannot train in mini-batches. Set batch_size=0.")
+    steps = max(1, -(-context.nodes // settings.batch_size))
+    in_batches = [
+        part.in_batches(steps, context.preset) for part in RunSettings.of(components, defaults).training_parts
+    ]
+    return RunSettings.of(components, defaults | merged(*in_batches) | asked)
 
 
-def repeated(method: MethodName, recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """A record's settings, with the values that the settings which it lacks had when it was made."""
-    return _settings_class(components_of(method, Context(), recorded)).implied() | dict(recorded)
-
-
-def components_of(method: MethodName, context: Context, asked: Mapping[str, Any]) -> tuple[Any, ...]:
-    """In the order in which their defaults apply."""
-    kind = _of_kind(METHODS[method.base], Method)
-    if method.corrections and not kind.takes_corrections:
+def _components(name: MethodName, context: Context, asked: Mapping[str, Any]) -> Components:
+    method = _subclass(METHODS[name.base], Method)
+    if name.corrections and not method.takes_corrections:
         raise TagpipeError(
-            f"{method.base} takes no correction, since its loss is not InfoNCE. Use grace or gca with "
-            f"+{method.corrections[0]}."
+            f"{name.base} takes no correction, since its loss is not InfoNCE. Use grace or gca with "
+            f"+{name.corrections[0]}."
         )
-    backbones = []
-    if issubclass(kind, TrainedMethod):
-        name = asked.get("backbone", _defaults(kind, context)["backbone"])
-        backbones = [kind.own_backbone or _backbone(BACKBONES[_name("backbone", name)], name)]
-    head = _of_kind(HEADS[_name("head", asked.get("head", "probe"))], Head)
-    return (Stages, head, *backbones, *(CORRECTIONS[name] for name in method.corrections), kind)
-
-
-_backbone = cache(as_backbone)  # an entry point may give a plain PyG network
+    backbone = None
+    if issubclass(method, TrainedMethod):
+        chosen = _name("backbone", asked.get("backbone", _defaults(method, context)["backbone"]))
+        backbone = method.own_backbone or backbone_class(chosen)
+    return Components(name, method, _subclass(HEADS[_name("head", asked.get("head", "probe"))], Head), backbone)
 
 
 def _name(key: str, value: Any) -> str:
@@ -91,29 +68,20 @@ def _name(key: str, value: Any) -> str:
     return value
 
 
-def _of_kind(component: Any, base: type) -> Any:
+def _subclass(component: Any, base: type[Base]) -> type[Base]:
     if not (isinstance(component, type) and issubclass(component, base)):
         raise TagpipeError(f"{component!r} is not a subclass of {base.__name__}. Mend the package that provides it.")
     return component
 
 
-@cache
-def _settings_class(components: tuple[Any, ...]) -> type[ComponentSettings]:
-    parts = dict.fromkeys(each.Settings for each in reversed(components))
-    bases = tuple(part for part in parts if not any(other is not part and issubclass(other, part) for other in parts))
-    kind: Any = type("RunSettings", bases, {"__module__": __name__})
-    kind.components = components
-    return kind
-
-
-def _defaults(component: Any, context: Context) -> dict[str, Any]:
-    """Down the class's parents: the fields that each one declares, then what its own `defaults` says."""
+def _defaults(component: type[Component], context: Context) -> dict[str, Any]:
+    """Go down the class's parents, and take the fields that each declares and then what its own `defaults` says."""
     values: dict[str, Any] = {}
     for parent in reversed(component.__mro__):
         own = vars(parent)
         if "Settings" in own:
             fields = own["Settings"].model_fields
-            declared = [key for key in own["Settings"].__annotations__ if key in fields]
+            declared = [key for key in own["Settings"].names() if key in own["Settings"].__annotations__]
             values |= {
                 key: fields[key].get_default(call_default_factory=True)
                 for key in declared
@@ -124,16 +92,15 @@ def _defaults(component: Any, context: Context) -> dict[str, Any]:
     return values
 
 
-def check_known(keys: Iterable[str]) -> None:
-    """Refuse a key that is no component's setting."""
+def _check_known(keys: Iterable[str]) -> None:
     for key in sorted(keys):
         if key not in all_settings():
             raise unknown("setting", key, sorted(set(all_settings())))
 
 
 def all_settings() -> Iterator[str]:
-    """Lazily, since each component has to be imported."""
-    yield from Stages.Settings.model_fields
+    """Yield the name of every component's settings. It is lazy, since each component has to be imported."""
+    yield from StageSettings.names()
     for registry in (CORRECTIONS, METHODS, BACKBONES, HEADS):
         for name in registry:
-            yield from getattr(registry[name], "Settings", ComponentSettings).model_fields
+            yield from getattr(registry[name], "Settings", ComponentSettings).names()

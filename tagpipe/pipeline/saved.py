@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,72 +15,105 @@ import xxhash
 
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.model_spec import ModelSpec
+from tagpipe.config.migrations import migrate_pipeline
+from tagpipe.config.model_spec import ModelSpec, model_label
+from tagpipe.data.graph import TextGraph
+from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.prompts import load_template
 from tagpipe.features.scaling import Scaler
-from tagpipe.graph.method import Method
 from tagpipe.graph.trainer import restored
-from tagpipe.heads.base import Head
-from tagpipe.pipeline.extras import Companion
-from tagpipe.pipeline.features import stored_specs
-from tagpipe.pipeline.fitted import FittedState
-from tagpipe.pipeline.resolution import repeated, resolve_settings
-from tagpipe.pipeline.training_graph import TrainingGraph
-from tagpipe.runtime.arrays import Matrix
+from tagpipe.pipeline.embedder import Embedder
+from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
+from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 from tagpipe.runtime.files import check_format, digest, read_document
 from tagpipe.runtime.scratch import write_npy
+from tagpipe.runtime.text import excerpt
 
-FORMAT = 2
+if TYPE_CHECKING:
+    from tagpipe.pipeline.estimator import Pipeline
+
+FORMAT = 3
 DESCRIPTION = "model.json"
 ARRAYS = "model.safetensors"
 FEATURES = "features.npy"
 Arrays = dict[str, np.ndarray]
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
+_UNLABELLED_OPTIONS = {"endpoint", "device_map", "trust_remote_code"}  # that a model's label leaves out
 
 
-def save_state(state: FittedState, folder: Path) -> None:
-    """Into a folder that exists."""
-    scaler, companion, none = state.scaler, state.companion, (None, Arrays())
-    (tfidf, tfidf_arrays), (head, head_arrays) = (each.state() if each else none for each in (state.tfidf, state.head))
-    graph, graph_arrays = _save_graph(state.graph, folder) if state.graph else none
+def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
+    """Write a fitted pipeline into a folder that exists."""
+    featurizer, settings, auxiliary = pipeline.featurizer_, pipeline.run_settings_, pipeline.embedder_.auxiliary
+    scaler = featurizer.scaler
+    assert scaler is not None
+    tfidf, tfidf_arrays = featurizer.tfidf.state() if featurizer.tfidf else (None, {})
+    head, head_arrays = pipeline.head_.state() if pipeline.head_ else (None, {})
+    graph, graph_arrays = _write_graph(pipeline, folder)
     groups = {
-        "network": _weights(state.method),
-        "companion": _weights(companion.method) if companion else {},
+        "network": _weights(pipeline.embedder_),
+        "auxiliary": _weights(auxiliary) if auxiliary else {},
         **{f"scaler.{i}": {"mean": mean, "scale": scaler.scales[i]} for i, mean in enumerate(scaler.means)},
         "tfidf": tfidf_arrays,
         "head": head_arrays,
         "graph": graph_arrays,
-        "learned": {} if state.learned_mean is None else {"mean": state.learned_mean},
+        "learned": {} if pipeline.learned_mean_ is None else {"mean": pipeline.learned_mean_},
     }
     arrays = {f"{name}.{key}": np.asarray(each, order="C") for name in groups for key, each in groups[name].items()}
     (folder / ARRAYS).write_bytes(content := safetensors.numpy.save(arrays))
-    specs = [_with_own_prompt(spec, folder, index) for index, spec in enumerate(state.specs)]
+    specs = [_with_own_prompt(spec, folder, index) for index, spec in enumerate(featurizer.specs)]
     description = {
         "format": FORMAT,
         "checksum": digest(content),
         "models": [spec.model_dump(exclude_defaults=True) for spec in specs],
-        "recipes": state.recipes,
+        "recipes": featurizer.recipes,
         "tfidf": tfidf,
         "row_norm": scaler.row_norm,
-        "method": str(state.name),
-        "settings": state.settings.recorded(),
-        "versions": state.settings.versions(),
-        "readout": state.readout,
+        "standardised": scaler.standardised,
+        "method": str(settings.name),
+        "preset": pipeline.preset,
+        "settings": settings.recorded(),
+        "versions": settings.versions(),
+        "seed": int(pipeline.embedder_.seed),
+        "domains": pipeline.domains,
+        "readout": pipeline.readout_,
         "head": head,
-        "classes": state.classes,
+        "classes": list(pipeline.graph_.classes),
         "graph": graph,
-        "companion": companion and {"method": str(companion.name), "settings": companion.method.settings.recorded()},
+        "auxiliary": auxiliary and {"method": str(auxiliary.settings.name), "settings": auxiliary.settings.recorded()},
     }
     (folder / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
 
 
-def _weights(method: Method) -> Arrays:
-    return {key: value.detach().cpu().numpy() for key, value in method.state_dict().items()}
+def _weights(embedder: Embedder) -> Arrays:
+    assert embedder.method is not None
+    return {key: value.detach().cpu().numpy() for key, value in embedder.method.state_dict().items()}
 
 
-def load_state(folder: Path) -> FittedState:
+def _write_graph(pipeline: "Pipeline", folder: Path) -> tuple[dict[str, Any], Arrays]:
+    """Dense features get a file of their own, which is written and read without holding all of it."""
+    graph, x = pipeline.graph_, pipeline.graph_.x
+    description: dict[str, Any] = {"read_from": dict(graph.read_from), "columns": list(graph.columns)}
+    if isinstance(graph.class_table, dict):
+        description["classes"] = graph.class_table
+    if x is None:
+        return description, {}
+    arrays = {"ids": _packed(graph.ids), "edges": graph.edges}
+    if graph.texts and pipeline.run_settings_.components.head.keeps_texts:
+        arrays["excerpts"] = _packed([excerpt(text) for text in graph.texts])
+    if pipeline.words_ is not None:
+        arrays |= {f"words.{part}": np.asarray(getattr(pipeline.words_, part)) for part in _SPARSE_PARTS}
+    if not isinstance(x, np.ndarray):
+        return description, arrays | {"data": x.data, "indices": x.indices, "indptr": x.indptr}
+    with (folder / FEATURES).open("wb") as file:
+        write_npy(file, x)
+    return description | {"checksum": _file_digest(folder / FEATURES)}, arrays
+
+
+def read_pipeline(folder: Path, encoder: Encoder | None, device: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arguments of a saved `Pipeline`, and its fitted attributes."""
     if not (folder / DESCRIPTION).is_file() or not (folder / ARRAYS).is_file():
         raise TagpipeError(
             f"{folder} lacks {DESCRIPTION} or {ARRAYS}. Give the folder that `tagpipe train --out` wrote."
@@ -94,8 +127,7 @@ def load_state(folder: Path) -> FittedState:
         content = (folder / ARRAYS).read_bytes()
         if digest(content) != stored["checksum"]:
             raise _damaged(folder / ARRAYS, "its checksum is not the recorded one")
-        arrays = safetensors.numpy.load(content)
-        return _state(*(_from_format_1(stored, arrays) if stored["format"] == 1 else (stored, arrays)), folder)
+        return _parts(*migrate_pipeline(stored, safetensors.numpy.load(content), folder), folder, encoder, device)
     except TagpipeError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -108,77 +140,79 @@ def _damaged(path: Path, cause: str) -> TagpipeError:
     )
 
 
-def _from_format_1(stored: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """Format 1 had only the probe, kept no graph, and recorded settings that the run did not use."""
-    words, probe = stored["tfidf_words"], stored["probe"]
-    parts = {"tfidf": words and {"words": words}, "head": probe and probe | {"readout": stored["readout"]}}
-    renamed = {key.replace("probe.", "head.", 1): value for key, value in arrays.items()}
-    return stored | parts | {"row_norm": "l2", "versions": {}, "graph": None}, renamed
-
-
-def _state(stored: dict[str, Any], arrays: Arrays, folder: Path) -> FittedState:
+def _parts(
+    stored: dict[str, Any], arrays: Arrays, folder: Path, encoder: Encoder | None, device: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
     def group(name: str) -> Arrays:
         return {key.removeprefix(f"{name}."): value for key, value in arrays.items() if key.startswith(f"{name}.")}
 
+    def embedder_of(description: Mapping[str, Any], weights: Arrays) -> Embedder:
+        name = MethodName.parse(description["method"])
+        settings = resolve_settings(name._replace(changes=()), Context(), description["settings"])
+        tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
+        method = restored(settings.components.method, settings.method, scaler.in_channels, tensors)
+        return Embedder(settings, stored["seed"], device, method)
+
     specs = [ModelSpec.parse(spec, f"model option in {folder / DESCRIPTION}") for spec in stored["models"]]
     specs = [spec.updated(prompt=str(folder / spec.prompt)) if spec.prompt else spec for spec in specs]
-    name, blocks = MethodName.parse(stored["method"]), [group(f"scaler.{index}") for index in range(len(specs))]
-    settings = resolve_settings(name._replace(changes=()), Context(), repeated(name, stored["settings"]))
-    if changed := [
-        key for key, version in settings.versions().items() if stored["versions"].get(key, version) != version
-    ]:
+    specs = pinned_specs(specs, stored["recipes"])
+    means, scales = ([group(f"scaler.{index}")[key] for index in range(len(specs))] for key in ("mean", "scale"))
+    scaler = Scaler(means, scales, stored["row_norm"], stored["standardised"])
+    embedder = embedder_of(stored, group("network"))
+    if stored["auxiliary"]:
+        embedder = replace(embedder, auxiliary=embedder_of(stored["auxiliary"], group("auxiliary")))
+    settings, label = embedder.settings, model_label(specs)
+    if changed := [key for key, now in settings.versions().items() if stored["versions"].get(key, now) != now]:
         log.warning("%s has changed since %s was saved, so its answers may differ.", " and ".join(changed), folder)
-    scaler = Scaler([each["mean"] for each in blocks], [each["scale"] for each in blocks], stored["row_norm"])
-    weights = {key: torch.from_numpy(value) for key, value in group("network").items()}
-    return FittedState(
-        specs=stored_specs(specs, stored["recipes"]),
-        recipes=stored["recipes"],
-        tfidf=stored["tfidf"] and Tfidf.from_state(stored["tfidf"], group("tfidf")),
-        scaler=scaler,
-        name=name,
-        settings=settings,
-        method=restored(settings, scaler.in_channels, weights),
-        readout=stored["readout"],
-        head=stored["head"] and settings.components_of(Head)[0].from_state(settings, stored["head"], group("head")),
-        classes=list(stored["classes"]),
-        graph=stored["graph"] and _load_graph(stored["graph"], group("graph"), folder, scaler.in_channels),
-        companion=stored.get("companion") and _companion(stored["companion"], group("companion"), scaler.in_channels),
-        learned_mean=group("learned").get("mean"),
+    tfidf = stored["tfidf"] and Tfidf.from_state(stored["tfidf"], group("tfidf"))
+    words = group("graph.words")
+    arguments = {
+        "model": label if encoder is None else encoder,
+        "method": stored["method"],
+        "head": settings.stages.head,
+        "settings": {key: value for key, value in settings.recorded().items() if key != "head"},
+        "model_options": {k: v for spec in specs for k, v in spec.options().items() if k in _UNLABELLED_OPTIONS}
+        or None,
+        "device": device,
+        **{key: stored[key] for key in ("preset", "domains", "seed")},
+    }
+    return arguments, {
+        "featurizer_": Featurizer(
+            specs, label, encoder, device, settings.stages.scaling, stored["recipes"], tfidf, scaler
+        ),
+        "embedder_": embedder,
+        "head_": stored["head"] and settings.components.head(settings.head).restore(stored["head"], group("head")),
+        "readout_": stored["readout"],
+        "run_settings_": settings,
+        "graph_": _read_graph(stored["graph"], group("graph"), list(stored["classes"]), folder, scaler.in_channels),
+        "words_": sp.csr_array((words["data"], words["indices"], words["indptr"]), tuple(words["shape"]))
+        if words
+        else None,
+        "learned_mean_": group("learned").get("mean"),
+        "label_values_": {},
+    }
+
+
+def _read_graph(stored: Mapping[str, Any], arrays: Arrays, classes: list[str], folder: Path, width: int) -> TextGraph:
+    """A pipeline that kept no graph gets one without nodes. Of the texts, at most their openings were kept."""
+    ids = json.loads(arrays["ids"].tobytes()) if "ids" in arrays else []
+    x: Matrix | None = None
+    if "checksum" in stored:
+        x = _read_features(folder / FEATURES, stored["checksum"])
+    elif ids:
+        x = sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (len(ids), width))
+    return TextGraph(
+        name=folder.name,
+        ids=ids,
+        edges=arrays.get("edges", np.zeros((2, 0), np.int64)),
+        y=np.full(len(ids), UNLABELLED),
+        classes=classes,
+        texts=json.loads(arrays["excerpts"].tobytes()) if "excerpts" in arrays else None,
+        x=x,
+        columns=dict.fromkeys(stored["columns"], ()),
+        read_from=stored["read_from"],
+        class_table=stored.get("classes"),
     )
-
-
-def _companion(stored: Mapping[str, Any], arrays: Arrays, in_channels: int) -> Companion:
-    name, weights = MethodName.parse(stored["method"]), {key: torch.from_numpy(each) for key, each in arrays.items()}
-    settings = resolve_settings(name, Context(), repeated(name, stored["settings"]))
-    return Companion(name, restored(settings, in_channels, weights))
-
-
-def _save_graph(graph: TrainingGraph, folder: Path) -> tuple[dict[str, Any], Arrays]:
-    """Dense features get a file of their own, which is written and read without holding all of it."""
-    description: dict[str, Any] = {"read_from": dict(graph.read_from)}
-    arrays = {"ids": _packed(graph.ids), "edges": graph.edges}
-    if graph.excerpts is not None:
-        arrays["excerpts"] = _packed(graph.excerpts)
-    if graph.words is not None:
-        arrays |= {f"words.{part}": np.asarray(getattr(graph.words, part)) for part in _SPARSE_PARTS}
-    if not isinstance(x := graph.x, np.ndarray):
-        return description, arrays | {"data": x.data, "indices": x.indices, "indptr": x.indptr}
-    with (folder / FEATURES).open("wb") as file:
-        write_npy(file, x)
-    return description | {"checksum": _file_digest(folder / FEATURES)}, arrays
-
-
-def _load_graph(description: Mapping[str, Any], arrays: Arrays, folder: Path, in_channels: int) -> TrainingGraph:
-    ids, checksum = json.loads(arrays["ids"].tobytes()), description.get("checksum")
-    if checksum is None:
-        read = partial(sp.csr_array, (arrays["data"], arrays["indices"], arrays["indptr"]), (len(ids), in_channels))
-    else:
-        read = partial(_read_features, folder.resolve() / FEATURES, checksum)
-    words, excerpts = None, json.loads(arrays["excerpts"].tobytes()) if "excerpts" in arrays else None
-    if "words.shape" in arrays:
-        *parts, shape = (arrays[f"words.{part}"] for part in _SPARSE_PARTS)
-        words = sp.csr_array(tuple(parts), tuple(shape))
-    return TrainingGraph(ids, arrays["edges"], read, description["read_from"], words, excerpts)
 
 
 def _packed(strings: Sequence[str]) -> np.ndarray:

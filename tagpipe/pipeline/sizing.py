@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+import psutil
 import torch
 
-from tagpipe.config.component import Context, Preset
+from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.settings import merged
-from tagpipe.graph.losses.correction import Correction
+from tagpipe.config.settings import Preset, merged
+from tagpipe.data.graph import TextGraph
 from tagpipe.graph.losses.tiles import keep_bytes
-from tagpipe.graph.method import TrainedMethod
-from tagpipe.graph.nn.backbone import Backbone
-from tagpipe.heads.base import Head
 from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime import scratch
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.devices import free_memory
 from tagpipe.runtime.errors import log
+from tagpipe.runtime.processes import process_group
 
 EXACT_UP_TO = 25_000  # nodes
 # Beyond 25,000 nodes, one or two passes in batches make more updates than the default recipe's 30 epochs.
@@ -30,9 +33,17 @@ class GraphSize(NamedTuple):
     nodes: int
     edges: int
     in_channels: int
+    device: torch.device
     free: int  # bytes on the device
     labels: int = 0
     held: int = 0  # bytes that the process has in the host's memory already
+
+    @classmethod
+    def of(cls, graph: TextGraph, in_channels: int, device: torch.device) -> Self:
+        """Measure the free memory now. Every process must make the same calls."""
+        free, held = min(process_group().gather(free_memory(device))), psutil.Process().memory_info().rss
+        labels = int(np.count_nonzero(graph.y != UNLABELLED))
+        return cls(len(graph), graph.edges.shape[1], in_channels, device, free, labels, held)
 
 
 def sized_settings(
@@ -40,24 +51,23 @@ def sized_settings(
     context: Context,
     changes: Sequence[Mapping[str, Any]],
     size: GraphSize,
-    device: torch.device,
-    has_checkpoint: Callable[[Any], bool] = lambda settings: False,
-) -> Any:
-    """The run's settings, with our choice of how to train beneath the user's changes. Says what was chosen."""
+    has_checkpoint: Callable[[RunSettings], bool] = lambda settings: False,
+) -> RunSettings:
+    """Return the run's settings, with our choice of how to train beneath the user's changes, and say what it is."""
     settings = resolve_settings(method, context, *changes)
-    if not settings.components_of(TrainedMethod):
+    if not settings.training:
         return settings
-    ways = _ways_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size, device)
+    ways = _ways_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size)
     settings, *saving = (resolve_settings(method, context, way, *changes) for way in ways)
     if saving and not has_checkpoint(settings):  # the free memory may have changed since a run was killed
         if has_checkpoint(*saving):
             (settings,) = saving
         # Sized as if it mined, so that a method and its corrected form are trained the same way.
-        elif estimate(size, device, settings, USUAL_PAIRS) > size.free:
+        elif estimate(size, settings, USUAL_PAIRS) > size.free:
             log.warning("Only %.1f GB are free, so training is in mini-batches.", size.free / 1e9)
             (settings,) = saving
-    need, held = estimate(size, device, settings), 0
-    if device.type == "cpu":
+    need, held = estimate(size, settings), 0
+    if size.device.type == "cpu":
         need, held = max(need, _for_head(size, settings)), size.held
     plan = f"{context.graph}, {method}: training {_described(settings)}"
     plan += f", in about {max(held + need, 1e8) / 1e9:.1f} GB"
@@ -69,38 +79,38 @@ def sized_settings(
 
 
 def _ways_of_training(
-    settings: Any, asked: Mapping[str, Any], preset: Preset, size: GraphSize, device: torch.device
+    settings: RunSettings, asked: Mapping[str, Any], preset: Preset, size: GraphSize
 ) -> list[dict[str, Any]]:
     """The way for a graph of this size, and then any that would need less memory."""
     chosen: dict[str, Any] = {}
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+    if size.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         chosen["precision"] = "bfloat16"
-    exact = getattr(settings, "negatives", None) == 0
+    exact = settings.negatives == 0
     if exact and "negatives" in asked:
         return [chosen]
     if exact and size.nodes > EXACT_UP_TO:
         chosen["negatives"] = NEGATIVES
         settings = settings.updated(negatives=NEGATIVES)
-    can_batch = hasattr(settings, "batch_size") and "batch_size" not in settings.unused()
+    can_batch = "batch_size" in settings.recorded()
     if size.nodes <= BATCH_SIZE or not can_batch or "batch_size" in asked or settings.whole_graph_only():
         return [chosen]
-    batched = chosen | {"batch_size": BATCH_SIZE * (1 if device.type == "cpu" else 4)}
+    batched = chosen | {"batch_size": BATCH_SIZE * (1 if size.device.type == "cpu" else 4)}
     return [batched] if size.nodes > WHOLE_UP_TO[preset] else [chosen, batched]
 
 
-def estimate(size: GraphSize, device: torch.device, settings: Any, pairs: int = 0) -> int:
-    """Roughly the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
-    nodes, hidden = size.nodes, settings.hidden
-    graph = _for_graph(size)
-    kept, for_readouts = settings.components_of(Backbone)[0].training_floats(size.in_channels, settings)
-    pairs = max([pairs, *(kind(settings, settings.epochs).nearest for kind in settings.components_of(Correction))])
-    if batch_size := getattr(settings, "batch_size", 0):
-        sampled = min(nodes, batch_size * prod(1 + fanout for fanout in getattr(settings, "fanouts", [1])))
+def estimate(size: GraphSize, settings: RunSettings, pairs: int = 0) -> int:
+    """Estimate the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
+    training, nodes, graph = settings.training, size.nodes, _for_graph(size)
+    assert training is not None
+    kept, for_readouts = training.backbone_settings.training_floats(size.in_channels)
+    pairs = max([pairs, *(correction.nearest for correction in training.corrections())])
+    if settings.batch_size:
+        sampled = min(nodes, settings.batch_size * prod(1 + fanout for fanout in getattr(training, "fanouts", [1])))
         batch = sampled * (4 * size.in_channels + 2 * kept)
-        return batch if device.type != "cpu" else batch + graph + 4 * nodes * hidden * (7 if pairs else 5)
-    if not hasattr(settings, "negatives"):
+        return batch if size.device.type != "cpu" else batch + graph + 4 * nodes * training.hidden * (7 if pairs else 5)
+    if settings.negatives is None:
         return graph + 4 * nodes * (kept + for_readouts)
-    tiles = min(8 * nodes * (settings.negatives or nodes), keep_bytes(device))
+    tiles = min(8 * nodes * (settings.negatives or nodes), keep_bytes(size.device))
     return graph + 4 * nodes * (kept + for_readouts) + tiles + 180 * nodes * pairs
 
 
@@ -108,19 +118,19 @@ def _for_graph(size: GraphSize) -> int:
     return 4 * size.nodes * size.in_channels + 100 * (2 * size.edges + size.nodes)
 
 
-def _for_head(size: GraphSize, settings: Any) -> int:
+def _for_head(size: GraphSize, settings: RunSettings) -> int:
     """Roughly the bytes that the head's fit adds. Of readouts that are mapped, one at a time is resident."""
-    _, floats = settings.components_of(Backbone)[0].training_floats(size.in_channels, settings)
+    assert settings.training is not None
+    _, floats = settings.training.backbone_settings.training_floats(size.in_channels)
     floats = min(floats, size.in_channels) if scratch.is_large(size.nodes, size.in_channels) else floats
-    own = settings.components_of(Head)[0].working_floats(size.nodes, size.in_channels, size.labels)
+    own = settings.components.head.working_floats(size.nodes, size.in_channels, size.labels)
     return _for_graph(size) + 4 * (size.nodes * floats + own)
 
 
-def _described(settings: Any) -> str:
-    negatives = getattr(settings, "negatives", None)
-    loss = (
-        "" if negatives is None else f", with {f'{negatives:,} sampled negatives' if negatives else 'the exact loss'}"
-    )
-    if batch_size := getattr(settings, "batch_size", 0):
-        return f"in mini-batches of {batch_size:,}, {settings.epochs} pass(es){loss}"
-    return f"on the whole graph{loss}"
+def _described(settings: RunSettings) -> str:
+    way = "on the whole graph"
+    if settings.training and settings.batch_size:
+        way = f"in mini-batches of {settings.batch_size:,}, {settings.training.epochs} pass(es)"
+    if settings.negatives:
+        return f"{way}, with {settings.negatives:,} sampled negatives"
+    return way if settings.negatives is None else f"{way}, with the exact loss"

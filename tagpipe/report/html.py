@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
+from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
 from tagpipe.report import layout, phrases, plots
 from tagpipe.report.diagnostic_plots import drawn
 from tagpipe.report.names import ShortNames
@@ -18,7 +18,7 @@ def html(result: Result) -> str:
     )
     environment.filters["svg"] = lambda data: "data:image/svg+xml;base64," + base64.b64encode(data).decode()
     environment.tests["bold"] = lambda text: isinstance(text, layout.Bold)
-    names, tasks = ShortNames.of(result.cells), tasks_of(result.cells)
+    names, tasks = ShortNames.of(result.cells), cell_groups(result.cells)
     by_graph = {task.data: task for task in sorted(tasks, key=lambda task: task.labels)}  # each at its most labels
     with plots.styled():
         page = {
@@ -43,7 +43,7 @@ def html(result: Result) -> str:
     )
 
 
-def _task(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
+def _task(result: Result, task: CellGroup, names: ShortNames) -> dict[str, Any]:
     differences = result.differences_of(task)
     return {
         "name": task.data,
@@ -55,7 +55,7 @@ def _task(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
     }
 
 
-def _graph(result: Result, task: Task, names: ShortNames) -> dict[str, Any]:
+def _graph(result: Result, task: CellGroup, names: ShortNames) -> dict[str, Any]:
     """The curves, the pairs and the map are those of the best model on validation."""
     ranked = sorted((cell for cell in task.cells if cell.runs), key=_validation, reverse=True)
     trained = [cell for cell in task.cells if cell.runs and cell.runs[0].losses and cell.model == ranked[0].model]

@@ -2,7 +2,7 @@
 
 import jinja2
 
-from tagpipe.labelling.summary import LabelSamples, LabelSummary
+from tagpipe.labelling.schema import LabelSamples, LabelSummary
 from tagpipe.report import label_phrases
 from tagpipe.runtime.text import printable
 

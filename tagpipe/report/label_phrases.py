@@ -1,6 +1,6 @@
 """A labelling run in sentences, for the terminal and for report.html."""
 
-from tagpipe.labelling.summary import LabelSummary, Share
+from tagpipe.labelling.schema import LabelSummary, Share
 
 VIEWS = {
     "text": "The node's own text",

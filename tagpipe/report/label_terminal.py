@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from tagpipe.labelling.summary import Excerpt, Explanation, LabelSummary
+from tagpipe.labelling.schema import Excerpt, Explanation, LabelSummary
 from tagpipe.report import label_phrases
 from tagpipe.report.terminal import table
 from tagpipe.runtime.text import printable

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tagpipe.benchmark.marks import MARKS, WARNED, fallbacks, legend, marks
-from tagpipe.benchmark.results import Cell, Result, Summary, Task, tasks_of
+from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary, cell_groups
 from tagpipe.config.method_name import MethodName
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
@@ -33,13 +33,13 @@ def split_marks(entry: str) -> tuple[str, str]:
 
 
 def all_tables(result: Result) -> list[ReportTable]:
-    shifts = [table for task in tasks_of(result.cells) if (table := shift_table(result, task))]
+    shifts = [table for task in cell_groups(result.cells) if (table := shift_table(result, task))]
     return [*ranking_tables(result), scores_table(result), *labels_tables(result), *shifts]
 
 
 def scores_table(result: Result) -> ReportTable:
     """A row for each method and a column for each model, graph by graph. With one model, the graphs are the columns."""
-    names, tasks = ShortNames.of(result.cells), tasks_of(result.cells)
+    names, tasks = ShortNames.of(result.cells), cell_groups(result.cells)
     entries = [_entries(result, task) for task in tasks]
     if has_several_models(result):
         header, rows = ["graph", "method", *names.models.values()], []
@@ -52,20 +52,20 @@ def scores_table(result: Result) -> ReportTable:
         rows = _rows(names, [(own, task.cells[0].model) for task, own in zip(tasks, entries, strict=True)])
     notes = [_what_is_shown(result, names), _emphasis(result), legend(result.cells), names.spelled_out()]
     notes += [f"Δ is the paired difference, with its {result.level:.0%} interval."] * any(
-        each.kind == "correction" for each in result.differences
+        each.family == "corrections" for each in result.differences
     )
     several = has_several_models(result)
     return ReportTable("Scores", header, rows, " ".join(filter(None, notes)), 1 + several, grouped=several)
 
 
 def has_several_models(result: Result) -> bool:
-    return any(len({cell.model for cell in task.cells}) > 1 for task in tasks_of(result.cells))
+    return any(len({cell.model for cell in task.cells}) > 1 for task in cell_groups(result.cells))
 
 
 Entries = dict[tuple[str, str, bool], str]  # by model, method, and whether it is the difference from the base method
 
 
-def _entries(result: Result, task: Task) -> Entries:
+def _entries(result: Result, task: CellGroup) -> Entries:
     def shown(cell: Cell) -> float:
         summary = cell.scored(result.score)
         return round(100 * summary.mean, 1) if summary and 2 * fallbacks(cell) <= len(cell.runs) else -1
@@ -77,7 +77,7 @@ def _entries(result: Result, task: Task) -> Entries:
         entries[cell.model, cell.method, False] = Bold(text) if shown(cell) == highest and task.cells[1:] else text
     cells = {(cell.model, cell.method): cell for cell in task.cells}
     for each in result.differences_of(task):
-        if each.kind == "correction":
+        if each.family == "corrections":
             entries[*each.first, True] = f"{phrases.points(each)} {marks(cells[each.first], task.warnings)}".strip()
     return entries
 
@@ -92,12 +92,12 @@ def _rows(names: ShortNames, columns: Sequence[tuple[Entries, str]]) -> list[lis
     return rows
 
 
-def _heading(task: Task, model: str = "") -> str:
+def _heading(task: CellGroup, model: str = "") -> str:
     return f"{task.data} ({task.split}{', ' * bool(model)}{model})" + f" {WARNED}" * bool(task.warnings)
 
 
 def _what_is_shown(result: Result, names: ShortNames) -> str:
-    seeds = " or ".join(dict.fromkeys(str(task.seeds) for task in tasks_of(result.cells)))
+    seeds = " or ".join(dict.fromkeys(str(task.seeds) for task in cell_groups(result.cells)))
     model = f" with {next(iter(names.models.values()))}" if len(names.models) == 1 else ""
     spread = "from one seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
     return f"Test {phrases.SCORE_NAMES[result.score]} in percent{model}, {spread}."
@@ -124,10 +124,10 @@ def labels_tables(result: Result) -> Iterator[ReportTable]:
         yield ReportTable(f"{data}, by the number of labels", header, rows, " ".join(filter(None, notes)), 2, True)
 
 
-def curves_of(result: Result) -> dict[str, list[Task]]:
+def curves_of(result: Result) -> dict[str, list[CellGroup]]:
     """Return the tasks of each graph that has several splits, from the fewest labels to the most."""
-    groups: dict[str, list[Task]] = {}
-    for task in tasks_of(result.cells):
+    groups: dict[str, list[CellGroup]] = {}
+    for task in cell_groups(result.cells):
         groups.setdefault(task.data, []).extend([task] if task.labels else [])
     return {data: sorted(tasks, key=lambda task: task.labels) for data, tasks in groups.items() if len(tasks) > 1}
 
@@ -157,7 +157,7 @@ def ranking_tables(result: Result) -> Iterator[ReportTable]:
         yield ReportTable(title, header, rows, note.strip(), 3)
 
 
-def shift_table(result: Result, task: Task) -> ReportTable | None:
+def shift_table(result: Result, task: CellGroup) -> ReportTable | None:
     """The scores in each domain, if the graph was split by domain."""
     names, cells = ShortNames.of(result.cells), [cell for cell in task.cells if cell.runs and cell.runs[0].test_domains]
     if not cells or (roles := cells[0].roles) is None:
@@ -186,7 +186,7 @@ def shift_table(result: Result, task: Task) -> ReportTable | None:
     return ReportTable(f"{task.data}, domain by domain", header, rows, note, 2)
 
 
-def differences_table(result: Result, task: Task) -> ReportTable:
+def differences_table(result: Result, task: CellGroup) -> ReportTable:
     names, rows, before = ShortNames.of(result.cells), [], ""
     for each in result.differences_of(task):
         family = phrases.FAMILIES[each.family]

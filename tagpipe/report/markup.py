@@ -5,7 +5,7 @@ import re
 from tabulate import tabulate
 
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, FALLBACK
-from tagpipe.benchmark.results import Result, tasks_of
+from tagpipe.benchmark.results import Result, cell_groups
 from tagpipe.report import phrases
 from tagpipe.report.layout import CHOSEN, Bold, ReportTable, all_tables, differences_table, split_marks
 from tagpipe.report.sentences import verdicts
@@ -39,7 +39,7 @@ def markdown(result: Result) -> str:
     parts = []
     for heading, sentences in verdicts(result):
         parts += [f"**{escape_markdown(heading)}**", "\n".join(f"- {escape_markdown(each)}" for each in sentences)]
-    differences = [differences_table(result, task) for task in tasks_of(result.cells) if result.differences_of(task)]
+    differences = [differences_table(result, task) for task in cell_groups(result.cells) if result.differences_of(task)]
     for table in all_tables(result) + differences:
         parts += [f"## {escape_markdown(table.title)}", markdown_table(table)]
     return "\n\n".join(parts + [phrases.interval_note(result)] * bool(differences)) + "\n"

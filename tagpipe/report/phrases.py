@@ -2,7 +2,7 @@
 
 from tagpipe.benchmark.conclusions import Difference, Rank
 from tagpipe.benchmark.marks import marks
-from tagpipe.benchmark.results import Cell, Result, Summary, Task
+from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary
 from tagpipe.config.plan import Score
 from tagpipe.report.names import ShortNames
 
@@ -12,7 +12,6 @@ FAMILIES = {
     "training": "Training against none",
     "corrections": "Corrections against their base",
     "methods": "Methods, on the best model",
-    None: "All, as one family",  # in a result of format 1
 }
 SCORE_NAMES = {"accuracy": "accuracy", "macro-f1": "macro-F1"}
 
@@ -52,7 +51,7 @@ def contrast(difference: Difference, names: ShortNames) -> str:
 def answer(difference: Difference) -> str:
     """Return the answer and, where it is undecided, what would settle it."""
     if difference.answer != "undecided":
-        return difference.answer or difference.verdict
+        return difference.answer
     if difference.seeds_needed:
         return f"undecided: try {difference.seeds_needed} seeds"
     return "undecided: too few independent nodes"
@@ -77,15 +76,13 @@ def discrepancy(cell: Cell) -> str:
     return f"{summary.mean:.3f}" if (summary := cell.summary("discrepancy")) else "–"
 
 
-def conditions(task: Task) -> str:
+def conditions(task: CellGroup) -> str:
     """Return what stands beside every score: the split and the number of seeds."""
     return f"split {task.split}, {count(task.seeds, 'seed')}"
 
 
 def interval_note(result: Result) -> str:
     note = f"Differences are paired, in points of test {SCORE_NAMES[result.score]}, with {result.level:.0%} intervals"
-    if any(each.family is None for each in result.differences):
-        return f"{note} that hold together, as an earlier release computed them."
     return (
         f"{note} that allow for shared and linked nodes. Holm's correction applies within each family of questions, "
         f"on each graph and split. “As good” is within {count(result.margin, 'point')} either way."

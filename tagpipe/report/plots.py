@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.manifold import TSNE
 
 from tagpipe.benchmark.conclusions import Difference
-from tagpipe.benchmark.results import Cell, Result, Samples, Task
+from tagpipe.benchmark.results import Cell, CellGroup, Result, Samples
 from tagpipe.config.plan import Score
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
@@ -68,7 +68,7 @@ def differences(gaps: Sequence[Difference], names: ShortNames, result: Result) -
         if isinstance(row, str):
             label.set_fontweight("bold")
             continue
-        colour = ANSWER_COLOURS.get(row.answer or row.verdict, GREY)
+        colour = ANSWER_COLOURS.get(row.answer, GREY)
         axes.plot(100 * row.mean, height, "o", color=colour, markersize=5)
         if row.low is not None and row.high is not None:
             axes.plot([100 * row.low, 100 * row.high], [height, height], color=colour, linewidth=2)
@@ -77,7 +77,7 @@ def differences(gaps: Sequence[Difference], names: ShortNames, result: Result) -
     return svg(figure)
 
 
-def against_labels(tasks: Sequence[Task], names: ShortNames, score: Score) -> bytes:
+def against_labels(tasks: Sequence[CellGroup], names: ShortNames, score: Score) -> bytes:
     """One panel has each model under its best method, and one each method on the best model, both by validation."""
     lines: dict[tuple[str, str], list[tuple[int, float, float]]] = {}
     for task in tasks:

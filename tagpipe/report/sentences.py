@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tagpipe.benchmark.conclusions import Choice, Difference, Rank
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, caveats, fallbacks
-from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
+from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF
 from tagpipe.report import phrases
@@ -17,7 +17,7 @@ _REPLIES = {"better": "Yes", "worse": "No, it is worse", "as good": "No, not by 
 class Verdict:
     """The sentences about one graph under one split."""
 
-    def __init__(self, result: Result, task: Task) -> None:
+    def __init__(self, result: Result, task: CellGroup) -> None:
         self.result, self.task, self.names = result, task, ShortNames.of(result.cells)
         self.cells = {(cell.model, cell.method): cell for cell in task.cells}
         self.differences = result.differences_of(task)
@@ -61,7 +61,7 @@ class Verdict:
             key=lambda pair: pair[1].encoding_seconds,
         )
         close = [pair for pair in cheaper if pair[0].high is not None and 100 * pair[0].high < self.result.margin]
-        open_ = sorted((pair for pair in cheaper if pair[0].verdict != "better"), key=lambda pair: pair[0].mean)
+        open_ = sorted((pair for pair in cheaper if pair[0].answer != "better"), key=lambda pair: pair[0].mean)
         if not cheaper:
             yield f"It is also the cheapest model, at {cost} to encode."
             return
@@ -92,7 +92,7 @@ class Verdict:
         """Answer for the leader's model, and count the answers on the others."""
         questions: dict[str, list[Difference]] = {}
         for each in self.differences:
-            if each.kind == "correction":
+            if each.family == "corrections":
                 added = " with ".join(MethodName.parse(each.first[1]).corrections)
                 questions.setdefault(f"Does {added} help?", []).append(each)
             elif each.family in _QUESTIONS:
@@ -102,15 +102,15 @@ class Verdict:
             text = f"{question} {self._replies(own)}"
             others = [each for each in gaps if each not in own]
             for verdict in ("better", "worse"):
-                if models := dict.fromkeys(self.names.model(e.first[0]) for e in others if e.verdict == verdict):
+                if models := dict.fromkeys(self.names.model(e.first[0]) for e in others if e.answer == verdict):
                     text += f" Of the other models, it is {verdict} on {', '.join(models)}."
             yield text
 
     def _replies(self, gaps: Sequence[Difference]) -> str:
         replies = []
         for gap in gaps:
-            reply = _REPLIES.get(gap.answer or gap.verdict, "Undecided")
-            if gap.verdict == "better" and 100 * (gap.high or 0) < self.result.margin:
+            reply = _REPLIES.get(gap.answer, "Undecided")
+            if gap.answer == "better" and 100 * (gap.high or 0) < self.result.margin:
                 reply += ", by less than the margin"
             cell = self.cells[gap.first]
             replies.append(f"{reply}: {phrases.contrast(gap, self.names)} is {phrases.points(gap)}.")
@@ -182,6 +182,6 @@ def verdicts(result: Result) -> list[tuple[str, list[str]]]:
     ]
     found += [
         (f"{task.data}, {phrases.conditions(task)}", Verdict(result, task).sentences())
-        for task in tasks_of(result.cells)
+        for task in cell_groups(result.cells)
     ]
     return [(heading, sentences) for heading, sentences in found if sentences]

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tagpipe.benchmark.marks import legend, marks
-from tagpipe.benchmark.results import Cell, Result, Task, tasks_of
+from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
 from tagpipe.report import phrases
 from tagpipe.report.layout import ReportTable, differences_table, labels_tables, ranking_tables, shift_table
 from tagpipe.report.names import ShortNames
@@ -32,7 +32,7 @@ def render(result: Result) -> Iterator[RenderableType]:
     """The verdicts come last, where a terminal leaves them in view."""
     result = result.printable()
     names = ShortNames.of(result.cells)
-    for task in tasks_of(result.cells):
+    for task in cell_groups(result.cells):
         for model in dict.fromkeys(cell.model for cell in task.cells):
             yield Text(f"\n{task.data} · {names.model(model)} · {phrases.conditions(task)}", style="bold")
             yield _scores([cell for cell in task.cells if cell.model == model], names)
@@ -57,7 +57,7 @@ def _titled(shown: ReportTable) -> Iterator[RenderableType]:
     yield from [Text(shown.note, style="dim")] * bool(shown.note)
 
 
-def _note(task: Task) -> str:
+def _note(task: CellGroup) -> str:
     majority = next(filter(None, (cell.summary("majority_accuracy") for cell in task.cells)), None)
     if majority is None:
         return ""

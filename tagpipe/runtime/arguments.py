@@ -2,10 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+
+from pydantic import BaseModel
 
 from tagpipe.runtime.errors import TagpipeError, unknown
 
@@ -24,19 +26,29 @@ def as_path(value: Any, name: str) -> Path:
 
 
 def checks_arguments(
-    aliases: Mapping[str, str] | None = None, without_effect: Collection[str] = ()
+    *groups: type[BaseModel],
 ) -> Callable[[Callable[Parameters, Returned]], Callable[Parameters, Returned]]:
-    """`aliases` are other spellings of keywords. Those `without_effect` belong to other commands' settings files."""
+    """Refuse a call that does not fit the signature.
+
+    A function with `**options` takes the fields of `groups` there, and `help()` shows them as its own parameters.
+    """
 
     def decorate(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-        signature, name = inspect.signature(function), function.__qualname__.removesuffix(".__init__")
-        known = [each for each in signature.parameters if each not in ("self", "cls")]
+        name = function.__qualname__.removesuffix(".__init__")
+        declared = inspect.signature(function)
+        own = [each for each in declared.parameters.values() if each.kind != each.VAR_KEYWORD]
+        fields = {key: field for group in groups for key, field in group.model_fields.items()}
+        fields = {key: field for key, field in fields.items() if key not in declared.parameters}
+        shared = [
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.annotation)
+            for key, field in fields.items()
+        ]
+        signature = declared.replace(parameters=[*own, *shared])
 
         @wraps(function)
-        def checked(*arguments: Any, **given: Any) -> Returned:
-            spelled = {key.replace("-", "_"): value for key, value in given.items()}
-            keywords = {(aliases or {}).get(k, k): v for k, v in spelled.items() if k not in without_effect}
+        def checked(*arguments: Any, **keywords: Any) -> Returned:
             for key in keywords.keys() - signature.parameters.keys():
+                known = [each for each in signature.parameters if each not in ("self", "cls")]
                 raise CallError(str(unknown(f"option of {name}", key, known)))
             try:
                 signature.bind(*arguments, **keywords)
@@ -44,6 +56,10 @@ def checks_arguments(
                 raise CallError(f"Wrong arguments to {name}: {error}. See help(tagpipe.{name}).") from None
             return function(*arguments, **keywords)
 
+        vars(checked)["__signature__"] = signature
+        if fields and checked.__doc__:
+            described = "".join(f"\n        {key}: {field.description}" for key, field in fields.items())
+            checked.__doc__ = checked.__doc__.replace("\n\n    Example:", f"{described}\n\n    Example:")
         return checked
 
     return decorate

@@ -93,6 +93,7 @@ def _peers() -> Iterator[None]:
 
 
 _group: ContextVar[ProcessGroup] = ContextVar("group")
+_joinable = ContextVar("joinable", default=False)
 
 
 def process_group() -> ProcessGroup:
@@ -122,9 +123,19 @@ def alone() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def joinable() -> Iterator[None]:
+    """Let `joined` meet the other processes. The command line allows it."""
+    token = _joinable.set(True)
+    try:
+        yield
+    finally:
+        _joinable.reset(token)
+
+
+@contextmanager
 def joined(device: str) -> Iterator[None]:
-    """Meet the other processes, if a launcher started any. Each takes its own GPU."""
-    if launched().size == 1:
+    """Meet the other processes, if a launcher started any and that is allowed. Each takes its own GPU."""
+    if launched().size == 1 or not _joinable.get():
         yield
         return
     import torch

@@ -1,11 +1,17 @@
 """Matrix products, by the kernels of torch that are fastest on a CPU."""
 
 import platform
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
+
+
+def onednn_operator(name: str) -> Callable[..., Tensor]:
+    """Return one of the operators that torch registers for its compiler. Their names start with an underscore."""
+    return getattr(torch.ops.mkldnn, f"_{name}")
 
 
 def linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -14,7 +20,7 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     On AMD's processors, oneDNN is a third faster than torch's default.
     """
     if HAS_ONEDNN and x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel():
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, None, "none", [], "")
+        return onednn_operator("linear_pointwise")(x.contiguous(), weight, None, "none", [], "")
     return torch.nn.functional.linear(x, weight)
 
 

@@ -3,8 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from tagpipe.runtime.text import printable
 
@@ -21,6 +24,17 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
         for row in rows
     )
     return out.getvalue()
+
+
+def columns_as_csv(columns: Mapping[str, Any]) -> str:
+    """Arrays of numbers are written to four places, and boolean ones as `true` and `false`."""
+
+    def cells(column: Any) -> Any:
+        if not isinstance(column, np.ndarray):
+            return column
+        return (str(value).lower() if column.dtype == bool else f"{value:.4f}" for value in column.tolist())
+
+    return csv_text(chain([list(columns)], zip(*map(cells, columns.values()), strict=True)))
 
 
 def unprotected(cell: str) -> str:

@@ -7,6 +7,13 @@ from typing import Any
 _CONTROL = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]|\r(?!\n)"
 )
+EXCERPT_LENGTH = 200  # characters
+
+
+def excerpt(text: str) -> str:
+    """Return the opening of a text, on one line. An excerpt's excerpt is itself."""
+    opening = " ".join(text[:EXCERPT_LENGTH].split())
+    return f"{opening}…" if len(text) > EXCERPT_LENGTH else opening
 
 
 def printable(value: Any) -> Any:

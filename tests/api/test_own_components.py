@@ -116,7 +116,7 @@ def test_a_pyg_network_is_left_as_it_was_and_embeds_as_it_would(tmp_path):
     tagpipe.Pipeline("tfidf", "grace:epochs=2", backbone=network).fit(GRAPH).save(tmp_path / "run")
     assert all(map(torch.equal, before, network.parameters()))
     loaded = tagpipe.Pipeline.load(tmp_path / "run")
-    network.load_state_dict(loaded.state_.method.backbone.network.state_dict())
+    network.load_state_dict(loaded.embedder_.method.backbone.network.state_dict())
     expected = network(torch.tensor(tagpipe.pretrain(GRAPH, "tfidf", "raw")), torch.tensor(GRAPH.edge_index))
     np.testing.assert_allclose(loaded.transform(GRAPH), expected.detach(), atol=1e-5)
     with pytest.raises(TagpipeError, match="failed on 27 feature columns"):
@@ -160,4 +160,5 @@ def test_a_name_of_ours_cannot_be_taken():
 def test_no_code_outside_a_components_file_tests_its_name():
     names = "|".join(name for registry in (METHODS, CORRECTIONS, BACKBONES) for name in registry.built_in)
     tests = re.compile(rf"""(==|!=| in) \(?"({names})"|"({names})" (==|!=|in |not in )""")
-    assert [path.name for path in (ROOT / "tagpipe").rglob("*.py") if tests.search(path.read_text("utf-8"))] == []
+    files = [path for path in (ROOT / "tagpipe").rglob("*.py") if path.name != "migrations.py"]  # it knows old files
+    assert [path.name for path in files if tests.search(path.read_text("utf-8"))] == []

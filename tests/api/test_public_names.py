@@ -57,6 +57,11 @@ def test_every_option_of_the_command_line_is_a_parameter():
     [
         lambda: tagpipe.train(),
         lambda: tagpipe.train(5),
+        lambda: tagpipe.train(GRAPH, "tfidf", methods="ppr"),
+        lambda: tagpipe.pretrain(GRAPH, "tfidf", seeds=3),
+        lambda: tagpipe.pretrain(GRAPH, "tfidf", "raw,ppr"),
+        lambda: tagpipe.compare(GRAPH, model="tfidf"),
+        lambda: tagpipe.probe(GRAPH.unlabelled(), [[1]] * 150),
         lambda: tagpipe.train(GRAPH, 5),
         lambda: tagpipe.train(GRAPH, "tfidf", 5),
         lambda: tagpipe.train(GRAPH, "tfidf", out=5),
@@ -84,14 +89,33 @@ def test_a_wrong_argument_gets_our_error(call):
         call()
 
 
-def test_edges_in_memory_and_released_spellings_work():
+def test_edges_in_memory_work():
     import pandas as pd
 
     nodes = pd.DataFrame({"id": GRAPH.ids, "text": GRAPH.texts, "label": [GRAPH.classes[y] for y in GRAPH.y]})
     edges = pd.DataFrame([(GRAPH.ids[a], GRAPH.ids[b]) for a, b in GRAPH.edges.T], columns=["source", "target"])
     expected = tagpipe.train(GRAPH, "tfidf", "ppr", seeds=1).cells[0].summary()
-    assert tagpipe.train(nodes, "tfidf", "ppr", seeds=1, edges=edges, controls=False).cells[0].summary() == expected
-    compared = tagpipe.compare(nodes, model="tfidf", method="ppr", seeds=1, edges=edges, controls=False)
+    assert tagpipe.train(nodes, "tfidf", "ppr", seeds=1, edges=edges).cells[0].summary() == expected
+    compared = tagpipe.compare(nodes, "tfidf", "ppr", seeds=1, edges=edges, controls=False)
     assert compared.cells[0].summary() == expected
     data = tagpipe.encode(nodes, "tfidf", edges=edges)
     assert tagpipe.probe(nodes, tagpipe.pretrain(data, "given", "ppr"), edges=edges).test_accuracy > 0.8
+
+
+def test_a_list_of_dicts_is_one_graph_of_rows():
+    rows = [{"id": i, "text": t, "label": y} for i, t, y in zip(GRAPH.ids, GRAPH.texts, GRAPH.y.tolist(), strict=True)]
+    (cell,) = tagpipe.compare(rows, "tfidf", "raw", controls=False, seeds=1).cells
+    assert sum(cell.runs[0].split_sizes.values()) == len(GRAPH)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["train G", "compare G", "tune G --out o", "diagnose G --out o", "label G --out o", "explain R n", "predict R G"],
+)
+def test_a_command_calls_the_public_function_of_its_name(cli, monkeypatch, tmp_path, command):
+    def refuse(*arguments, **options):
+        raise TagpipeError("It was called.")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(vars(tagpipe), command.split()[0], refuse)
+    assert "It was called." in cli(*command.split()).err

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import tagpipe
-from tagpipe.benchmark import runs
+from tagpipe.benchmark import metrics, runs
 from tagpipe.benchmark.results import Result
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.plan import CONTROLS
@@ -26,16 +26,16 @@ def fits(monkeypatch):
     class Log(list):
         interrupt_at = None
 
-    log, fit = Log(), tagpipe.Pipeline._fit_encoded
+    log, fit = Log(), tagpipe.Pipeline.fit
 
-    def spy(self, encoded, method, *arguments, **more):
+    def spy(self, *arguments, **more):
         if len(log) == log.interrupt_at:
             log.interrupt_at = None
             raise KeyboardInterrupt
-        log.append((str(method), self.seed))
-        return fit(self, encoded, method, *arguments, **more)
+        log.append((str(self.method.settings.name), self.seed))
+        return fit(self, *arguments, **more)
 
-    monkeypatch.setattr(tagpipe.Pipeline, "_fit_encoded", spy)
+    monkeypatch.setattr(tagpipe.Pipeline, "fit", spy)
     return log
 
 
@@ -48,7 +48,7 @@ def test_cells_share_splits_controls_are_there_and_a_model_can_enter_twice(folde
     assert [cell.method for cell in result.cells] == ["grace", "grace+ifl", *CONTROLS, "grace:epochs=0"] * 2
     assert len({tuple(run.split_fingerprint for run in cell.runs) for cell in result.cells}) == 1
     assert [cell.runs[0].features[0]["layer"] for cell in result.cells[::7]] == [1, 3]
-    (delta, _) = (each for each in result.differences if each.kind == "correction")
+    (delta, _) = (each for each in result.differences if each.family == "corrections")
     assert delta.mean == pytest.approx(result.cells[1].summary().mean - result.cells[0].summary().mean, abs=1e-6)
 
 
@@ -70,7 +70,7 @@ def test_every_model_is_checked_before_the_first_is_run(folder, tiny, cache, fit
 
 
 def test_the_language_model_is_released_before_training(folder, tiny, monkeypatch):
-    loaded, load, _fit_encoded = [], transformer.load_plain, tagpipe.Pipeline._fit_encoded
+    loaded, load, pretrain = [], transformer.load_plain, runs.RunSpec.pretrain
 
     def watched(*arguments):
         found = load(*arguments)
@@ -79,10 +79,10 @@ def test_the_language_model_is_released_before_training(folder, tiny, monkeypatc
 
     def fit(*arguments, **more):
         assert [reference() for reference in loaded] == [None]
-        return _fit_encoded(*arguments, **more)
+        return pretrain(*arguments, **more)
 
     monkeypatch.setattr(transformer, "load_plain", watched)
-    monkeypatch.setattr(tagpipe.Pipeline, "_fit_encoded", fit)
+    monkeypatch.setattr(runs.RunSpec, "pretrain", fit)
     gc.disable()
     try:
         tagpipe.compare(folder, tiny(), "raw", controls=False, seeds=1)
@@ -176,7 +176,7 @@ def test_tune_gives_equal_budgets_resumes_reads_no_test_label_and_feeds_train(fo
         )
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "score_on_test", lambda *_: pytest.fail("scored on test"))
+        patch.setattr(metrics, "score_on_test", lambda *_: pytest.fail("scored on test"))
         whole = run("whole", 10).json["methods"]
         assert fits == [("grace", 0)] * 10 + [("gca+ifl+nap", 0)] * 10
         fits.interrupt_at = 7
@@ -203,7 +203,7 @@ def test_a_method_can_enter_twice_and_meets_its_own_uncorrected_form(folder):
     methods = "gca,gca:epochs=2,gca+ifl:epochs=2:ifl_budget=3"
     result = tagpipe.compare(folder, "tfidf", methods, controls=False, **QUICK)
     assert [cell.settings["epochs"] for cell in result.cells] == [4, 2, 2]
-    assert [each.second[1] for each in result.differences if each.kind == "correction"] == ["gca:epochs=2"]
+    assert [each.second[1] for each in result.differences if each.family == "corrections"] == ["gca:epochs=2"]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_every_diagnostic_is_drawn_kept_and_in_the_report(cli, folder, tmp_path,
     assert set(tables["discrepancy"]["method"]) == {"gca", "gca+ifl", "gca+nap"}
 
     first = tagpipe.Result.load(out)
-    monkeypatch.setattr(tagpipe.Pipeline, "_fit_encoded", None)  # nothing is trained again
+    monkeypatch.setattr(tagpipe.Pipeline, "fit", None)  # nothing is trained again
     assert cli(*command, "--set", "ifl_budget=4").status == 0
     assert tagpipe.Result.load(out).diagnostics == first.diagnostics
 
@@ -46,9 +46,11 @@ def test_a_diagnostic_that_cannot_be_drawn_is_refused(cli, folder, tmp_path, fla
 
 
 def test_only_what_is_asked_for_is_trained(cli, folder, tmp_path, monkeypatch):
-    trained, fit = [], tagpipe.Pipeline._fit_encoded
+    trained, fit = [], tagpipe.Pipeline.fit
     monkeypatch.setattr(
-        tagpipe.Pipeline, "_fit_encoded", lambda *given, **more: trained.append(str(given[2])) or fit(*given, **more)
+        tagpipe.Pipeline,
+        "fit",
+        lambda self, *given, **more: trained.append(str(self.method.settings.name)) or fit(self, *given, **more),
     )
     (tmp_path / "plan.toml").write_text(
         'domains = "site"\nmodel = "tfidf"\nonly = "discrepancy"\n[settings]\nepochs = 2'

@@ -70,7 +70,7 @@ def test_a_gap_of_30_points_is_called_on_190_nodes_at_five_seeds():
     (gap,) = tagpipe.compare(
         graph, models, "raw", split="60/20/20", controls=False, settings={"probe_grid": 3}
     ).differences
-    assert (gap.mean, gap.verdict) == (pytest.approx(0.3, abs=0.06), "better")
+    assert (gap.mean, gap.answer) == (pytest.approx(0.3, abs=0.06), "better")
 
 
 def test_names_lists_of_numbers_and_cut_texts_reach_a_table_that_compiles(folder, tiny, tmp_path, cli):

@@ -11,7 +11,7 @@ from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph import trainer as loop
 from tagpipe.graph.ops import search
 from tagpipe.heads import probe
-from tagpipe.pipeline import encoded, sizing
+from tagpipe.pipeline import sizing
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors
@@ -73,7 +73,7 @@ def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch,
         ("EXACT_UP_TO", "WHOLE_UP_TO", "BATCH_SIZE"), (limits[0], {"paper": limits[1]}, 100), strict=True
     ):
         monkeypatch.setattr(sizing, name, value)
-    monkeypatch.setattr(encoded, "free_memory", lambda device: free)
+    monkeypatch.setattr(sizing, "free_memory", lambda device: free)
     torch.save(
         {"x": torch.randn(300, 4), "y": torch.tensor(GRAPH.y), "edge_index": torch.tensor(GRAPH.edges)},
         tmp_path / "g.pt",
@@ -82,7 +82,7 @@ def test_the_way_of_training_follows_size_and_memory(cli, tmp_path, monkeypatch,
         "train", tmp_path / "g.pt", "--method", "gca:epochs=2", "--preset", "paper", "--seeds", "1", "--json", *flags
     )
     assert words in done.err
-    assert ("batch_size" in done.json["cells"][0]["settings"]) == ("mini" in words)
+    assert bool(done.json["cells"][0]["settings"]["batch_size"]) == ("mini" in words)
 
 
 def test_batches_an_index_and_a_thinned_probe_score_as_the_whole_graph_does(monkeypatch, tmp_path):
@@ -128,11 +128,11 @@ def test_a_method_and_its_correction_are_trained_the_same_way_and_a_record_repea
 ):
     monkeypatch.setattr(sizing, "BATCH_SIZE", 100)
     monkeypatch.setattr(
-        sizing, "estimate", lambda size, device, settings, pairs=0: 1 + (pairs > 0 or hasattr(settings, "ifl_budget"))
+        sizing, "estimate", lambda size, settings, pairs=0: 1 + (pairs > 0 or "ifl_budget" in settings.values())
     )
-    monkeypatch.setattr(encoded, "free_memory", lambda device: 1)
+    monkeypatch.setattr(sizing, "free_memory", lambda device: 1)
     first = tagpipe.compare(folder, "tfidf", "gca,gca+ifl", controls=False, seeds=1, out=tmp_path / "out")
-    monkeypatch.setattr(encoded, "free_memory", lambda device: 9)
+    monkeypatch.setattr(sizing, "free_memory", lambda device: 9)
     again = cli("compare", "--config", tmp_path / "out", "--json").json["cells"]
     assert [cell.settings["batch_size"] for cell in first.cells] == [100, 100]
     assert [cell["settings"] for cell in again] == [cell.settings for cell in first.cells]
@@ -151,9 +151,9 @@ def test_a_rerun_keeps_the_batch_size_of_its_checkpoint(monkeypatch, frees):
     monkeypatch.setattr(sizing, "BATCH_SIZE", 100)
     monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0)
     monkeypatch.setattr(loop.Trainer, "_update", counted)
-    monkeypatch.setattr(encoded, "free_memory", lambda device: frees[0])
+    monkeypatch.setattr(sizing, "free_memory", lambda device: frees[0])
     with pytest.raises(KeyboardInterrupt):
         tagpipe.train(GRAPH, "tfidf", "gca", seeds=1)
-    monkeypatch.setattr(encoded, "free_memory", lambda device: frees[1])
+    monkeypatch.setattr(sizing, "free_memory", lambda device: frees[1])
     tagpipe.train(GRAPH, "tfidf", "gca", seeds=1)
     assert updates == [100 if frees[0] == 1 else 0] * 31

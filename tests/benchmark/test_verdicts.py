@@ -53,16 +53,16 @@ def said(*cells, **plan):
 @pytest.mark.parametrize(
     ("second", "margin", "expected"),
     [
-        ({"accuracy": 0.7}, 1, ("better", "better", None)),
-        ({"accuracy": 0.8, "luck": 1}, 1, ("no detectable difference", "as good", None)),
-        ({"accuracy": 0.8, "luck": 1}, 0.1, ("no detectable difference", "undecided", None)),
-        ({"accuracy": 0.74, "spread": 0.03}, 1, ("no detectable difference", "undecided", 10)),
-        ({"accuracy": 0.7, "seeds": 1}, 1, ("too few seeds to tell", "undecided", 5)),
+        ({"accuracy": 0.7}, 1, ("better", None)),
+        ({"accuracy": 0.8, "luck": 1}, 1, ("as good", None)),
+        ({"accuracy": 0.8, "luck": 1}, 0.1, ("undecided", None)),
+        ({"accuracy": 0.74, "spread": 0.03}, 1, ("undecided", 10)),
+        ({"accuracy": 0.7, "seeds": 1}, 1, ("undecided", 5)),
     ],
 )
 def test_the_three_answers_and_what_would_settle_the_third(second, margin, expected):
     (found,) = conclude(Plan(margin=margin), [cell("a", "ppr", 0.8), cell("b", "ppr", **second)]).differences
-    assert (found.verdict, found.answer, found.seeds_needed) == expected
+    assert (found.answer, found.seeds_needed) == expected
 
 
 def test_the_verdict_names_the_model_the_cheapest_as_good_and_what_each_part_adds():
@@ -96,7 +96,7 @@ def test_tfidf_can_win():
 def test_training_is_held_against_the_same_pipeline_and_no_epochs_is_not_training():
     methods = ["gca", "gca:hidden=8", "dgi", "gca:epochs=0", "ppr"]
     differences = conclude(Plan(), [cell("m", method, 0.8) for method in methods]).differences
-    assert [(each.first[1], each.second[1]) for each in differences if each.kind == "control"] == [
+    assert [(each.first[1], each.second[1]) for each in differences if each.family == "training"] == [
         ("gca", "gca:epochs=0")
     ]
 
@@ -104,7 +104,7 @@ def test_training_is_held_against_the_same_pipeline_and_no_epochs_is_not_trainin
 def test_equal_models_are_seldom_told_apart_although_validation_picks_the_luckiest():
     def any_call(luck):
         cells = [cell(model, "ppr", 0.7, nodes=200, noise=0.5, luck=luck) for model in "abcde"]
-        return any(each.verdict == "better" for each in conclude(Plan(), cells).differences)
+        return any(each.answer == "better" for each in conclude(Plan(), cells).differences)
 
     assert np.mean([any_call(luck) for luck in range(100)]) <= 0.06
 

@@ -1,22 +1,28 @@
+from types import SimpleNamespace
+
 import pytest
 
 from tagpipe.config.model_spec import model_label, parse_model
 from tagpipe.config.plan import Plan
-from tagpipe.graph.corrections.ifl import IFLCorrection
-from tagpipe.graph.corrections.nap import NaPCorrection
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import parse_seeds
 from tagpipe.runtime.spreadsheets import csv_text
-from tests.helpers import resolved
+from tests import helpers
+
+
+def resolved(*arguments, **changes):
+    """Every setting of a run as an attribute, and its corrections."""
+    settings = helpers.resolved(*arguments, **changes)
+    return SimpleNamespace(**settings.values(), corrections=settings.training.corrections)
 
 
 def test_the_paper_preset_is_the_authors_protocol():
-    cora, citeseer, other = (resolved("gca+ifl", graph=name) for name in ("cora", "planetoid-citeseer", "mine"))
-    assert other == cora
-    assert (cora.hidden, cora.edge_drop, cora.temperature, cora.negatives) == (128, (0.2, 0.4), 0.4, 0)
+    cora, citeseer = (resolved("gca+ifl", graph=name) for name in ("cora", "planetoid-citeseer"))
+    assert helpers.resolved("gca+ifl", graph="mine") == helpers.resolved("gca+ifl", graph="cora")
+    assert (cora.hidden, cora.edge_drop, cora.temperature, cora.negatives) == (128, [0.2, 0.4], 0.4, 0)
     assert (citeseer.hidden, citeseer.activation, citeseer.temperature) == (256, "prelu", 0.9)
     assert (cora.epochs, citeseer.epochs, cora.scaling, cora.probe_form) == (500, 500, "unscaled", "one-against-rest")
-    ifl, nap = IFLCorrection(cora, 500), NaPCorrection(resolved("gca+nap"), 500)
+    ifl, nap = resolved("gca+ifl+nap").corrections()
     assert (ifl.warmup, cora.ifl_threshold, ifl.weight, nap.warmup) == (250, 0.9, 0.01, 125)
     assert resolved("costa", graph="citeseer").temperature == 0.9
     assert [resolved("costa", preset, nodes=2708).sketch for preset in ("paper", "default")] == [1354, 512]
@@ -26,19 +32,21 @@ def test_gca_has_its_own_rows_which_grace_does_not_take():
     photo, computers = (resolved("gca+ifl", graph=f"amazon-{name}") for name in ("photo", "computers"))
     assert (photo.hidden, photo.projector_hidden, photo.learning_rate, photo.epochs) == (256, 64, 0.1, 2000)
     assert (computers.activation, computers.temperature, computers.scaling) == ("rrelu", 0.2, "sum")
-    assert resolved("grace", graph="amazon-photo") == resolved("grace", graph="cora")
+    assert helpers.resolved("grace", graph="amazon-photo") == helpers.resolved("grace", graph="cora")
 
 
 def test_our_defaults_never_depend_on_a_name():
-    assert len({resolved("gca+ifl", "default", name) for name in ("cora", "citeseer", "amazon-photo")}) == 1
+    assert (
+        len({str(helpers.resolved("gca+ifl", "default", name)) for name in ("cora", "citeseer", "amazon-photo")}) == 1
+    )
 
 
 def test_a_budget_replaces_the_threshold_and_warm_ups_follow_the_epochs():
     settings = resolved(
         "gca+ifl", graph="planetoid-pubmed", **{"ifl-budget": "5", "epochs": "50", "edge_drop": "0.1,0.5"}
     )
-    ifl = IFLCorrection(settings, settings.epochs)
-    assert (settings.ifl_threshold, ifl.weight, ifl.warmup, settings.edge_drop) == (None, 1, 25, (0.1, 0.5))
+    (ifl,) = settings.corrections()
+    assert (settings.ifl_threshold, ifl.weight, ifl.warmup, settings.edge_drop) == (None, 1, 25, [0.1, 0.5])
 
 
 @pytest.mark.parametrize("own", [{"ifl_budget": 5}, {"ifl_threshold": 0.9}])
@@ -49,15 +57,16 @@ def test_a_weight_that_was_chosen_for_one_threshold_goes_with_it(own):
 
 
 def test_a_run_records_only_the_settings_that_its_components_use():
-    assert resolved("ppr", "default", epochs=3).recorded().keys() == {
+    assert helpers.resolved("ppr", "default", epochs=3).recorded().keys() == {
         "scaling",
         "probe_form",
         "probe_weights",
         "probe_grid",
-        "probe_cautious",
+        "head",
     }
     assert (
-        not {"edge_drop", "temperature", "ifl_budget", "batch_size"} & resolved("dgi", edge_drop=0.1).recorded().keys()
+        not {"edge_drop", "temperature", "ifl_budget", "batch_size"}
+        & helpers.resolved("dgi", edge_drop=0.1).recorded().keys()
     )
 
 

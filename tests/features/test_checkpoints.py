@@ -19,7 +19,7 @@ from tagpipe.features.encoders.loading import load_tokenizer
 from tagpipe.features.encoders.repository import locate
 from tagpipe.features.encoders.tokens import PromptTokenizer
 from tagpipe.features.prompts import Piece
-from tagpipe.pipeline.features import stored_specs
+from tagpipe.pipeline.featurizer import pinned_specs
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import WORDS, text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
 
@@ -207,7 +207,7 @@ def test_e5_has_its_prefix_unless_a_stored_recipe_had_none(real):
     block = vectors(GRAPH, real("e5-small"))
     assert block.recipe["template"] == "query: {text}"
     for template in ("{text}", "query: {text}"):
-        (spec,) = stored_specs([ModelSpec(name="e5-small")], [block.recipe | {"template": template}])
+        (spec,) = pinned_specs([ModelSpec(name="e5-small")], [block.recipe | {"template": template}])
         assert inspection.plan(GRAPH, [spec], torch.device("cpu"))["recipe"]["template"] == template
 
 

@@ -28,7 +28,6 @@ def test_a_bag_of_words_is_never_standardised_however_it_is_stored(stored_as, de
     np.testing.assert_allclose(scaled(stored_as(bag)), bag / np.linalg.norm(bag, axis=1, keepdims=True), rtol=1e-5)
     np.testing.assert_allclose(scaled(stored_as(bag), "sum"), bag / bag.sum(1, keepdims=True), rtol=1e-5)
     assert np.array_equal(scaled(stored_as(bag), "unscaled"), bag)
-    assert (scaled(stored_as(bag), "storage") < 0).any() == (stored_as is np.asarray)
 
 
 @pytest.mark.parametrize("scaling", ["auto", "unscaled"])

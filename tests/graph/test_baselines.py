@@ -19,7 +19,7 @@ INPUTS = Inputs(X, Adjacency(EDGES, 40, torch.float64))
 
 
 def settings(name, **changes):
-    return resolved(name, nodes=40, hidden=8, sketch=10, **changes)
+    return resolved(name, nodes=40, hidden=8, sketch=10, **changes).method
 
 
 def assert_same(actual, expected, parameters):

@@ -23,7 +23,7 @@ WHOLE = INPUTS.adjacency.whole
 
 
 def settings_of(name, **changes):
-    return resolved(name, nodes=61, hidden=8, **changes)
+    return resolved(name, nodes=61, hidden=8, **changes).method
 
 
 @pytest.mark.parametrize("kind", ["gcn", "sage", "gat", "smooth"])

@@ -37,7 +37,11 @@ def run(name, preset="paper", seed=0, given=None, checkpoint=None, **changes):
         name, preset, nodes=90, **{"epochs": 12, "hidden": 8, "checkpoints": 3, "ifl_threshold": 1e-4} | changes
     )
     labels = np.where(np.arange(90) < 30, GRAPH.y, -1)
-    return list(pretrain(given or inputs(), settings, seed, labels=labels, checkpoint=checkpoint)), settings
+    return list(
+        pretrain(
+            given or inputs(), settings.components.method, settings.method, seed, labels=labels, checkpoint=checkpoint
+        )
+    ), settings
 
 
 def rows(snapshots):

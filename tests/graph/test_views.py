@@ -26,7 +26,7 @@ def sampler(graph, x, centrality, p=0.3, standardised=False):
     name = "gca" if centrality else "grace"
     settings = resolved(name, edge_drop=p, column_drop=p, centrality=centrality)
     inputs = Inputs(x, adjacency, standardised=standardised)
-    return adjacency, METHODS[name].view_sampler(inputs, settings, torch.Generator().manual_seed(0))
+    return adjacency, METHODS[name].view_sampler(inputs, settings.method, torch.Generator().manual_seed(0))
 
 
 def drawn_rates(adjacency, views, draws=400):
@@ -43,7 +43,7 @@ def test_the_gcn_on_a_view_equals_gcnconv_on_copied_features_and_kept_edges(spar
     features = Inputs.on(torch.device("cpu"), sp.csr_array(x.numpy()), np.zeros((2, 0), int)).x if sparse else x
     adjacency, views = sampler(KARATE, features, "degree")
     view = views.draw()[0]
-    ours = GCN(6, resolved("gca", hidden=4, activation=activation)).double()
+    ours = GCN(6, resolved("gca", hidden=4, activation=activation).method.backbone_settings).double()
     kept = torch.stack([adjacency.source, adjacency.target])[:, (view.adjacency.values > 0) & adjacency.is_edge]
 
     h = x * view.columns

@@ -56,7 +56,11 @@ def blobs(sizes=(150, 150, 150), homophily=0.9, noise=2.0):
     sources = np.repeat(np.arange(len(y)), 3)
     ends = [random.choice(np.flatnonzero((y == y[node]) | (random.random() > homophily))) for node in sources]
     edges = np.unique(np.sort([sources, ends], axis=0)[:, sources != ends], axis=1)
-    return Evidence.of(Embeddings({"learned": x}, x - x.mean(0), edges), "learned"), y, np.float32(centres - x.mean(0))
+    return (
+        Evidence.of(Embeddings({"learned": x}.get, ["learned"], x - x.mean(0), edges), "learned"),
+        y,
+        np.float32(centres - x.mean(0)),
+    )
 
 
 def fitted(evidence, y, labelled, names=None):

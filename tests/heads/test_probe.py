@@ -29,11 +29,13 @@ def test_the_probe_is_a_logistic_regression_on_unit_rows(classes):
 
 def test_scores_on_a_case_worked_by_hand():
     arrays = {"classes": np.arange(2), "weight": np.eye(2), "bias": np.zeros(2)}
-    probe = Probe.from_state(None, {"readout": "x", "c": 1, "sharpness": 1}, arrays)
+    probe = Probe(Probe.Settings()).restore(
+        {"readout": "x", "c": 1, "inverse_temperature": 1, "calibrated": False, "estimate": None}, arrays
+    )
     x, y = np.array([[9, 9], [1, 0], [2, 1], [1, 3], [1, 2]]), np.array([1, 0, 0, 0, 1])
     scores = score_on_test(
         probe,
-        Embeddings({"x": x}, x, np.zeros((2, 0))),
+        Embeddings.of(x, np.zeros((2, 0)), "x"),
         y,
         Split("given", np.array([0]), np.array([], int), np.arange(1, 5)),
     )
@@ -44,7 +46,7 @@ def test_scores_on_a_case_worked_by_hand():
     assert calibration_error(np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1])) == pytest.approx(0.45)
 
 
-def test_calibration_finds_the_true_sharpness():
+def test_calibration_finds_the_true_temperature():
     random = np.random.default_rng(0)
     x = normalize(random.normal(size=(4000, 3)))
     y = (softmax(5 * x, axis=1).cumsum(1) < random.random((4000, 1))).sum(1)

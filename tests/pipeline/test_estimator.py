@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,11 @@ from sklearn.exceptions import NotFittedError
 import tagpipe
 from tagpipe import Pipeline, TagpipeError
 from tagpipe.benchmark.metrics import calibration_error
-from tests.helpers import text_graph, topic_graph, write_tables
+from tagpipe.heads import probe
+from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.pipeline.embedder import Embedder
+from tagpipe.pipeline.featurizer import Featurizer
+from tests.helpers import TOPICS, text_graph, topic_graph, write_tables
 
 GRAPH = topic_graph(300)
 NAMES = np.array(GRAPH.classes)[GRAPH.y]
@@ -63,7 +68,7 @@ def test_a_saved_pipeline_answers_as_the_fitted_one(tmp_path, method):
     fitted.save(tmp_path / "run")
     loaded = Pipeline.load(tmp_path / "run")
     assert np.array_equal(loaded.predict_proba(GRAPH), fitted.predict_proba(GRAPH))
-    assert np.array_equal(loaded.transform(GRAPH), fitted.kept_.embeddings)
+    assert np.array_equal(loaded.transform(GRAPH), fitted.embeddings_[fitted.readout_])
     assert (loaded.settings_, loaded.classes_.tolist()) == (fitted.settings_, list(GRAPH.classes))
     assert np.array_equal(clone(loaded).fit(with_labels(60)).predict_proba(GRAPH), fitted.predict_proba(GRAPH))
 
@@ -158,13 +163,95 @@ def test_a_saved_run_cannot_make_us_import_code(run, tmp_path, monkeypatch):
             Pipeline.load(run)
 
 
-def test_with_few_labels_links_between_like_texts_of_unlike_classes_are_not_smoothed_over():
+def test_with_few_labels_links_between_like_texts_of_unlike_classes_are_not_smoothed_over(monkeypatch):
     """As on small web graphs: a page links to its owner's other pages, which share its words and not its class."""
     random = np.random.default_rng(0)
     y, owner = np.arange(200) % 4, np.arange(200) // 4
     x = 2 * np.eye(200)[y] + 2 * np.eye(200)[10 + owner] + 0.35 * random.normal(size=(200, 200))
     edges = [(node, node + step) for node in range(200) for step in (1, 2) if node % 4 + step < 4]
     graph = replace(text_graph(["-"] * 200, edges, labels=list(map(str, y))), x=x.astype(np.float32))
-    methods = "raw,gca:epochs=2,gca:epochs=2:probe_cautious=false"
-    raw, cautious, former = (c.summary().mean for c in tagpipe.compare(graph, "given", methods, controls=False).cells)
-    assert cautious > raw - 0.01 > former
+    raw, cautious = (
+        c.summary().mean for c in tagpipe.compare(graph, "given", "raw,gca:epochs=2", controls=False).cells
+    )
+    monkeypatch.setattr(probe, "MIN_SELECTION_LABELS", 0)
+    assert cautious > raw - 0.01 > tagpipe.train(graph, "given", "gca:epochs=2", seeds=5).cells[0].summary().mean
+
+
+@pytest.mark.parametrize("head", ["probe", "ensemble"])
+def test_the_head_is_refitted_on_the_kept_embeddings_as_a_whole_fit_would_be(head, monkeypatch, tmp_path):
+    graph, y = replace(with_labels(3), class_table=TOPICS), [*NAMES[:90], *[None] * 210]
+    expected = Pipeline("tfidf", QUICK, head).fit(graph, y).predict_proba(GRAPH)
+    pipeline = Pipeline("tfidf", QUICK, head).fit(graph)
+    pipeline.save(tmp_path / "run")
+    monkeypatch.setattr(Embedder, "fit", None)
+    loaded = Pipeline.load(tmp_path / "run").fit_head(dict(zip(GRAPH.ids[:90], y, strict=False)))
+    np.testing.assert_allclose(loaded.prediction().probabilities, expected, atol=1e-5)
+    for owner, name in ((Embedder, "transform"), (Featurizer, "encode"), (Evidence, "of")):
+        monkeypatch.setattr(owner, name, None)
+    np.testing.assert_allclose(pipeline.fit_head(y).prediction().probabilities, expected, atol=1e-5)
+
+
+def test_fitted_parts_are_shared_and_keep_their_settings(monkeypatch):
+    first, expected = (Pipeline("tfidf", QUICK, head, seed=3).fit(with_labels(60)) for head in ("probe", "ensemble"))
+    monkeypatch.setattr(Featurizer, "fit", None)
+    other = Pipeline(first.featurizer_, "ppr").fit(GRAPH)
+    assert other.featurizer_.transform(GRAPH) is first.featurizer_.transform(GRAPH)
+    second = Pipeline(first.featurizer_, first.embedder_, "ensemble").fit(with_labels(60))
+    assert (second.embedder_.method is first.embedder_.method, second.settings_) == (True, expected.settings_)
+    np.testing.assert_allclose(second.predict_proba(GRAPH), expected.predict_proba(GRAPH), atol=1e-5)
+    for model, settings in (
+        (first.featurizer_, {"temperature": 9}),
+        (first.featurizer_, {"scaling": "sum"}),
+        ("tfidf", {}),
+    ):
+        with pytest.raises(TagpipeError, match="A fitted"):
+            Pipeline(model, first.embedder_, settings=settings).fit(GRAPH)
+
+
+@pytest.mark.parametrize("head", ["probe", "ensemble"])
+def test_a_pipeline_pickles_also_once_it_was_loaded(head, tmp_path):
+    fitted = Pipeline("tfidf", QUICK, head).fit(with_labels(60))
+    fitted.save(tmp_path / "run")
+    for pipeline in (fitted, Pipeline.load(tmp_path / "run")):
+        copy = pickle.loads(pickle.dumps(pipeline))
+        assert np.array_equal(copy.predict_proba(GRAPH), fitted.predict_proba(GRAPH))
+        assert copy.prediction().labels == fitted.prediction().labels
+
+
+def test_a_loaded_pipeline_knows_its_seed_and_domains(tmp_path):
+    options = {"domains": "site", "preset": "paper"}
+    fitted = Pipeline("tfidf", "grace+nap:epochs=2:hidden=8", seed=7, **options).fit(GRAPH)
+    fitted.save(tmp_path / "saved")
+    tagpipe.train(GRAPH, "tfidf", fitted.method, seeds="7-8", out=tmp_path / "trained", **options)
+    for name in ("saved", "trained"):
+        loaded = Pipeline.load(tmp_path / name)
+        assert (loaded.seed, loaded.domains, loaded.preset) == (7, "site", "paper")
+    assert np.array_equal(clone(loaded).fit_transform(GRAPH), fitted.transform(GRAPH))
+
+
+@pytest.mark.parametrize("head", ["probe", "ensemble"])
+@pytest.mark.parametrize("dtype", ["Int64", "float", "object"])
+def test_numbers_sort_as_numbers_and_any_missing_value_is_no_label(dtype, head):
+    truth = np.array([10, 2, 1])[GRAPH.y]
+    y = pd.Series([*truth[:60], *[np.nan if dtype == "float" else pd.NA] * 240], dtype=dtype)
+    pipeline = Pipeline("tfidf", "ppr", head, settings={"ensemble_companion": None}).fit(GRAPH, y)
+    assert pipeline.classes_.tolist() == [1, 2, 10]
+    assert (pipeline.classes_[pipeline.predict_proba(GRAPH).argmax(1)] == truth).mean() > 0.8
+
+
+def test_features_from_a_file_are_the_default_model_everywhere(tmp_path):
+    np.savez(tmp_path / "x.npz", ids=np.array(GRAPH.ids), x=np.eye(3, dtype=np.float32)[GRAPH.y])
+    folder = write_tables(replace(with_labels(30), edges=GRAPH.edges[:, :0]), tmp_path / "graph")
+    graph = tagpipe.load(folder, features=tmp_path / "x.npz")
+    assert tagpipe.label(folder, features=tmp_path / "x.npz").summary.model == "given"
+    assert Pipeline(method="raw").fit_transform(graph).shape == tuple(tagpipe.encode(graph).x.shape) == (300, 3)
+    assert tagpipe.train(graph, method="raw", split="shots:2", seeds=1).cells[0].model == "given"
+
+
+def test_train_keeps_a_class_that_has_only_a_name_or_says_that_its_head_cannot(tmp_path, caplog):
+    graph = replace(GRAPH, y=np.where(GRAPH.y == 2, -1, GRAPH.y), classes=GRAPH.classes[:2], class_table=TOPICS)
+    tagpipe.train(graph, "tfidf", "ppr", head="ensemble", seeds=1, out=tmp_path / "ensemble")
+    assert Pipeline.load(tmp_path / "ensemble").classes_.tolist() == list(TOPICS)
+    assert "only a name" not in caplog.text
+    tagpipe.train(graph, "tfidf", "ppr", seeds=1, out=tmp_path / "probe")
+    assert "No node can get the class 'trees'" in caplog.text

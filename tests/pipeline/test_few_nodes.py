@@ -9,7 +9,8 @@ import torch
 import tagpipe
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
-from tagpipe.pipeline import fitted
+from tagpipe.pipeline import new_nodes
+from tagpipe.pipeline.embedder import Embedder
 from tests.helpers import topic_graph
 
 GRAPH = topic_graph(1500)
@@ -39,11 +40,11 @@ def test_the_rows_are_those_of_the_whole_graph(stored_as):
 def test_a_saved_pipeline_answers_as_with_the_whole_graph(tmp_path, monkeypatch, method, alone):
     y = np.where(np.arange(len(GRAPH)) % 50 == 0, GRAPH.y, -1)
     tagpipe.Pipeline("tfidf", method).fit(GRAPH, y).save(tmp_path / "run")
-    passes, forward = [], fitted.FittedState.forward
-    monkeypatch.setattr(fitted.FittedState, "forward", lambda *given: passes.append(1) or forward(*given))
+    passes, forward = [], Embedder.transform
+    monkeypatch.setattr(Embedder, "transform", lambda *given: passes.append(1) or forward(*given))
     quick = tagpipe.predict(tmp_path / "run", NEW, edges=LINKS)
     assert len(passes) == (not alone)
-    monkeypatch.setattr(fitted, "MAX_FEW_NODES", 0)
+    monkeypatch.setattr(new_nodes, "MAX_FEW_NODES", 0)
     whole = tagpipe.predict(tmp_path / "run", NEW, edges=LINKS)
     assert quick.labels == whole.labels
     np.testing.assert_allclose(quick.embeddings, whole.embeddings, atol=1e-3 if "joined" in method else 1e-5)

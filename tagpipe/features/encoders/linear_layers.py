@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from tagpipe.runtime.errors import TagpipeError, log
-from tagpipe.runtime.products import HAS_ONEDNN
+from tagpipe.runtime.products import HAS_ONEDNN, onednn_operator
 
 # Processors without VNNI add two products in 16 bits. With weights of 7 bits that never saturates.
 WEIGHT_LEVELS, TOKEN_LEVELS, ZERO = 63, 127, 128
@@ -47,7 +47,7 @@ class Float32Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), USUAL_TOKENS)
+        self._packed = onednn_operator("reorder_linear_weight")(weight.detach().contiguous(), USUAL_TOKENS)
         self.bias = None if bias is None else bias.detach()
 
     @cached_property
@@ -56,7 +56,7 @@ class Float32Linear(nn.Module):
         return self._packed.to_dense()
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), self._packed, self.bias, "none", [], "")
+        return onednn_operator("linear_pointwise")(x.contiguous(), self._packed, self.bias, "none", [], "")
 
 
 class Int8Linear(nn.Module):

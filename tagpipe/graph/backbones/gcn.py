@@ -8,7 +8,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from tagpipe.config.settings import Implied
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.sparse import Sparse
@@ -21,9 +20,15 @@ class GCN(Backbone):
     MAPS = 1  # linear maps in a layer
 
     class Settings(Backbone.Settings):
-        layers: Annotated[int, Field(ge=1, le=8), Implied(2)] = 2
-        batch_norm: Annotated[bool, Implied(False)] = False
+        layers: Annotated[int, Field(ge=1, le=8)] = 2
+        batch_norm: bool = False
         activation: Activation = "relu"
+
+        def whole_graph_only(self) -> list[str]:
+            return ["batch_norm"] if self.batch_norm else []
+
+        def training_floats(self, in_channels: int) -> tuple[int, int]:
+            return 10 * (self.layers + 1) * self.hidden, 0
 
     def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
@@ -35,14 +40,6 @@ class GCN(Backbone):
         self.biases = nn.ParameterList(torch.zeros(width) for width in self.widths)
         self.norms = nn.ModuleList((nn.BatchNorm1d if settings.batch_norm else nn.Identity)(n) for n in self.widths)
         self.activation = _ACTIVATIONS[settings.activation]()
-
-    @classmethod
-    def whole_graph_settings(cls, settings: Settings) -> list[str]:
-        return ["batch_norm"] * settings.batch_norm
-
-    @classmethod
-    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
-        return 10 * (settings.layers + 1) * settings.hidden, 0
 
     def fanouts(self, asked: list[int]) -> list[int]:
         return (asked + asked[-1:] * len(self.widths))[: len(self.widths)]

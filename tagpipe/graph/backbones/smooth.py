@@ -3,8 +3,6 @@
 With few labels, smoothing alone beats a GCN trained from random weights, so training starts from there.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -24,14 +22,14 @@ FEW_LABELS = 2  # for each class, on average
 
 
 class Smooth(Backbone):
+    class Settings(Backbone.Settings):
+        def training_floats(self, in_channels: int) -> tuple[int, int]:
+            return 16 * self.hidden, 3 * in_channels
+
     def __init__(self, in_channels: int, settings: Backbone.Settings) -> None:
         super().__init__(in_channels, settings)
         self.width = min(self.width, in_channels)
         self.weight = nn.Parameter(torch.zeros(in_channels, self.width))
-
-    @classmethod
-    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
-        return 16 * settings.hidden, 3 * in_channels
 
     @torch.no_grad()
     def initialise(self, inputs: Inputs) -> None:

@@ -5,15 +5,15 @@ loss = mean over anchors a of  −log P(a, positive(a)) − β Σ over mined (a,
 
 from collections.abc import Mapping
 from math import log
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
-from tagpipe.config.component import Context, Preset, Range, SearchSpace
+from tagpipe.config.component import Context, Range, SearchSpace
 from tagpipe.config.records import Arguments
-from tagpipe.config.settings import Implied, Rate
+from tagpipe.config.settings import Preset, Rate
 from tagpipe.graph.losses.correction import Correction, Positives, Terms
 from tagpipe.graph.losses.mining import Candidates, CosineBlocks, MinedPairs, uses_index
 from tagpipe.graph.ops.sparse import log_sum_rows, products_at
@@ -39,8 +39,14 @@ class IFLCorrection(Correction):
         ifl_budget: PositiveInt = 20
         ifl_weight: NonNegativeFloat | None = None  # 1 under a budget, THRESHOLD_WEIGHT under a threshold
         ifl_cap: PositiveInt = 50
-        ifl_form: Annotated[Form, Implied("log")] = "log"
-        ifl_search: Annotated[SearchKind, Implied("auto")] = "auto"
+        ifl_form: Form = "log"
+        ifl_search: SearchKind = "auto"
+
+        def whole_graph_only(self) -> list[str]:
+            return ["ifl_form=linear"] if self.ifl_form == "linear" else []
+
+        def in_batches(self, steps: int, preset: Preset) -> dict[str, Any]:
+            return {"ifl_interval": -(-self.ifl_interval // steps)}
 
     settings: Settings
 
@@ -57,33 +63,20 @@ class IFLCorrection(Correction):
     def defaults(cls, context: Context) -> dict[str, Any]:
         if context.preset == "paper":
             threshold = _PAPER_THRESHOLDS.get(context.graph.removeprefix("planetoid-"), 0.9)
+            if "ifl_threshold" in context.asked:  # a weight that was chosen with one threshold suits no other
+                return {"ifl_threshold": threshold}
             return {"ifl_threshold": threshold} | _PAPER_BY_GRAPH.get(context.graph, {})
         budget = max(1, min(MAX_BUDGET, context.nodes // NODES_PER_PAIR))
         return {"ifl_warmup": 0, "ifl_interval": 10, "ifl_budget": budget}
 
     @classmethod
-    def defaults_in_batches(cls, preset: Preset, settings: Settings, steps: int) -> dict[str, Any]:
-        return {"ifl_interval": -(-settings.ifl_interval // steps)}
-
-    @classmethod
-    def completed(cls, change: Mapping[str, Any]) -> Mapping[str, Any]:
+    def with_implied(cls, change: Mapping[str, Any]) -> Mapping[str, Any]:
         """Setting a budget means mining by it."""
         return {"ifl_threshold": None, **change} if "ifl_budget" in change else change
 
-    @classmethod
-    def fitting_defaults(cls, defaults: dict[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-        """A preset's weight that was chosen with its threshold does not suit another way of mining."""
-        replaced = "ifl_threshold" in asked and defaults["ifl_threshold"] is not None
-        return defaults | {"ifl_weight": None} if replaced else defaults
-
-    @classmethod
-    def whole_graph_settings(cls, settings: Settings) -> list[str]:
-        return ["ifl_form=linear"] * (settings.ifl_form == "linear")
-
-    @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
-        space: SearchSpace = {"ifl_warmup": Range(0, 3 * settings.epochs // 4)}
-        if settings.ifl_threshold is None:
+    def search_space(self) -> SearchSpace:
+        space: SearchSpace = {"ifl_warmup": Range(0, 3 * self.epochs // 4)}
+        if self._threshold is None:
             return space | {"ifl_budget": Range(1, 100, log=True), "ifl_weight": Range(0.05, 5, log=True)}
         return space | {"ifl_threshold": Range(0.3, 0.99), "ifl_weight": Range(1e-4, 0.1, log=True)}
 
@@ -166,8 +159,8 @@ class IFL(Arguments):
         return given if given.get("threshold") is None else {"weight": THRESHOLD_WEIGHT} | given
 
     def mines_at(self, epochs_done: int) -> bool:
-        return self._correction().mines_at(epochs_done)
+        return self.correction().mines_at(epochs_done)
 
-    def _correction(self) -> IFLCorrection:
+    def correction(self) -> IFLCorrection:
         values = {f"ifl_{key.removesuffix('_epochs')}": value for key, value in self}
         return IFLCorrection(IFLCorrection.Settings(**values), 0)

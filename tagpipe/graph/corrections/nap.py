@@ -3,7 +3,7 @@
 loss(u_i) = −log [ (s(u_i, v_i) + Σ_j m(i, j) · (s(u_i, v_j) + s(u_i, u_j))) / D(u_i) ]
 """
 
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import NonNegativeInt
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tagpipe.config.component import Range, SearchSpace
 from tagpipe.config.records import Arguments
-from tagpipe.config.settings import Implied, Ratio
+from tagpipe.config.settings import Ratio
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.cutoff import Cutoff, find_cutoff
 
@@ -25,7 +25,7 @@ class NaPCorrection(Correction):
     class Settings(Correction.Settings):
         nap_warmup: NonNegativeInt | None = None  # a quarter of the epochs
         nap_ratio: Ratio = 0.05
-        nap_ranking: Annotated[Ranking, Implied("between")] = "between"
+        nap_ranking: Ranking = "between"
 
     settings: Settings
 
@@ -33,9 +33,8 @@ class NaPCorrection(Correction):
         super().__init__(settings, epochs)
         self.warmup = epochs // 4 if settings.nap_warmup is None else settings.nap_warmup
 
-    @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
-        return {"nap_warmup": Range(0, 3 * settings.epochs // 4), "nap_ratio": Range(0.002, 0.8, log=True)}
+    def search_space(self) -> SearchSpace:
+        return {"nap_warmup": Range(0, 3 * self.epochs // 4), "nap_ratio": Range(0.002, 0.8, log=True)}
 
     def pairing(
         self, u: Tensor, v: Tensor, domains: Tensor | None, candidates: int, generator: torch.Generator
@@ -67,6 +66,6 @@ class NaP(Arguments):
     ratio: Ratio = 0.05
     ranking: Ranking = "between"
 
-    def _correction(self) -> NaPCorrection:
+    def correction(self) -> NaPCorrection:
         values = {f"nap_{key.removesuffix('_epochs')}": value for key, value in self}
         return NaPCorrection(NaPCorrection.Settings(**values), 0)

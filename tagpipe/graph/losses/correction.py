@@ -1,12 +1,14 @@
 """What InfoNCE asks of a correction. One that is written against this works on the whole graph and in batches."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from tagpipe.config.component import Component
+from tagpipe.config.component import Component, SearchSpace
+from tagpipe.config.settings import TrainingSettings
 from tagpipe.graph.losses.mining import Candidates, MinedPairs, mine
 from tagpipe.graph.losses.sums import Pairing
 from tagpipe.graph.ops.sparse import Sparse
@@ -57,9 +59,22 @@ class Correction(Component):
     nearest = 0  # how many of an anchor's most similar rows `weigh` is shown; 0 mines nothing
     search = "auto"  # how they are found: exact, approximate, or by the number of rows
 
-    def __init__(self, settings: Any, epochs: int) -> None:
+    class Settings(TrainingSettings):
+        pass
+
+    def __init__(self, settings: Settings, epochs: int) -> None:
         self.settings = settings
+        self.epochs = epochs
         self._warned: set[str] = set()
+
+    @classmethod
+    def with_implied(cls, change: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return `change` plus the settings that it implies."""
+        return change
+
+    def search_space(self) -> SearchSpace:
+        """Return what `tune` searches, starting from these settings."""
+        return {}
 
     def mines_at(self, epoch: int) -> bool:
         """Whether a round of mining starts. Its pairs and weights stay fixed, without gradient, until the next."""

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from tagpipe.config.component import Context, Range, SearchSpace
-from tagpipe.graph.method import TrainedMethod, paper_settings
+from tagpipe.graph.method import Method, TrainedMethod, paper_settings
 from tagpipe.graph.ops.norms import unit_rows
 
 MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
@@ -31,7 +31,7 @@ class COSTA(TrainedMethod):
         return paper_settings(context) | {"sketch": sketch} if context.preset == "paper" else {}
 
     @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
+    def search_space(cls, settings: Method.Settings) -> SearchSpace:
         return {"temperature": Range(0.1, 4, log=True), **super().search_space(settings)}
 
     def loss(self, step: int) -> Tensor:

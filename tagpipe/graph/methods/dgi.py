@@ -13,6 +13,10 @@ from tagpipe.graph.ops.sparse import Sparse
 
 
 class DGI(TrainedMethod):
+    class Settings(TrainedMethod.Settings):
+        def unused(self) -> set[str]:
+            return {"edge_drop", "column_drop"}
+
     def __init__(self, in_channels: int, settings: TrainedMethod.Settings) -> None:
         super().__init__(in_channels, settings)
         self.bilinear = nn.Parameter(nn.init.xavier_uniform_(torch.empty(self.backbone.width, self.backbone.width)))
@@ -21,10 +25,6 @@ class DGI(TrainedMethod):
     def defaults(cls, context: Context) -> dict[str, Any]:
         architecture = {"hidden": 512, "layers": 1, "activation": "prelu"}
         return architecture | {"learning_rate": 1e-3, "weight_decay": 0.0, "epochs": 200}
-
-    @classmethod
-    def unused(cls, settings: Any) -> set[str]:
-        return {"edge_drop", "column_drop"}
 
     def loss(self, step: int) -> Tensor:
         real, corrupt = (self.encode(view) for view in self.real_and_corrupt(self.inputs.adjacency.whole))

@@ -5,3 +5,6 @@ from tagpipe.graph.supervised import SupervisedMethod
 
 class SupervisedGAT(SupervisedMethod):
     name = "gat"
+
+    class Settings(SupervisedMethod.Settings):
+        backbone: str = "gat"

@@ -1,13 +1,13 @@
 """GCA (Zhu et al. 2021): GRACE, with views that spare the edges and feature columns of central nodes."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 
 from tagpipe.config.component import Context, SearchSpace
-from tagpipe.config.settings import Implied
 from tagpipe.graph.contrastive import ContrastiveMethod
 from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.nn.views import Centrality, ViewSampler, column_importance, differs_beyond_chance, node_centrality
 
 # The authors' own settings, for features whose rows sum to 1.
@@ -31,7 +31,7 @@ _ROWS = {
 class GCA(ContrastiveMethod):
     class Settings(ContrastiveMethod.Settings):
         centrality: Centrality = "degree"
-        column_rates: Annotated[Literal["auto", "adaptive"], Implied("adaptive", corrected=True)] = "auto"
+        column_rates: Literal["auto", "adaptive"] = "auto"
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
@@ -42,15 +42,16 @@ class GCA(ContrastiveMethod):
         )
 
     @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
+    def search_space(cls, settings: Method.Settings) -> SearchSpace:
         return super().search_space(settings) | {"centrality": list(get_args(Centrality))}
 
     @classmethod
-    def view_sampler(cls, inputs: Inputs, settings: Settings, generator: torch.Generator) -> ViewSampler:
+    def view_sampler(cls, inputs: Inputs, settings: TrainedMethod.Settings, generator: torch.Generator) -> ViewSampler:
         """GCA's formula stretches any spread of importances over rates from 0 to 0.7, also one that is only noise.
 
         So under `auto`, columns are dropped uniformly if they were standardised or differ no more than by chance.
         """
+        assert isinstance(settings, GCA.Settings)
         x, centrality = inputs.x, node_centrality(inputs.adjacency, settings.centrality)
         importance = column_importance(x, centrality)
         adaptive = settings.column_rates == "adaptive" or (

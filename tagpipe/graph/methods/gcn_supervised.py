@@ -5,3 +5,6 @@ from tagpipe.graph.supervised import SupervisedMethod
 
 class SupervisedGCN(SupervisedMethod):
     name = "gcn"
+
+    class Settings(SupervisedMethod.Settings):
+        backbone: str = "gcn"

@@ -4,18 +4,18 @@ One side is a node's features through a residual linear map that starts at zero.
 neighbours' features, smoothed and centred. The map so learns what a text says about the company that it keeps.
 """
 
-from typing import Annotated, Any
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from tagpipe.config.component import Context, Preset, Range, SearchSpace
-from tagpipe.config.settings import Implied, Rate, SampleSize
+from tagpipe.config.component import Context, Range, SearchSpace
+from tagpipe.config.settings import Preset, Rate, SampleSize
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.losses.one_way import OneWayInfoNCE
-from tagpipe.graph.method import TrainedMethod
+from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.adjacency import by_columns
@@ -28,13 +28,13 @@ ANCHORS = 512  # in an update, unless `batch_size` says otherwise; there are twi
 
 
 class ResidualMap(Backbone):
-    def __init__(self, in_channels: int, settings: Any) -> None:
+    class Settings(Backbone.Settings):
+        def training_floats(self, in_channels: int) -> tuple[int, int]:
+            return 0, 7 * in_channels
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
         self.width, self.weight = in_channels, nn.Parameter(torch.zeros(in_channels, in_channels))
-
-    @classmethod
-    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
-        return 0, 7 * in_channels
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
         return with_fallbacks(["smoothed", "smoothed-features"], inputs)
@@ -53,7 +53,14 @@ class Neighbour(TrainedMethod):
     class Settings(TrainedMethod.Settings):
         temperature: PositiveFloat = 0.3
         dropout: Rate = 0.2
-        batch_size: Annotated[SampleSize, Implied(0)] = 0  # an epoch is one update, and not a pass
+        batch_size: SampleSize = 0  # an epoch is one update, and not a pass
+
+        def unused(self) -> set[str]:
+            of_views = {"backbone", "hidden", "precision", "edge_drop", "column_drop"}
+            return of_views | {"ifl_interval", "ifl_search", "nap_ranking"}
+
+        def in_batches(self, steps: int, preset: Preset) -> dict[str, Any]:
+            return {"epochs": -(-self.epochs // steps)}
 
     settings: Settings
     backbone: ResidualMap
@@ -65,16 +72,7 @@ class Neighbour(TrainedMethod):
         return optimiser | {"ifl_warmup": 0, "ifl_threshold": None, "ifl_budget": budget, "ifl_weight": 3.0}
 
     @classmethod
-    def defaults_in_batches(cls, preset: Preset, settings: Settings, steps: int) -> dict[str, Any]:
-        return {"epochs": -(-settings.epochs // steps)}
-
-    @classmethod
-    def unused(cls, settings: Any) -> set[str]:
-        of_views = {"backbone", "hidden", "precision", "edge_drop", "column_drop"}
-        return of_views | {"ifl_interval", "ifl_search", "nap_ranking"}
-
-    @classmethod
-    def search_space(cls, settings: Any) -> SearchSpace:
+    def search_space(cls, settings: Method.Settings) -> SearchSpace:
         learning_rate, dropout = Range(1e-4, 1e-2, log=True), Range(0, 0.5, step=0.05)
         return {"temperature": Range(0.05, 2, log=True), "learning_rate": learning_rate, "dropout": dropout}
 

@@ -11,5 +11,5 @@ class PPR(Method):
     def embed(self, inputs: Inputs) -> Tensor:
         return inputs.smoothed
 
-    def _embed_few(self, few: FewNodes) -> Tensor:
+    def embed_few(self, few: FewNodes) -> Tensor:
         return few.smoothed

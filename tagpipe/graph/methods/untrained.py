@@ -17,12 +17,9 @@ class Untrained(Method):
         hidden: PositiveInt = 128
         activation: Activation = "relu"
 
-    class _Architecture(Settings, GCN.Settings):
-        pass
-
     def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
-        self.backbone = GCN(in_channels, self._Architecture(hidden=settings.hidden, activation=settings.activation))
+        self.backbone = GCN(in_channels, GCN.Settings(hidden=settings.hidden, activation=settings.activation))
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:

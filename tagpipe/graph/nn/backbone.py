@@ -1,12 +1,13 @@
 """A network from a view of the graph to one embedding a node."""
 
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from tagpipe.config.component import Component
-from tagpipe.config.settings import Implied
+from tagpipe.config.settings import TrainingSettings
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import View
@@ -20,12 +21,19 @@ class Backbone(Component, nn.Module):
     It returns `width` columns for each target node.
     """
 
-    class Settings(Component.Settings):
-        precision: Annotated[Literal["float32", "bfloat16"], Implied("float32")] = "float32"
+    class Settings(TrainingSettings):
+        backbone: str = "gcn"
+        hidden: PositiveInt = 128
+        precision: Literal["float32", "bfloat16"] = "float32"
 
-    def __init__(self, in_channels: int, settings: Any) -> None:
+        def training_floats(self, in_channels: int) -> tuple[int, int]:
+            """Estimate the floats a node that a backward pass keeps, and those that the readouts need."""
+            return 30 * self.hidden, 0
+
+    def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__()
-        self.width: int = settings.hidden
+        self.settings = settings
+        self.width = settings.hidden
         self._in_bfloat16 = settings.precision == "bfloat16"
 
     def initialise(self, inputs: Inputs) -> None:
@@ -47,11 +55,6 @@ class Backbone(Component, nn.Module):
     def fanouts(self, asked: list[int]) -> list[int]:
         """The neighbours to sample at each hop of a mini-batch."""
         return asked
-
-    @classmethod
-    def training_floats(cls, in_channels: int, settings: Any) -> tuple[int, int]:
-        """For the memory estimate: the floats a node that a backward pass keeps, and those that the readouts need."""
-        return 30 * settings.hidden, 0
 
     def _linear(self, h: Tensor | Sparse, weight: Tensor) -> Tensor:
         if self._in_bfloat16 and isinstance(h, Tensor) and torch.is_grad_enabled():

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from tagpipe.config.component import code_digest
+from tagpipe.config.registry import BACKBONES
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.ops.sparse import Sparse
@@ -19,33 +20,27 @@ Network: TypeAlias = nn.Module | Callable[[int, int], nn.Module]
 
 
 class PyGBackbone(Backbone):
-    """Calls `network(x, edge_index)` on each view. Edge weights are not passed."""
+    """Calls the network that is registered under `settings.backbone` on each view. Edge weights are not passed."""
 
-    sources: ClassVar[tuple[Any]]  # in a tuple, so that a function is not bound as a method
+    class Settings(Backbone.Settings):
+        def unused(self) -> set[str]:
+            return {"precision", "hidden"} if isinstance(BACKBONES[self.backbone], nn.Module) else {"precision"}
 
-    def __init__(self, in_channels: int, settings: Any) -> None:
+    def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
-        (source,) = self.sources
+        source = BACKBONES[settings.backbone]
         try:
             self.network = deepcopy(source).cpu() if isinstance(source, nn.Module) else source(in_channels, self.width)
             with torch.no_grad():  # this also builds any lazy layer
                 self.width = self.network.eval()(torch.zeros(2, in_channels), torch.tensor([[0, 1], [1, 0]])).shape[1]
         except (TypeError, RuntimeError, AttributeError) as error:
             raise TagpipeError(
-                f"The backbone {self.name} failed on {in_channels} feature columns: {first_line(error)}. Give a "
-                "network that is called as network(x, edge_index), with in_channels=-1, or a function from "
+                f"The backbone {settings.backbone} failed on {in_channels} feature columns: {first_line(error)}. "
+                "Give a network that is called as network(x, edge_index), with in_channels=-1, or a function from "
                 "(in_channels, hidden) to one."
             ) from error
         for module in reversed(list(self.network.train().modules())):  # so that the seed decides the weights
             getattr(module, "reset_parameters", lambda: None)()
-
-    @classmethod
-    def unused(cls, settings: Any) -> set[str]:
-        return {"precision", "hidden"} if isinstance(cls.sources[0], nn.Module) else {"precision"}
-
-    @classmethod
-    def arithmetic(cls) -> str:
-        return f"{cls.version}+{digest(_description(cls.sources[0]))[:8]}"
 
     def forward(self, x: Tensor | Sparse, view: View) -> Tensor:
         x = x.to_dense() if isinstance(x, Sparse) else x
@@ -57,15 +52,15 @@ class PyGBackbone(Backbone):
         return self.network(x, edge_index)[: hops[-1].shape[0]]
 
 
-def as_backbone(network: Any, name: str | None = None) -> type[Backbone]:
-    """`network` is a module, or a function or class that makes one from `(in_channels, hidden)`."""
-    if isinstance(network, type) and issubclass(network, Backbone):
-        return network
-    if not callable(network):
-        raise TagpipeError(f"{network!r} is not a backbone. Give a name, a PyG network, or a function that makes one.")
-    own = getattr(getattr(network, "func", network), "__name__", type(network).__name__)
-    name = name or f"custom-{own.strip('<>_').lower()}"
-    return type(f"PyGBackbone[{name}]", (PyGBackbone,), {"name": name, "sources": (network,), "__module__": __name__})
+def backbone_class(name: str) -> type[Backbone]:
+    """Return the registered class, or the one that wraps a registered PyG network."""
+    source = BACKBONES[name]
+    return source if isinstance(source, type) and issubclass(source, Backbone) else PyGBackbone
+
+
+def network_fingerprint(name: str) -> str:
+    """Return what `Component.fingerprint` does, for a registered PyG network."""
+    return f"{PyGBackbone.version}+{digest(_description(BACKBONES[name]))[:8]}"
 
 
 def _description(source: Any) -> list[Any]:

@@ -15,7 +15,7 @@ TINY = 1e-6
 class OneLabel:
     """A softmax, mixed with a little of the uniform distribution for the labels that no model could get right."""
 
-    sharpness: float = 7.0
+    inverse_temperature: float = 7.0
     floor: float = 0.03
 
     @classmethod
@@ -30,10 +30,10 @@ class OneLabel:
         def loss(point: np.ndarray) -> float:
             return weights @ _log_loss(at(point).probabilities(scores).max(axis=1), correct)
 
-        return at(_most_probable(loss, [np.log(prior.sharpness), logit(prior.floor)], [0.25, 0.8]))
+        return at(_most_probable(loss, [np.log(prior.inverse_temperature), logit(prior.floor)], [0.25, 0.8]))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return (1 - self.floor) * softmax(self.sharpness * scores, axis=1) + self.floor / scores.shape[1]
+        return (1 - self.floor) * softmax(self.inverse_temperature * scores, axis=1) + self.floor / scores.shape[1]
 
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None], probabilities.max(axis=1)

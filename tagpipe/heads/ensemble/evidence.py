@@ -31,8 +31,8 @@ PRIORS = {
     "neighbours": ("neighbours", 0.02, 0.05),
     "shared": ("shared", 0.02, 0.1),
     "learned": ("contrastive", 0.002, 0.05),
-    "companion": ("contrastive", 0.002, 0.1),
-    "companion-smoothed": ("contrastive", 0.002, 0.1),
+    "auxiliary": ("contrastive", 0.002, 0.1),
+    "auxiliary-smoothed": ("contrastive", 0.002, 0.1),
     "compact": ("clusters", 0.3, 0.3),
     "clustered": ("clusters", 0.3, 0.3),
     "local": ("clusters", 0.05, 0.05),
@@ -67,13 +67,13 @@ class Evidence:
             views["smoothed"] = centred(diffuse(adjacency, dense(x)), pool)
             views["neighbours"] = _neighbours_mean(mean, x)
             views["shared"] = sp.csr_array(normalize(looped @ scale))
-            views["learned"] = centred(principal_components(nodes.embeddings[readout], pool), pool)
+            views["learned"] = centred(principal_components(nodes[readout], pool), pool)
             parts.append(((0.6 * trust) ** 0.5, views["learned"]))
-        if links.nnz and nodes.companion is not None:
-            views["companion"] = centred(principal_components(nodes.companion, pool), pool)
-            views["companion-smoothed"] = centred(diffuse(adjacency, views["companion"]), pool)
-            parts.append(((0.2 * trust + 0.5 * trust * (1 - trust)) ** 0.5, views["companion"]))
-            parts.append(((0.2 * trust) ** 0.5, views["companion-smoothed"]))
+        if links.nnz and nodes.auxiliary is not None:
+            views["auxiliary"] = centred(principal_components(nodes.auxiliary, pool), pool)
+            views["auxiliary-smoothed"] = centred(diffuse(adjacency, views["auxiliary"]), pool)
+            parts.append(((0.2 * trust + 0.5 * trust * (1 - trust)) ** 0.5, views["auxiliary"]))
+            parts.append(((0.2 * trust) ** 0.5, views["auxiliary-smoothed"]))
         shape = size, sum(rows.shape[1] for _, rows in parts)
         joined = scratch.LazyRows(shape, lambda at: np.hstack([weight * rows[at] for weight, rows in parts]))
         compact = views["compact"] = centred(principal_components(joined, pool), pool)

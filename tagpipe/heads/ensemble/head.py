@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from tagpipe.heads.base import Embeddings, ExtraInputs, Head, HeadState, Labels
+from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
 from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence
 from tagpipe.heads.ensemble.model_selection import choose
@@ -20,13 +20,13 @@ from tagpipe.runtime.errors import TagpipeError
 
 MIN_CALIBRATION_LABELS = 100  # random labels
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
-CAUTIOUS = OneLabel(sharpness=6.0)  # for under three labels a class, where the usual prior is too sure
+CAUTIOUS = OneLabel(inverse_temperature=6.0)  # for under three labels a class, where the usual prior is too sure
 
 
 class Solved(NamedTuple):
     """The ensemble on one graph."""
 
-    nodes: Embeddings
+    embeddings: Embeddings
     problem: Problem
     scores: np.ndarray  # [N, classes]
 
@@ -37,12 +37,22 @@ class Ensemble(Head):
     It keeps its labels and its choices. For another graph it solves the regression again, with the same choices.
     """
 
-    learns_from_unlabelled = takes_any_labels = True
+    learns_from_unlabelled = True
+    takes_any_labels = True
+    keeps_texts = True
 
     class Settings(Head.Settings):
         class_names: bool = True
         ensemble_companion: Literal["neighbour+ifl", "neighbour"] | None = "neighbour+ifl"
         ensemble_self_training: Annotated[float, Field(ge=0, lt=1)] | None = None  # chosen by cross-validation
+
+        @property
+        def reads_class_names(self) -> bool:
+            return self.class_names
+
+        @property
+        def auxiliary_method(self) -> str | None:
+            return self.ensemble_companion
 
     settings: Settings
     labelled: np.ndarray  # places in the training graph
@@ -57,24 +67,19 @@ class Ensemble(Head):
     _solved: Solved | None = None
 
     @classmethod
-    def extra_inputs(cls, settings: Settings) -> ExtraInputs:
-        return ExtraInputs(True, settings.class_names, settings.ensemble_companion, excerpts=True)
-
-    @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """The dense views, of which a mapped one is resident only while it is read, and the sparse ones."""
         widths = [in_channels] * 4 + [WIDTH] * 7 + [MAX_LANDMARKS]
         resident = sum(width for width in widths if not scratch.is_large(nodes, width))
         return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MAX_EXACT_LABELS) ** 2 + labels * sum(widths)
 
-    def fit(self, nodes: Embeddings, labels: Labels, evidence: Evidence | None = None) -> Self:
-        """Fits on several sets of labels may share their `evidence`, which reads no label."""
-        self.readout = "learned" if len(nodes.embeddings) > 1 else next(iter(nodes.embeddings))
+    def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
+        self.readout = "learned" if len(embeddings.readouts) > 1 else embeddings.readouts[0]
         self.labelled, self.multi_label = np.sort(labels.train), labels.sets is not None
-        count = labels.y.max() + 1 if nodes.class_names is None else len(nodes.class_names)
+        count = labels.y.max() + 1 if embeddings.class_names is None else len(embeddings.class_names)
         truth = labels.y[self.labelled, None] == np.arange(count)
         truth = truth if labels.sets is None else labels.sets[self.labelled].toarray()
-        names = np.zeros((truth.shape[1], 1), np.float32) if nodes.class_names is None else nodes.class_names
+        names = np.zeros((truth.shape[1], 1), np.float32) if embeddings.class_names is None else embeddings.class_names
         self.classes = np.flatnonzero(truth.any(axis=0) | names.any(axis=1))
         if len(self.classes) < 2:
             raise TagpipeError(
@@ -82,15 +87,17 @@ class Ensemble(Head):
                 "or c1 say nothing. Give labels, or describe the classes in a classes.csv and use a language model."
             )
         self.truth, self.names = truth[:, self.classes], names[self.classes]
-        evidence = evidence or Evidence.of(nodes, self.readout)
+        if (key := (Evidence, self.readout)) not in embeddings.derived:
+            embeddings.derived[key] = Evidence.of(embeddings, self.readout)
+        evidence = embeddings.derived[key]
         problem, self.link_trust = self._problem(evidence, self.labelled), evidence.link_trust
         usable = ~np.isin(self.labelled, labels.suggested)
         chosen = choose(problem, usable, self.settings.ensemble_self_training)
         self.choices, self.sample = chosen.choices, chosen.sample
-        self._solved = Solved(nodes, problem, chosen.scores)
+        self._solved = Solved(embeddings, problem, chosen.scores)
         self._calibrate(problem, chosen.held_out)
         if labels.selection == "validation":
-            self.val_accuracy = self.accuracy(nodes, labels.y, labels.val)
+            self.val_accuracy = self.accuracy(embeddings, labels.y, labels.val)
         return self
 
     def _calibrate(self, problem: Problem, held_out: np.ndarray) -> None:
@@ -116,17 +123,20 @@ class Ensemble(Head):
         scores = name_scores(evidence, self.names) if self.names.any() else np.zeros(shape, np.float32)
         return Problem(evidence, labelled, self.truth, scores, self.multi_label)
 
-    def solved(self, nodes: Embeddings) -> Solved:
-        if self._solved is None or self._solved.nodes is not nodes:
+    def solved(self, embeddings: Embeddings) -> Solved:
+        if self._solved is None or self._solved.embeddings is not embeddings:
             self._solved = None  # frees the last graph's views
-            labelled = self.labelled if nodes.training_nodes is None else nodes.training_nodes[self.labelled]
-            problem = self._problem(Evidence.of(nodes, self.readout, self.link_trust), labelled)
+            labelled = self.labelled if embeddings.training_nodes is None else embeddings.training_nodes[self.labelled]
+            problem = self._problem(Evidence.of(embeddings, self.readout, self.link_trust), labelled)
             kernel = problem.kernel(self.choices.weights)
-            self._solved = Solved(nodes, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
+            self._solved = Solved(embeddings, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
         return self._solved
 
-    def predict_proba(self, nodes: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
-        scores = self.solved(nodes).scores
+    def evidence(self, embeddings: Embeddings) -> Evidence:
+        return self.solved(embeddings).problem.evidence
+
+    def predict_proba(self, embeddings: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
+        scores = self.solved(embeddings).scores
         return self.confidence.probabilities(scores if at is None else scores[at])
 
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,20 +149,21 @@ class Ensemble(Head):
     def run_facts(self) -> dict[str, Any]:
         return {"class_names": self.uses_class_names}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_solved": None}
+
     def state(self) -> HeadState:
         facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate", "accepted_from")
         description = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
         arrays = {name: getattr(self, name) for name in ("classes", "labelled", "truth", "names")}
         return description | {name: getattr(self, name) for name in facts}, arrays
 
-    @classmethod
-    def from_state(cls, settings: Any, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        head = cls(settings)
-        head.readout, head.multi_label = description["readout"], description["multi_label"]
-        head.link_trust, head.accepted_from = description["link_trust"], description["accepted_from"]
-        head.calibrated, head.estimate = description["calibrated"], description["estimate"]
-        head.classes, head.labelled = arrays["classes"], arrays["labelled"]
-        head.truth, head.names = arrays["truth"], arrays["names"]
-        head.choices = Choices(**description["choices"])
-        head.confidence = (SeveralLabels if head.multi_label else OneLabel)(**description["confidence"])
-        return head
+    def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        self.readout, self.multi_label = description["readout"], description["multi_label"]
+        self.link_trust, self.accepted_from = description["link_trust"], description["accepted_from"]
+        self.calibrated, self.estimate = description["calibrated"], description["estimate"]
+        self.classes, self.labelled = arrays["classes"], arrays["labelled"]
+        self.truth, self.names = arrays["truth"], arrays["names"]
+        self.choices = Choices(**description["choices"])
+        self.confidence = (SeveralLabels if self.multi_label else OneLabel)(**description["confidence"])
+        return self

@@ -1,0 +1,222 @@
+"""A grid of pipelines over tasks. Making one checks its graphs, models and settings, before any work starts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tagpipe.benchmark.communities import find_communities
+from tagpipe.benchmark.questions import untrained_control
+from tagpipe.benchmark.results import Cell, Result
+from tagpipe.benchmark.runs import RunSpec
+from tagpipe.benchmark.task import Task
+from tagpipe.config.component import Context
+from tagpipe.config.method_name import MethodName
+from tagpipe.config.migrations import repeatable
+from tagpipe.config.model_spec import split_name
+from tagpipe.config.plan import CONTROLS, Plan
+from tagpipe.config.settings import merged
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.sources import load_graph
+from tagpipe.data.splits import NO_LABELS
+from tagpipe.features.encoders.callable import Encoder
+from tagpipe.pipeline.embedder import check_trainable
+from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
+from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.pipeline.sizing import GraphSize, sized_settings
+from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
+
+
+class Experiment:
+    """`sources`, `models` and `edges` stand in for the plan's, and may be objects. A `record` is a result to repeat.
+
+    Attributes:
+        methods: Each method's settings on no graph in particular, with the controls after those that were asked for.
+        tasks: For each graph, by its name, a task for each split.
+        featurizers: For each graph, an unfitted one for each model.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        sources: Sequence[Any] = (),
+        models: Sequence[str | Encoder] = (),
+        record: Result | None = None,
+        *,
+        edges: Any = None,
+        labelled: bool = True,
+        needs_score: bool = True,
+    ) -> None:
+        self.plan = plan
+        self.device = choose_device(plan.device)
+        self._recorded = record.cells if record else []
+        self._method_names = {MethodName.parse(method): name for method, name in map(split_name, plan.methods)}
+        self._model_names: dict[str, str | None] = {}
+        self._model_warnings: dict[tuple[str, str], list[str]] = defaultdict(list)  # by graph and model
+        self._sized: dict[tuple[str, str, MethodName], RunSettings] = {}  # by graph, model and method
+        if not (sources or plan.data):
+            raise TagpipeError(
+                "No graph was given. Name one, such as scipy-docs, or a folder with nodes.csv and edges.csv."
+            )
+        self.methods = self._resolve_methods()
+        splits = list(dict.fromkeys(plan.splits or [plan.split]))
+        if NO_LABELS in splits:
+            self._check_no_labels()
+        self.tasks: dict[str, list[Task]] = {}
+        self.featurizers: dict[str, list[Featurizer]] = {}
+        for graph in _load_all(sources or plan.data, plan, edges):
+            if any(cell.data == graph.name and cell.data_fingerprint != graph.fingerprint for cell in self._recorded):
+                raise TagpipeError(
+                    f"{graph.name} has changed since that result was made. Restore it, or run without the record."
+                )
+            tasks = [Task.of(graph, plan, split, plan.seeds if labelled else (), needs_score) for split in splits]
+            for settings in self.methods.values():
+                check_trainable(settings, graph, tasks[0].domains, all(task.splits for task in tasks))
+            self.tasks[graph.name] = tasks
+            self.featurizers[graph.name] = self._checked_featurizers(graph, models or plan.models or [None])
+
+    def _resolve_methods(self) -> dict[MethodName, RunSettings]:
+        plan, resolved = self.plan, dict[MethodName, RunSettings]()
+        names = [*self._method_names, *map(MethodName.parse, CONTROLS if plan.controls else ())]
+        for name in names:  # which grows by the untrained controls
+            settings = resolved[name] = resolve_settings(name, Context(plan.preset), *self.changes("", "", name))
+            if plan.hide_other_domains and settings.components.head.learns_from_unlabelled:
+                raise TagpipeError(
+                    f"head={settings.stages.head} learns from every node, so it cannot go with --hide-other-domains."
+                )
+            if plan.controls and settings.trains:
+                names.append(untrained_control(name, plan.method_settings.get(str(name), {}), plan.settings))
+        used = {key for settings in resolved.values() for key in settings.recorded()}
+        if idle := [key for key in merged(plan.settings) if key not in used]:
+            log.warning("No method here uses the setting %s.", ", ".join(idle))
+        return resolved
+
+    def _check_no_labels(self) -> None:
+        left_out = [str(method) for method in self.methods if not self.can_run(method, NO_LABELS)]
+        if len(left_out) == len(self.methods):
+            raise TagpipeError(
+                f"Under {NO_LABELS} only the class names are known, and the probe cannot use them. Add --set "
+                "head=ensemble, or name a method such as gca+ifl:head=ensemble."
+            )
+        if left_out:
+            log.info("These need labels, and are left out under %s: %s.", NO_LABELS, ", ".join(left_out))
+
+    def can_run(self, method: MethodName, split: str) -> bool:
+        components = self.methods[method].components
+        return split != NO_LABELS or (components.head.takes_any_labels and components.method.kind != "supervised")
+
+    def _checked_featurizers(self, graph: TextGraph, models: Sequence[str | Encoder | None]) -> list[Featurizer]:
+        named = [split_name(model) if isinstance(model, str) else (model, None) for model in models]
+        featurizers = [
+            self._pinned(Featurizer.of(model, graph, self.plan.model_options, self.plan.device), graph)
+            for model, _ in named
+        ]
+        labels, names = [each.label for each in featurizers], [name for _, name in named]
+        if twice := [each for group in (labels, names) for each in group if each and group.count(each) > 1]:
+            raise TagpipeError(f"Two of the models are both called {twice[0]!r}. Remove or rename one.")
+        self._model_names |= zip(labels, names, strict=True)
+        for featurizer in featurizers:
+            with recorded_warnings() as warnings:
+                featurizer.check(graph)
+            self._model_warnings[graph.name, featurizer.label] += warnings
+        return featurizers
+
+    def _pinned(self, featurizer: Featurizer, graph: TextGraph) -> Featurizer:
+        """Pin a model to the record's revisions, number types and prefixes. `--layer auto` chooses again."""
+        cell = next((c for c in self._recorded if (c.data, c.model) == (graph.name, featurizer.label) and c.runs), None)
+        if cell is None:
+            return featurizer
+        pairs = zip(featurizer.specs, pinned_specs(featurizer.specs, cell.runs[0].features), strict=True)
+        kept = {"revision", "dtype", "prompt_name"}
+        return replace(featurizer, specs=[spec.updated(**pinned.model_dump(include=kept)) for spec, pinned in pairs])
+
+    def only(self, command: str) -> tuple[Task, Featurizer]:
+        """Return the task and the featurizer of a command that takes one graph and one model."""
+        tasks = [task for own in self.tasks.values() for task in own]
+        featurizers = self.featurizers[tasks[0].graph.name]
+        if len(tasks) > 1 or len(featurizers) > 1:
+            raise TagpipeError(f"{command} takes one graph and one model. Run it once for each, or use compare.")
+        return tasks[0], featurizers[0]
+
+    def changes(self, data: str, model: str, method: MethodName) -> list[Mapping[str, Any]]:
+        # A record holds every setting, so it repeats also after a preset has changed, or with other free memory.
+        cells = [cell for cell in self._recorded if (cell.data, cell.method) == (data, str(method))]
+        record = min(cells, key=lambda cell: cell.model != model, default=None)
+        recorded = repeatable(record.settings) if record else {}
+        return [recorded, self.plan.method_settings.get(str(method), {}), self.plan.settings]
+
+    def runs(self, tasks: Sequence[Task], featurizer: Featurizer) -> Iterator[list[RunSpec]]:
+        """Yield, for each seed and method, its runs under the tasks of one graph. Every process must take them all.
+
+        The language model has been released by then. `--layer auto` is chosen anew for each seed, since one seed's
+        validation nodes are another's test nodes.
+        """
+        first, graph = tasks[0], tasks[0].graph
+        context = Context(self.plan.preset, graph.name, len(first.anchors), featurizer.is_given)
+        fitted: dict[str, Featurizer] = {}  # by scaling
+        specs, size = featurizer.specs, None
+        for seed in self.plan.seeds:
+            chosen = featurizer.with_layers(graph, first.splits.get(seed))
+            if chosen.specs != specs:
+                specs, fitted = chosen.specs, {}
+            for method in self.methods:
+                if not (own := [task for task in tasks if self.can_run(method, task.split_name)]):
+                    continue
+                key = graph.name, featurizer.label, method
+                settings = self._sized.get(key) or resolve_settings(method, context, *self.changes(*key))
+                if (scaling := settings.stages.scaling) not in fitted:
+                    with recorded_warnings() as warnings:
+                        fitted[scaling] = first.fit_featurizer(chosen, scaling)
+                    self._model_warnings[graph.name, featurizer.label] += warnings
+                runs = [
+                    RunSpec(task, fitted[scaling], self.empty_cell(task, featurizer, method), settings, seed, self.plan)
+                    for task in own
+                ]
+                if key not in self._sized:
+                    # The free memory is read once, so that it is the same for all methods.
+                    size = size or GraphSize.of(first.visible or graph, fitted[scaling].width, self.device)
+                    self._sized[key] = self._sized_settings(runs, context, size)
+                yield [replace(run, settings=self._sized[key]) for run in runs]
+
+    def _sized_settings(self, runs: Sequence[RunSpec], context: Context, size: GraphSize) -> RunSettings:
+        def has_checkpoint(settings: RunSettings) -> bool:
+            every = (replace(run, settings=settings, seed=seed) for run in runs for seed in self.plan.seeds)
+            return any(run.checkpoint().exists() for run in every)
+
+        cell, method = runs[0].cell, runs[0].settings.name
+        return sized_settings(method, context, self.changes(cell.data, cell.model, method), size, has_checkpoint)
+
+    def empty_cell(self, task: Task, featurizer: Featurizer, method: MethodName) -> Cell:
+        graph, components = task.graph, self.methods[method].components
+        return Cell(
+            data=graph.name,
+            model=featurizer.label,
+            method=str(method),
+            kind=components.method.kind,
+            uses_edges=components.method.uses_edges or components.head.learns_from_unlabelled,
+            model_name=self._model_names[featurizer.label],
+            method_name=self._method_names.get(method),
+            split=task.split_name,
+            data_fingerprint=graph.fingerprint,
+            domains=self.plan.domains,
+            roles=task.shift.roles.updated(hidden=self.plan.hide_other_domains) if task.shift else None,
+            warnings=list(dict.fromkeys([*task.warnings, *self._model_warnings[graph.name, featurizer.label]])),
+        )
+
+    def communities(self) -> dict[str, np.ndarray]:
+        graphs = [tasks[0].graph for tasks in self.tasks.values() if tasks[0].graph.edges.size]
+        return {graph.name: find_communities(len(graph), graph.edges) for graph in graphs}
+
+
+def _load_all(sources: Sequence[Any], plan: Plan, edges: Any) -> list[TextGraph]:
+    """Graphs that share a name, as those from memory do, are numbered."""
+    graphs = [load_graph(source, plan.reading, edges) for source in sources]
+    names = [graph.name for graph in graphs]
+    return [
+        replace(graph, name=f"{graph.name}-{number}") if names.count(graph.name) > 1 else graph
+        for number, graph in enumerate(graphs, 1)
+    ]

@@ -1,0 +1,233 @@
+"""The pipeline's first part: texts to scaled rows, through the cache."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, NO_PREFIX, TFIDF, ModelSpec, model_label, parse_model
+from tagpipe.config.plan import DEFAULT_SPLIT
+from tagpipe.data.classes import class_texts
+from tagpipe.data.graph import Split, TextGraph
+from tagpipe.data.splits import make_split
+from tagpipe.features.blocks import Block, encode_nodes
+from tagpipe.features.encoders.callable import Encoder, encoder_name
+from tagpipe.features.encoders.tfidf import Tfidf
+from tagpipe.features.jobs import check_encodable
+from tagpipe.features.prompts import PLAIN, require_texts
+from tagpipe.features.recipe import REPOSITORY
+from tagpipe.features.scaling import Scaler, Scaling
+from tagpipe.features.tfidf_cache import fit_cached
+from tagpipe.pipeline.layers import choose_layer
+from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
+from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.errors import TagpipeError, log
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Featurizer:
+    """One or more joined models, and the scaling of their rows. `fit` returns a fitted copy.
+
+    It keeps the rows of one graph, so that the fits which share it encode and scale that graph once.
+    """
+
+    specs: Sequence[ModelSpec]  # once fitted, with nothing left to a default
+    label: str
+    encoder: Encoder | None = None  # a Python object, which is then the only model
+    device: str = "auto"
+    # What `fit` learns.
+    scaling: Scaling = "auto"
+    recipes: Sequence[dict[str, Any]] = ()
+    tfidf: Tfidf | None = None
+    scaler: Scaler | None = None
+    # Of the kept graph.
+    seconds: float = 0.0  # what encoding it took, whenever that happened
+    truncated_share: float = 0.0  # of its texts, in the model that cut the most
+    _kept: tuple[TextGraph, Matrix] | None = None
+    _names: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, model: str | Path | Encoder | None, graph: TextGraph, options: Mapping[str, Any], device: str) -> Self:
+        """None is the default model: the graph's features if they were given apart or it has no texts, else ours."""
+        if not isinstance(model, str | Path | None):
+            specs = [ModelSpec.parse({**options, "name": encoder_name(model)}, "model option")]
+            return cls(specs, model_label(specs), model, device)
+        if model is None and options.get("endpoint"):
+            raise TagpipeError("--endpoint needs --model, with the name that the server knows the model by.")
+        default = GIVEN if graph.texts is None or "features" in graph.read_from else DEFAULT_MODEL
+        specs = parse_model(str(model or default), options)
+        return cls(specs, model_label(specs), None, device)
+
+    def __repr__(self) -> str:
+        return f"Featurizer({self.label!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}
+
+    @property
+    def chooses_layer(self) -> bool:
+        return any(spec.layer == "auto" for spec in self.specs)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the features are the graph's own, and no language model's."""
+        return self.encoder is None and all(spec.name == GIVEN for spec in self.specs)
+
+    @property
+    def width(self) -> int:
+        """The number of columns, once it is fitted."""
+        assert self.scaler is not None
+        return self.scaler.in_channels
+
+    def check(self, graph: TextGraph) -> None:
+        """Fail now, in seconds, if a model cannot encode this graph."""
+        device = choose_device(self.device)
+        for spec in self.specs:
+            if self.encoder is not None or spec.is_language_model:
+                whole = spec.updated(layer=None) if spec.layer == "auto" else spec
+                check_encodable(graph, whole, device, self.encoder)
+            elif spec.name == TFIDF:
+                require_texts(graph)
+            else:
+                _given(graph)
+
+    def with_layers(self, graph: TextGraph, split: Split | str | None = DEFAULT_SPLIT) -> Self:
+        """Choose each `auto` layer on a split's validation labels. A split's name stands for its seed 0."""
+        if not self.chooses_layer:
+            return self
+        if isinstance(split, str):
+            split = make_split(graph, split, 0) if graph.classes else None
+        device = choose_device(self.device)
+        specs = [
+            spec.updated(layer=choose_layer(graph, spec, split, device, self.encoder)) if spec.layer == "auto" else spec
+            for spec in self.specs
+        ]
+        return replace(self, specs=specs)
+
+    def fit(self, graph: TextGraph, scaling: Scaling = "auto") -> Self:
+        """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
+        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None)
+        blocks, tfidf = _encode(fresh, graph)
+        recipes = [block.recipe for block in blocks]
+        scaler = Scaler.fit([block.x for block in blocks], [each["model"] != TFIDF for each in recipes], scaling)
+        specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
+        fitted = replace(fresh, specs=specs, scaling=scaling, recipes=recipes, tfidf=tfidf, scaler=scaler)
+        return fitted.keeping(graph, blocks)
+
+    def encode(self, graph: TextGraph) -> list[Block]:
+        """Return each model's unscaled rows. Until it is fitted, TF-IDF is fitted on this graph."""
+        return _encode(self, graph)[0]
+
+    def scale(self, blocks: Sequence[Block]) -> Matrix:
+        if self.scaler is None:
+            raise TagpipeError("This Featurizer is not fitted. Use the one that fit(graph) returns.")
+        return self.scaler([block.x for block in blocks])
+
+    def transform(self, graph: TextGraph) -> Matrix:
+        """Return a graph's scaled rows, [nodes, columns]."""
+        if self._kept and _has_same_content(self._kept[0], graph):
+            return self._kept[1]
+        return self.scale(self.encode(graph))
+
+    def keeping(self, graph: TextGraph, blocks: Sequence[Block] = ()) -> Self:
+        """Return the same fitted featurizer, keeping this graph's rows. `blocks` are its unscaled ones, if at hand."""
+        if not blocks and self._kept and _has_same_content(self._kept[0], graph):
+            return self
+        blocks = blocks or self.encode(graph)
+        seconds = sum(block.cost_seconds for block in blocks)
+        truncated_share = max(block.truncated for block in blocks) / len(graph)
+        return replace(self, seconds=seconds, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
+
+    def transform_class_names(self, graph: TextGraph) -> np.ndarray | None:
+        """Return the rows of the classes' names, as nodes without links. A name that says nothing has zeros."""
+        models = {recipe["model"] for recipe in self.recipes}
+        if GIVEN in models:
+            return None
+        texts = class_texts(graph)
+        if models == {TFIDF} and self.tfidf:
+            known = np.diff(self.tfidf.weights(texts).indptr) > 0
+            texts = [text if has_words else "" for text, has_words in zip(texts, known, strict=True)]
+        if (key := (*graph.classes, *texts)) not in self._names:
+            rows = np.zeros((len(texts), self.width), np.float32)
+            if named := [code for code, text in enumerate(texts) if text]:
+                ids, own = [graph.classes[code] for code in named], [texts[code] for code in named]
+                columns = dict.fromkeys(graph.columns, own)  # a prompt may quote any
+                unlinked, unlabelled = np.zeros((2, 0), np.int64), np.full(len(named), UNLABELLED)
+                names = TextGraph("The class names", ids, unlinked, unlabelled, texts=own, columns=columns)
+                rows[named] = dense(self.transform(names))
+            self._names[key] = rows
+        return self._names[key]
+
+
+def _has_same_content(first: TextGraph, second: TextGraph) -> bool:
+    """A copy with other labels shares all that a model reads."""
+    return all(getattr(first, key) is getattr(second, key) for key in ("ids", "texts", "x", "edges", "columns"))
+
+
+def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfidf | None]:
+    encoder, tfidf, blocks = featurizer.encoder, featurizer.tfidf, list[Block]()
+    if encoder is None and any(recipe.get("kind") == "object" for recipe in featurizer.recipes):
+        raise TagpipeError("A run that was trained with a Python encoder needs it again, as `encoder`.")
+    for spec in featurizer.specs:
+        if encoder is not None or spec.is_language_model:
+            (block,) = encode_nodes(graph, [spec], choose_device(featurizer.device), encoder=encoder)
+        elif spec.name == TFIDF:
+            tfidf, block = _tfidf_block(require_texts(graph), tfidf)
+        else:
+            block = Block(_given(graph), {"model": GIVEN})
+        if block.truncated:
+            limit = (
+                f"{spec.max_characters} characters" if spec.max_characters else f"{block.recipe['max_length']} tokens"
+            )
+            share = block.truncated / len(graph)
+            log.info("%s of the texts (%.0f%%) are cut at %s.", f"{block.truncated:,}", 100 * share, limit)
+        blocks.append(block)
+    for block, recipe in zip(blocks, featurizer.recipes, strict=False):  # there are none until it is fitted
+        if block.recipe.get("revision") != recipe.get("revision"):
+            raise TagpipeError(
+                f"{recipe['model']} no longer gives the vectors that this run was trained on. Train again."
+            )
+    return blocks, tfidf
+
+
+def pinned_specs(specs: Sequence[ModelSpec], recipes: Sequence[Mapping[str, Any]]) -> list[ModelSpec]:
+    """Pin each spec to the recipe that it once gave, whatever the defaults have become since."""
+    return [
+        _pinned(spec, recipe) if recipe.get("kind") == "checkpoint" else spec
+        for spec, recipe in zip(specs, recipes, strict=True)
+    ]
+
+
+def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
+    return spec.updated(
+        # A pinned spec has a folder's absolute path, where the recipe has the path as it was typed.
+        name=spec.name if Path(spec.name).is_absolute() else recipe["model"],
+        prompt_name=NO_PREFIX if recipe["template"] == PLAIN else spec.prompt_name,
+        pooling=None if recipe["pooling"] == REPOSITORY else recipe["pooling"],
+        **{key: recipe[key] for key in ("revision", "layer", "max_length", "dtype")},
+    )
+
+
+def _with_absolute_path(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
+    is_folder = recipe.get("kind") == "checkpoint" and Path(spec.name).is_dir()
+    return spec.updated(name=str(Path(spec.name).resolve())) if is_folder else spec
+
+
+def _tfidf_block(texts: Sequence[str], tfidf: Tfidf | None) -> tuple[Tfidf, Block]:
+    if tfidf is None:
+        tfidf, x, seconds, cached = fit_cached(texts)
+        return tfidf, Block(x, tfidf.recipe, 0 if cached else len(texts), cost_seconds=seconds)
+    started = time.perf_counter()
+    x = tfidf.encode(texts)
+    return tfidf, Block(x, tfidf.recipe, len(texts), cost_seconds=time.perf_counter() - started)
+
+
+def _given(graph: TextGraph) -> Matrix:
+    if graph.x is None:
+        raise TagpipeError(
+            f"{graph.name} has no features of its own. Name a file with --features, or use another --model."
+        )
+    return graph.x

@@ -1,0 +1,63 @@
+"""From the labels that a user has, in the graph or as `y`, to the `Labels` that a head is handed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import with_labels
+from tagpipe.data.labels import single_labels
+from tagpipe.heads.base import Labels
+from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError, log
+
+
+def labelled(graph: TextGraph, y: Any, settings: RunSettings) -> tuple[TextGraph, Labels | None, dict[str, Any]]:
+    """Return the graph with the classes that the head will know, its labels, and each label of `y` by its text."""
+    if isinstance(y, Labels):
+        return graph, y, {}
+    graph, values = (graph, {}) if y is None else _relabelled(graph, y)
+    if settings.head.reads_class_names and (graph.classes or graph.class_table is not None):
+        graph, _ = with_labels(graph)  # a class may have only a name
+    if values and all(isinstance(values.get(name), Real) for name in graph.classes):
+        graph = _with_classes_in_order(graph, sorted(graph.classes, key=values.__getitem__))
+    return graph, all_labels(graph, settings.components.head.takes_any_labels), values
+
+
+def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
+    """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
+    labels, sets = Labels.all_of(graph.y), graph.label_sets
+    if of_any_kind and graph.classes:
+        return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
+    if (count := len(np.unique(graph.y[labels.train]))) == 1:
+        log.warning(
+            "All labels of %s are of one class, so you get embeddings only. Label another class too.", graph.name
+        )
+    return labels if count > 1 else None
+
+
+def _relabelled(graph: TextGraph, y: Any) -> tuple[TextGraph, dict[str, Any]]:
+    import pandas as pd
+
+    if isinstance(y, Mapping):
+        if strangers := [node for node in y if node not in graph.positions]:
+            raise TagpipeError(
+                f"y names {strangers[0]!r}, which is no node. Ids are strings, such as {graph.ids[0]!r}."
+            )
+        y = [y.get(node) for node in graph.ids]
+    given = y.tolist() if hasattr(y, "tolist") else y
+    is_flat = isinstance(given, Sequence) and not isinstance(given, str) and all(map(pd.api.types.is_scalar, given))
+    if not is_flat or len(given) != len(graph):
+        raise TagpipeError(f"y must have one label for each of the {len(graph)} nodes. Use None for no label.")
+    classes, codes, _ = single_labels(["" if pd.isna(each) or each == UNLABELLED else str(each) for each in given])
+    values = {classes[code]: each for code, each in zip(codes, given, strict=True) if code >= 0}
+    return replace(graph, y=codes, classes=classes, label_sets=None), values
+
+
+def _with_classes_in_order(graph: TextGraph, classes: list[str]) -> TextGraph:
+    codes = np.array([*map(classes.index, graph.classes), UNLABELLED])  # the last serves the unlabelled nodes
+    return replace(graph, y=codes[graph.y], classes=classes)
