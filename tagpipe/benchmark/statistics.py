@@ -1,6 +1,6 @@
 """Paired differences between methods, with intervals that allow for overlapping splits and for linked nodes.
 
-docs/comparing.md gives the formula. Its constants were set with scripts/simulate_intervals.py: run that after a change.
+docs/comparing.md outlines the method. Its constants were set with scripts/simulate_intervals.py: run that after a change.
 """
 
 from collections.abc import Sequence
