@@ -7,13 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 import stress
 from protocol import GRAPHS, folder_of, task_of
-from tagpipe.labelling.answers import Answers
 
 import tagpipe
 from tagpipe.benchmark.metrics import calibration_error
 from tagpipe.data.classes import class_texts
-from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.labelling.assessment import wilson
+from tagpipe.labelling.assessment import find_suspects, wilson
+from tagpipe.labelling.suggestions import next_to_label
 
 PRECISIONS = (0.9, 0.95)
 
@@ -31,7 +30,7 @@ def accuracy(name, sets):
 
 def _trust(task, head, train):
     test = task.test(train)
-    answers = {each: Answers.of(task.graph, head, task.nodes, each) for each in PRECISIONS}
+    answers = {each: task.prediction(head, each) for each in PRECISIONS}
     correct = (head.classes[answers[0.9].chosen.argmax(1)] == task.y)[test]
     found = {"ensemble": correct.mean(), "calibrated": head.calibrated, "random": head.sample.kind == "random"}
     if head.calibrated:
@@ -48,8 +47,11 @@ def suggested(name, sets):
     """Two labels a class in number. A suggested node whose class the source does not give stays unlabelled."""
     task = task_of(name)
     count, cold = 2 * len(task.graph.classes), task.ensemble(task.draw("0", 0))
+    prediction = task.prediction(cold, 0.95)
     for seed in range(sets):
-        chosen = np.sort(Answers.of(task.graph, cold, task.nodes, 0.95).suggestions(count, seed))
+        chosen = np.sort(
+            next_to_label(prediction, cold.evidence(task.embeddings), task.graph.texts, False, count, seed)
+        )
         yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0], suggested=chosen)
         yield "2", seed, "random", task.ensemble_accuracy(task.draw(f"n={count}", seed))
 
@@ -60,7 +62,7 @@ def suspects(name, sets):
         train, y, random = task.draw("n=200", seed), task.y.copy(), np.random.default_rng(seed)
         wrong, classes = random.choice(train, 20, False), len(task.graph.classes)
         y[wrong] = (y[wrong] + random.integers(1, classes, 20)) % classes
-        found = Answers.of(task.graph, task.ensemble(train, y=y), task.nodes, 0.95).suspects()[0]
+        found = find_suspects(task.ensemble(train, y=y), task.graph.classes)[0]
         yield "n=200", seed, "planted in the top 20", np.isin(found[:20], wrong).sum()
 
 
@@ -69,13 +71,13 @@ def multi_label(name, sets):
     graph = tagpipe.load(folder_of(name), label_column=column, multi_label=True)
     commonest = np.sort(np.argsort(-graph.label_sets.sum(0), kind="stable")[:30])
     truth = graph.label_sets[:, commonest].toarray()
-    nodes = task.renamed([graph.classes[code] for code in commonest])
+    embeddings = task.renamed([graph.classes[code] for code in commonest])
     for seed in range(sets):
         order = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(1)))
         train, rest = np.sort(order[: len(order) // 10]), order[len(order) // 10 :]
         val, test = rest[~task.scored[rest]][: len(train)], rest[task.scored[rest]]
-        head, predicted = task.ensemble(train, nodes, sets=sp.csr_array(truth)), np.zeros_like(truth)
-        predicted[:, head.classes], confidences = head.answers(head.predict_proba(nodes))
+        head, predicted = task.ensemble(train, embeddings, sets=sp.csr_array(truth)), np.zeros_like(truth)
+        predicted[:, head.classes], confidences = head.answers(head.predict_proba(embeddings))
         reference = baselines.one_against_rest(task, truth, train, val)
         yield "10%", seed, "ensemble", baselines.micro_f1(truth[test], predicted[test])
         yield "10%", seed, "one against rest", baselines.micro_f1(truth[test], reference[test])
@@ -91,11 +93,11 @@ def stressed(name, sets):
         "web": lambda: [stress.web(base, seed) for seed in (1, 2, 3)],
     }
     for task in makers[kind]():
-        nodes = replace(task.nodes, class_names=None)  # or good names would hide a weakness
+        embeddings = replace(task.embeddings, class_names=None)  # or good names would hide a weakness
         for budget in ("1", "5", "20", "10%"):
             for seed in range(sets):
                 train = task.draw(budget, seed)
-                found = task.controls(budget, train) | {"ensemble": task.ensemble_accuracy(train, nodes)}
+                found = task.controls(budget, train) | {"ensemble": task.ensemble_accuracy(train, embeddings)}
                 yield from ((budget, seed, *pair) for pair in found.items())
 
 
@@ -103,31 +105,31 @@ def bad_names(name, sets):
     task = task_of(name)
     wrong = {"unrelated words": stress.NONSENSE.split(), "another class's name": np.roll(class_texts(task.graph), 1)}
     for kind, descriptions in wrong.items():
-        nodes = task.renamed(list(descriptions)[: len(task.graph.classes)])
+        embeddings = task.renamed(list(descriptions)[: len(task.graph.classes)])
         for seed in range(sets):
-            yield "1", seed, kind, task.ensemble_accuracy(task.draw("1", seed), nodes)
+            yield "1", seed, kind, task.ensemble_accuracy(task.draw("1", seed), embeddings)
 
 
 def ablation(name, sets):
     """Without names first, since they would make up for the other parts."""
     task = task_of(name)
-    unnamed = replace(task.nodes, class_names=None)
+    unnamed = replace(task.embeddings, class_names=None)
     variants = {
         "no names": unnamed,
         "no self-training": unnamed,
-        "no neighbour+ifl": replace(unnamed, companion=None),
+        # `derived` holds the views that a head made, so a variant with other views starts it anew.
+        "no neighbour+ifl": replace(unnamed, auxiliary=None, derived={}),
         "no contrastive embedding": replace(
-            unnamed, companion=None, embeddings={"learned": task.inputs.smoothed.numpy()}
+            unnamed, auxiliary=None, read={"learned": task.inputs.smoothed.numpy()}.__getitem__, derived={}
         ),
-        "no links": replace(unnamed, edges=task.graph.edges[:, :0]),
+        "no links": replace(unnamed, edges=task.graph.edges[:, :0], derived={}),
     }
-    for kind, nodes in variants.items():
-        options = {"evidence": task.evidence if nodes is unnamed else Evidence.of(nodes, "learned")}
-        options |= {"ensemble_self_training": 0.0} if kind == "no self-training" else {}
+    for kind, embeddings in variants.items():
+        options = {"ensemble_self_training": 0.0} if kind == "no self-training" else {}
         budgets = {"1": sets, "5": sets, "10%": 1} if kind == "no names" else {"5": sets}
         for budget, count in budgets.items():
             for seed in range(count):
-                yield budget, seed, kind, task.ensemble_accuracy(task.draw(budget, seed), nodes, **options)
+                yield budget, seed, kind, task.ensemble_accuracy(task.draw(budget, seed), embeddings, **options)
 
 
 def references(name, sets):

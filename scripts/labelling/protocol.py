@@ -2,20 +2,18 @@
 
 import os
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from tagpipe.pipeline.encoded import EncodedGraph
-from tagpipe.pipeline.extras import extras_for
-from tagpipe.pipeline.fitting import forward, snapshots_of
 
 import tagpipe
 from tagpipe.data.label_tables import with_labels
 from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.probe import Probe
+from tagpipe.labelling.assessment import with_given_labels
+from tagpipe.pipeline.prediction import Prediction
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 # Ideas are tried on one half of each graph's labelled nodes. The other half is scored once they are frozen.
@@ -38,26 +36,22 @@ class Task:
     """One graph with one pre-training, which all of its label sets share."""
 
     def __init__(self, graph, scored):
-        self.graph, self.y, self.scored = graph, graph.y, scored
-        self.encoded, _, self.settings, _ = tagpipe.Pipeline(head="ensemble")._prepare(graph)
-        self.inputs, (_, self.x) = self.encoded.inputs(self.settings), self.encoded.scaled(self.settings.scaling)
-
-    @cached_property
-    def nodes(self):
-        (snapshot,) = snapshots_of(self.encoded, self.settings, None, 0)
-        nodes = forward(snapshot.method, self.inputs, self.x, self.graph.edges, ["learned"])
-        return extras_for(self.encoded, self.settings, 0).added_to(nodes, self.inputs)
-
-    @cached_property
-    def evidence(self):
-        return Evidence.of(self.nodes, "learned")
+        self.graph = graph
+        self.y = graph.y
+        self.scored = scored
+        # Pre-training reads no label, and each experiment fits heads of its own, so any label set will do here.
+        self.pipeline = tagpipe.Pipeline(head="ensemble").fit(graph, self.labels(self.draw("1", 0)))
+        self.embeddings = self.pipeline.embeddings_
+        self.x = self.embeddings.features
+        self.inputs = self.pipeline.embedder_.inputs_for(self.x, graph.edges)
 
     def renamed(self, names):
-        """The nodes, with other names for the classes."""
+        """The embeddings, with other names for the classes."""
         graph = replace(self.graph, classes=names, class_table=None)
-        encoded = EncodedGraph(graph, self.encoded.features, self.encoded.device)
-        extras = extras_for(encoded, self.settings.updated(ensemble_companion=None), 0)
-        return replace(self.nodes, class_names=extras.class_names)
+        return replace(self.embeddings, class_names=self.pipeline.featurizer_.transform_class_names(graph))
+
+    def labels(self, train, y=None):
+        return Labels.of_split(self.y if y is None else y, train, train[:0], False)
 
     def draw(self, budget, seed):
         """`budget` is a number a class, such as `5`; a share, such as `10%`; or a count, such as `n=200`."""
@@ -80,25 +74,28 @@ class Task:
     def accuracy(self, predicted, train):
         return float((predicted == self.y)[self.test(train)].mean())
 
-    def ensemble(self, train, nodes=None, evidence=None, y=None, sets=None, suggested=(), **settings):
-        labels = Labels.of_split(self.y if y is None else y, train, train[:0], False)
-        labels = replace(labels, sets=sets, suggested=np.array(suggested, int))
-        head = Ensemble(self.settings.updated(**settings) if settings else self.settings)
-        return head.fit(nodes or self.nodes, labels, evidence or self.evidence)
+    def ensemble(self, train, embeddings=None, y=None, sets=None, suggested=(), **settings):
+        labels = replace(self.labels(train, y), sets=sets, suggested=np.array(suggested, int))
+        return Ensemble(Ensemble.Settings(**settings)).fit(embeddings or self.embeddings, labels)
 
-    def ensemble_accuracy(self, train, nodes=None, **options):
-        head = self.ensemble(train, nodes, **options)
-        return self.accuracy(head.classes[head.predict_proba(nodes or self.nodes).argmax(1)], train)
+    def prediction(self, head, precision):
+        """The head's answers as `label` gives them."""
+        prediction = Prediction.of(self.graph, self.embeddings, head.readout, head, self.graph.classes)
+        return with_given_labels(prediction, head, precision)
+
+    def ensemble_accuracy(self, train, embeddings=None, **options):
+        head = self.ensemble(train, embeddings, **options)
+        return self.accuracy(head.classes[head.predict_proba(embeddings or self.embeddings).argmax(1)], train)
 
     def probe(self, control, budget, train):
         """The probabilities of `raw` or `ppr` as `compare` fits them: only random labels come with validation."""
         rows = self.x if control == "raw" else self.inputs.smoothed.numpy()
-        nodes = Embeddings({"learned": rows}, self.x, self.graph.edges)
+        embeddings = Embeddings.of(rows, self.graph.edges, "learned")
         labels = Labels.of_split(self.y, train, self.validation(train), not budget.isdigit())
-        head = Probe(Probe.Settings()).fit(nodes, labels)
-        head.finish(nodes, labels)
+        head = Probe(Probe.Settings()).fit(embeddings, labels)
+        head.finish(embeddings, labels)
         probabilities = np.zeros((len(self.y), len(self.graph.classes)), np.float32)
-        probabilities[:, head.classes] = head.predict_proba(nodes)
+        probabilities[:, head.classes] = head.predict_proba(embeddings)
         return probabilities
 
     def controls(self, budget, train):
