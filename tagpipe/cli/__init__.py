@@ -53,8 +53,8 @@ def run(arguments: Sequence[str]) -> int:
         with messages_shown(), processes.joinable():
             return app(list(arguments), exit_on_error=False, print_error=False) or 0
     except (TagpipeError, CycloptsError) as error:
-        if isinstance(error, CycloptsError) and isinstance(error.__context__, ValidationError):
-            error = Plan.explained(error.__context__, "option")
+        if isinstance(error, CycloptsError) and isinstance(error.__cause__, ValidationError):
+            error = Plan.explained(error.__cause__, "option")
         say_error(str(error))
         return 2
     except OSError as error:

@@ -141,3 +141,8 @@ def test_bad_input_exits_with_2_and_one_message(cli, folder, arguments, message)
     done = cli(*(folder if word == "DATA" else word for word in arguments.split()))
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
     assert message in done.err
+
+
+def test_a_bad_value_of_a_shared_flag_gets_one_plain_message(cli, folder):
+    done = cli("train", folder, "--max-length", 0)
+    assert (done.status, done.err) == (2, "Error: Bad option max_length='0': Input should be greater than 0.\n")
