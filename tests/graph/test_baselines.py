@@ -15,7 +15,7 @@ from tests.helpers import resolved, topic_graph
 
 EDGES = torch.from_numpy(topic_graph(39).edge_index)  # node 39 is isolated
 X = torch.randn(40, 6, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-INPUTS = Inputs(X, Adjacency(EDGES, 40, torch.float64))
+INPUTS = Inputs(X, Adjacency(EDGES, 40, torch.float64), X.numpy())
 
 
 def settings(name, **changes):

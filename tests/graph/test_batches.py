@@ -72,7 +72,7 @@ def test_the_index_reports_its_true_recall():
 @pytest.mark.parametrize("ifl", [IFL(budget=5), IFL(threshold=0.6)])
 def test_a_bank_holds_the_pairs_of_exact_mining(ifl):
     z = unit_rows(torch.randn(2, 50, 4, generator=torch.Generator(), dtype=torch.float64))
-    both = Bank(z, 0.5, ifl._correction()).all_pairs(), ifl._correction().mine(z, 0.5, torch.arange(50))
+    both = Bank(z, 0.5, ifl.correction()).all_pairs(), ifl.correction().mine(z, 0.5, torch.arange(50))
     assert len(both[0].weight) > 100
     torch.testing.assert_close(
         *(z.new_zeros(100, 100).index_put_((each.anchor, each.other), each.weight) for each in both)

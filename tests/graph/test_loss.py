@@ -111,7 +111,7 @@ def test_nap_prefers_a_negative_cosine_to_a_pair_within_a_domain():
 def test_cap_keeps_the_best_pairs_and_says_so(caplog):
     z = unit_rows(torch.stack(views()).detach())
     capped = IFL(warmup_epochs=0, threshold=0.01, cap=2)
-    pairs = capped._correction().mine(z, 0.5, torch.arange(30))
+    pairs = capped.correction().mine(z, 0.5, torch.arange(30))
     best = dense.ifl_weights(z.flatten(0, 1), 0.5, capped).flatten().topk(120).values
     torch.testing.assert_close(pairs.weight, best)
     ContrastiveLoss(0.5, ifl=capped)(*z)

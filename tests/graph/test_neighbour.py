@@ -22,7 +22,7 @@ def test_the_loss_and_its_gradient_equal_the_equations(name, anchors):
     settings = resolved(name, nodes=40, dropout=0, batch_size=anchors, ifl_budget=3, nap_warmup=0, nap_ratio=0.2)
     method = Neighbour(6, settings.method).double()
     weight = torch.nn.init.normal_(method.backbone.weight, std=0.3, generator=torch.Generator())
-    method.start(Inputs(X, Adjacency(EDGES, 40, torch.float64), DOMAINS), 0)
+    method.start(Inputs(X, Adjacency(EDGES, 40, torch.float64), X.numpy(), DOMAINS), 0)
     actual = method.loss(0)
 
     a = torch.zeros(40, 40).double().index_put_(tuple(EDGES), torch.ones(1).double())

@@ -25,7 +25,7 @@ def sampler(graph, x, centrality, p=0.3, standardised=False):
     adjacency = Adjacency(edge_index(graph), len(x) if isinstance(x, torch.Tensor) else x.shape[0], torch.float64)
     name = "gca" if centrality else "grace"
     settings = resolved(name, edge_drop=p, column_drop=p, centrality=centrality)
-    inputs = Inputs(x, adjacency, standardised=standardised)
+    inputs = Inputs(x, adjacency, features=None, standardised=standardised)
     return adjacency, METHODS[name].view_sampler(inputs, settings.method, torch.Generator().manual_seed(0))
 
 
