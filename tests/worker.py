@@ -17,7 +17,7 @@ from accelerate import PartialState
 from tagpipe.cli import run
 from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph import trainer as loop
-from tagpipe.graph.losses import tiles
+from tagpipe.ops import tiles
 
 
 def main(folder, dies, commands):

@@ -17,8 +17,8 @@ from tagpipe.data.domains import values_of
 from tagpipe.data.shift import OWN_COLUMN
 from tagpipe.graph.corrections.ifl import IFLCorrection
 from tagpipe.graph.method import TrainedMethod
-from tagpipe.graph.ops.norms import unit_rows
 from tagpipe.graph.trainer import Snapshot
+from tagpipe.ops.norms import unit_rows
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.runtime.arrays import UNLABELLED, dense
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.graph.ops.adjacency import PPR_STEPS, Adjacency, ppr
+from tagpipe.ops.adjacency import PPR_STEPS, Adjacency, ppr
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.graph.ops.adjacency import PPR_STEPS, Adjacency, by_columns, ppr
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.adjacency import PPR_STEPS, Adjacency, by_columns, ppr
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from tagpipe.config.settings import WITHOUT_TRAINING
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
-from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.ops.search import Search, is_too_many
-from tagpipe.graph.ops.sparse import Pattern, Sparse
+from tagpipe.ops.adjacency import PPR_STEPS, ppr
+from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.search import Search, is_too_many
+from tagpipe.ops.sparse import Pattern, Sparse
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows
 

@@ -14,10 +14,10 @@ from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
-from tagpipe.graph.ops.search import WANTED_RECALL
 from tagpipe.graph.readouts import BEFORE_TRAINING, read_out_few
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Embeddings, Labels
+from tagpipe.ops.search import WANTED_RECALL
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime.arrays import DenseRows, Matrix
 from tagpipe.runtime.devices import CPU, choose_device

@@ -12,7 +12,7 @@ from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.settings import Preset, merged
 from tagpipe.data.graph import TextGraph
-from tagpipe.graph.losses.tiles import keep_bytes
+from tagpipe.ops.tiles import keep_bytes
 from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime import scratch

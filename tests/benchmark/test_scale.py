@@ -9,8 +9,8 @@ import torch
 import tagpipe
 from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph import trainer as loop
-from tagpipe.graph.ops import search
 from tagpipe.heads import probe
+from tagpipe.ops import search
 from tagpipe.pipeline import sizing
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError

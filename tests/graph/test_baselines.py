@@ -9,8 +9,8 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from tagpipe.config.registry import METHODS
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops import diffusion
-from tagpipe.graph.ops.adjacency import Adjacency
+from tagpipe.ops import diffusion
+from tagpipe.ops.adjacency import Adjacency
 from tests.helpers import resolved, topic_graph
 
 EDGES = torch.from_numpy(topic_graph(39).edge_index)  # node 39 is isolated

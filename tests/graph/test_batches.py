@@ -12,9 +12,9 @@ from tagpipe.graph.losses import mini_batch
 from tagpipe.graph.losses.mining import Bank
 from tagpipe.graph.methods.grace import GRACE
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.ops.sampling import NeighbourSampler
-from tagpipe.graph.ops.search import Search, top_k
+from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.sampling import NeighbourSampler
+from tagpipe.ops.search import Search, top_k
 from tests.helpers import resolved, topic_graph
 
 X = np.random.default_rng(0).normal(size=(61, 6)).astype(np.float32)

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from tagpipe import IFL, NaP
 from tagpipe.graph.losses import cutoff as nap
-from tagpipe.graph.losses import tiles
 from tagpipe.graph.losses.removal import KeptPairs
 from tagpipe.graph.losses.sums import log_sums
-from tagpipe.graph.ops.norms import unit_rows
 from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
+from tagpipe.ops import tiles
+from tagpipe.ops.norms import unit_rows
 from tagpipe.runtime.errors import TagpipeError
 from tests.graph import dense
 

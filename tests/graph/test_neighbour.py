@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 import tagpipe
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.methods.neighbour import Neighbour
-from tagpipe.graph.ops.adjacency import Adjacency
+from tagpipe.ops.adjacency import Adjacency
 from tests.helpers import resolved, text_graph, topic_graph
 
 EDGES = torch.from_numpy(topic_graph(39).edge_index)  # node 39 is isolated

@@ -10,7 +10,7 @@ from tagpipe.features.scaling import Scaler
 from tagpipe.graph.backbones.gcn import GCN
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import drop_rates, node_centrality
-from tagpipe.graph.ops.adjacency import Adjacency
+from tagpipe.ops.adjacency import Adjacency
 from tests.helpers import resolved
 
 KARATE = nx.Graph(list(nx.karate_club_graph().edges))

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import tagpipe
-from tagpipe.graph.ops import search
+from tagpipe.ops import search
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.extras import require_extra
 from tests.helpers import topic_graph, vectors

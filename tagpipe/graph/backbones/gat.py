@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from tagpipe.graph.backbones.gcn import GCN
-from tagpipe.graph.ops.sparse import Sparse, log_sum_rows
+from tagpipe.ops.sparse import Sparse, log_sum_rows
 
 
 class GAT(GCN):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 
 Activation = Literal["relu", "prelu", "rrelu"]
 _ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "prelu": nn.PReLU, "rrelu": nn.RReLU}

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from tagpipe.graph.backbones.gcn import GCN
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 
 
 class SAGE(GCN):

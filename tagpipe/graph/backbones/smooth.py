@@ -10,10 +10,10 @@ from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.adjacency import PPR_STEPS, ppr
-from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.ops.sparse import Sparse
 from tagpipe.graph.readouts import with_fallbacks
+from tagpipe.ops.adjacency import PPR_STEPS, ppr
+from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.sparse import Sparse
 
 EXACT_COMPONENTS_UP_TO = 1024  # columns; beyond that a randomised SVD is much faster
 MAX_PCA_ROWS = 50_000

@@ -16,7 +16,7 @@ from tagpipe.config.records import Arguments
 from tagpipe.config.settings import Preset, Rate
 from tagpipe.graph.losses.correction import Correction, Positives, Terms
 from tagpipe.graph.losses.mining import Candidates, CosineBlocks, MinedPairs, uses_index
-from tagpipe.graph.ops.sparse import log_sum_rows, products_at
+from tagpipe.ops.sparse import log_sum_rows, products_at
 
 Form = Literal["log", "linear"]
 SearchKind = Literal["auto", "exact", "approximate"]

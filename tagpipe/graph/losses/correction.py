@@ -11,7 +11,7 @@ from tagpipe.config.component import Component, SearchSpace
 from tagpipe.config.settings import TrainingSettings
 from tagpipe.graph.losses.mining import Candidates, MinedPairs, mine
 from tagpipe.graph.losses.sums import Pairing
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime.errors import log
 
 

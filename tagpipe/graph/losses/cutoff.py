@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from tagpipe.graph.losses.tiles import Scratch, strips
+from tagpipe.ops.tiles import Scratch, strips
 
 LISTED_PAIRS = 1 << 22  # the most similarities that the search holds
 SAMPLED_PAIRS = 1 << 18

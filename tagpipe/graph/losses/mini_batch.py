@@ -15,10 +15,10 @@ from tagpipe.graph.losses.correction import Positives, Terms
 from tagpipe.graph.losses.mining import Bank
 from tagpipe.graph.losses.objective import Mining, Objective
 from tagpipe.graph.losses.sums import candidate_count, log_sums
-from tagpipe.graph.losses.tiles import TileStore, blocks
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.norms import unit_rows
-from tagpipe.graph.ops.sampling import NeighbourSampler
+from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.sampling import NeighbourSampler
+from tagpipe.ops.tiles import TileStore, blocks
 from tagpipe.runtime import scratch
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.seeds import stream_seed

@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from tagpipe.graph.losses.tiles import strips
-from tagpipe.graph.ops.search import Search, is_too_many, top_k
+from tagpipe.ops.search import Search, is_too_many, top_k
+from tagpipe.ops.tiles import strips
 
 SAMPLED_ANCHORS = 128  # of each view, from which a bank estimates the extremes
 

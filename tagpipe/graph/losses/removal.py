@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from tagpipe.graph.losses.sums import candidate_count, log_sums
-from tagpipe.graph.losses.tiles import TileStore
-from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.tiles import TileStore
 
 
 @dataclass(frozen=True, eq=False)

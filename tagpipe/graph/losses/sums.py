@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
-from tagpipe.graph.losses.tiles import Scratch, TileStore, blocks, tile_nodes
+from tagpipe.ops.tiles import Scratch, TileStore, blocks, tile_nodes
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.products import linear
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tagpipe.config.component import Context, Range, SearchSpace
 from tagpipe.graph.method import Method, TrainedMethod, paper_settings
-from tagpipe.graph.ops.norms import unit_rows
+from tagpipe.ops.norms import unit_rows
 
 MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
 

@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 from tagpipe.config.component import Context
 from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 
 
 class DGI(TrainedMethod):

@@ -18,9 +18,9 @@ from tagpipe.graph.losses.one_way import OneWayInfoNCE
 from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.adjacency import by_columns
-from tagpipe.graph.ops.norms import unit_rows
 from tagpipe.graph.readouts import with_fallbacks
+from tagpipe.ops.adjacency import by_columns
+from tagpipe.ops.norms import unit_rows
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 

@@ -11,7 +11,7 @@ from tagpipe.config.settings import TrainingSettings
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
 

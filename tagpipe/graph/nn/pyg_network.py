@@ -12,7 +12,7 @@ from tagpipe.config.component import code_digest
 from tagpipe.config.registry import BACKBONES
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime.errors import TagpipeError, first_line
 from tagpipe.runtime.files import digest
 

@@ -8,8 +8,8 @@ import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from tagpipe.graph.ops.adjacency import Adjacency
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.adjacency import Adjacency
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
 Centrality = Literal["degree", "pagerank", "eigenvector"]

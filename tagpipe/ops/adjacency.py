@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from tagpipe.graph.ops.diffusion import diffusion
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.diffusion import diffusion
+from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
 PPR_STEPS = 10

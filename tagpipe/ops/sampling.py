@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.graph.ops.adjacency import Adjacency
-from tagpipe.graph.ops.sparse import Pattern, Sparse, ragged
+from tagpipe.ops.adjacency import Adjacency
+from tagpipe.ops.sparse import Pattern, Sparse, ragged
 
 
 class Hop(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from tagpipe.graph.ops.sparse import Sparse
+from tagpipe.ops.sparse import Sparse
 
 RESTART = 0.2
 STEPS = 20

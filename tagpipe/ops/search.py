@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.graph.losses.tiles import strips
+from tagpipe.ops.tiles import strips
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.extras import require_extra
 

@@ -1,1 +1,0 @@
-"""Sparse products, similarity search, neighbour sampling and diffusion."""

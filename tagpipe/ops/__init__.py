@@ -1,0 +1,1 @@
+"""Numerical operations that the stages share: sparse products, PageRank, similarity search, PCA and sampling."""
