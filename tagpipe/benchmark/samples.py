@@ -2,10 +2,10 @@
 
 import numpy as np
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from tagpipe.benchmark.results import MinedExample, Samples
 from tagpipe.data.graph import TextGraph
+from tagpipe.ops.pca import principal_axes
 from tagpipe.runtime.arrays import UNLABELLED, DenseRows
 
 PAIRS = 6
@@ -28,12 +28,13 @@ def take_samples(graph: TextGraph, embeddings: DenseRows, mined: np.ndarray) -> 
     pairs = mined[:, random.choice(mined.shape[1], min(PAIRS, mined.shape[1]), replace=False)].T
     nodes = random.choice(len(graph), min(POINTS, len(graph)), replace=False)
     rows = normalize(embeddings[nodes])
-    left, values, _ = randomized_svd(rows - rows.mean(axis=0), min(COMPONENTS, *rows.shape), random_state=0)
+    rows -= rows.mean(axis=0)
+    points = rows @ principal_axes(rows, COMPONENTS, approximate=True)
     return Samples(
         mined=[
             MinedExample(ids=(graph.ids[a], graph.ids[b]), texts=(opening(a), opening(b)), labels=(label(a), label(b)))
             for a, b in pairs
         ],
-        points=(left * values).astype(float).round(3).tolist(),
+        points=points.astype(float).round(3).tolist(),
         point_labels=[label(node) for node in nodes],
     )

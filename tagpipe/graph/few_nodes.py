@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.ops.adjacency import PPR_STEPS, Adjacency, ppr
+from tagpipe.ops.adjacency import Adjacency
+from tagpipe.ops.ppr import PPR_STEPS, ppr
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix
 

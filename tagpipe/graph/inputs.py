@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.ops.adjacency import PPR_STEPS, Adjacency, by_columns, ppr
+from tagpipe.ops.adjacency import Adjacency
+from tagpipe.ops.ppr import PPR_STEPS, by_columns, ppr
 from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix

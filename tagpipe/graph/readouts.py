@@ -10,10 +10,9 @@ from torch import Tensor
 from tagpipe.config.settings import WITHOUT_TRAINING
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
-from tagpipe.ops.adjacency import PPR_STEPS, ppr
 from tagpipe.ops.norms import unit_rows
-from tagpipe.ops.search import Search, is_too_many
-from tagpipe.ops.sparse import Pattern, Sparse
+from tagpipe.ops.ppr import diffuse
+from tagpipe.ops.search import similarity_graph
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows
 
@@ -29,8 +28,6 @@ READOUTS = {
     "features": "the features alone",
 }
 BEFORE_TRAINING = {"smoothed": "smoothed-features"}
-MAX_NEIGHBOURS = 30
-NODES_PER_NEIGHBOUR = 40
 
 
 def with_fallbacks(smoothing: list[str], inputs: Inputs) -> list[str]:
@@ -58,7 +55,8 @@ def read_out(name: str, learned: Tensor, inputs: Inputs) -> DenseRows:
         return _beside_smoothing(learned, inputs.smooth(learned))
     if name == "clustered":
         learned = _centred(learned)
-        return _centred(ppr([_similarity_graph(learned)] * PPR_STEPS, learned)).cpu().numpy()
+        smoothed = diffuse(similarity_graph(learned, learned), learned.cpu().numpy())
+        return _centred(torch.from_numpy(smoothed)).numpy()
     return _row_by_row(name, _centred(learned) if name == "joined" else learned, inputs)
 
 
@@ -101,12 +99,3 @@ def mean_direction(rows: Tensor) -> Tensor:
 
 def _centred(rows: Tensor, mean: Tensor | None = None) -> Tensor:
     return unit_rows(unit_rows(rows).sub_(mean_direction(rows) if mean is None else mean))
-
-
-def _similarity_graph(rows: Tensor) -> Sparse:
-    """The mean over each row's most similar rows, itself among them."""
-    size = len(rows)
-    count = 1 + min(MAX_NEIGHBOURS, size // NODES_PER_NEIGHBOUR)
-    cosines, similar = Search(rows, count, is_too_many(size)).nearest(rows)
-    own = torch.arange(size, device=rows.device).repeat_interleave(count)
-    return Sparse(Pattern(own, similar.flatten(), (size, size)), cosines.isfinite().flatten().to(rows) / count)

@@ -107,11 +107,11 @@ def _solve(x: np.ndarray, positive: np.ndarray, cost: np.ndarray, start: np.ndar
     return found.x.reshape(start.shape)
 
 
-def stratified_folds(y: np.ndarray) -> np.ndarray:
+def stratified_folds(y: np.ndarray, count: int = FOLDS) -> np.ndarray:
     """Each label's fold, with every class spread evenly over them. The order is fixed, and not the nodes'."""
     shuffled = np.random.default_rng(0).permutation(len(y))
     fold = np.empty(len(y), int)
-    fold[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % FOLDS
+    fold[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % count
     return fold
 
 

@@ -2,6 +2,9 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
+from sklearn.preprocessing import normalize
+
+from tagpipe.ops.pca import principal_axes
 
 MAX_ANCHORS = 20
 
@@ -31,7 +34,8 @@ def class_map(probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[np.nda
 
 def _spread(rows: np.ndarray) -> np.ndarray:
     """The two leading principal components, with the distances from the centre ranked so that they fill a disc."""
-    left = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[0]
-    angles, distances = np.arctan2(left[:, 0], left[:, :2][:, -1]), np.linalg.norm(left[:, :2], axis=1)
+    centred = rows - rows.mean(axis=0)
+    whitened = normalize(centred @ principal_axes(centred, 2), axis=0)
+    angles, distances = np.arctan2(whitened[:, 0], whitened[:, -1]), np.linalg.norm(whitened, axis=1)
     radii = np.sqrt((distances.argsort().argsort() + 0.5) / len(rows))
     return radii[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=1)

@@ -1,6 +1,5 @@
-"""The normalised adjacency Â, with edges dropped or not, and smoothing by it."""
+"""The normalised adjacency Â, with edges dropped or not."""
 
-from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import torch
@@ -8,10 +7,6 @@ from torch import Tensor
 
 from tagpipe.ops.diffusion import diffusion
 from tagpipe.ops.sparse import Sparse
-from tagpipe.runtime import scratch
-
-PPR_STEPS = 10
-PPR_RESTART = 0.2
 
 
 class Adjacency:
@@ -37,24 +32,3 @@ class Adjacency:
         weights = (keep | ~self.is_edge).to(self._matrix.values.dtype)
         scale = weights.new_zeros(self.num_nodes).index_add_(0, self.target, weights).rsqrt()
         return self._matrix.with_values(weights * scale[self.target] * scale[self.source])
-
-
-def ppr(hops: Iterable[Sparse], x: Tensor) -> Tensor:
-    """Personalised PageRank smoothing: h = 0.8 Â h + 0.2 x, once for each of `hops`."""
-    h = x
-    for adjacency in hops:
-        h = (adjacency @ h).lerp_(x[: adjacency.shape[0]] if adjacency.shape[0] < len(x) else x, PPR_RESTART)
-    return h
-
-
-def by_columns(smooth: Callable[[Tensor], Tensor], x: Tensor, width: int = 64) -> Tensor:
-    """Smoothing treats each column by itself, so a large matrix goes through it a few columns at a time."""
-    if x.device.type != "cpu" or not scratch.is_large(*x.shape):
-        return smooth(x)
-    out = torch.from_numpy(scratch.matrix(*x.shape))
-    for columns, into in zip(x.split(width, 1), out.split(width, 1), strict=True):
-        part = columns.contiguous()
-        scratch.release()
-        into.copy_(smooth(part))
-        scratch.release()
-    return out

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tagpipe.ops.ppr import PPR_RESTART
 from tagpipe.ops.sparse import Sparse
 
-RESTART = 0.2
 STEPS = 20
 SMALLEST = 1e-4  # a walk's share of a node, below which it is not followed further
 PER_NODE = 32  # entries that are kept
@@ -16,8 +16,8 @@ def diffusion(adjacency: Sparse) -> Sparse:
     row, column, values = (
         part.cpu().numpy() for part in (adjacency.pattern.row, adjacency.pattern.column, adjacency.values)
     )
-    step = sp.csr_array(((1 - RESTART) * values, (row, column)), adjacency.shape)
-    starts = RESTART * sp.eye_array(adjacency.shape[0], dtype=values.dtype, format="csr")
+    step = sp.csr_array(((1 - PPR_RESTART) * values, (row, column)), adjacency.shape)
+    starts = PPR_RESTART * sp.eye_array(adjacency.shape[0], dtype=values.dtype, format="csr")
     blocks = [_largest(_walked(starts[at : at + BLOCK], step)) for at in range(0, adjacency.shape[0], BLOCK)]
     kept = sp.vstack(blocks)
     return Sparse.from_scipy(kept, adjacency.values.device)

@@ -6,10 +6,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from tagpipe.ops.tiles import strips
+from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.extras import require_extra
 
@@ -18,6 +20,8 @@ WANTED_RECALL = 0.9
 MAX_SCANNED = 40_000  # rows for one query, so that time stays linear in the queries
 SAMPLED_QUERIES = 256
 ROWS_PER_CENTROID = 40  # that k-means is shown
+MAX_NEIGHBOURS = 30
+ROWS_PER_NEIGHBOUR = 40
 
 
 def load_faiss() -> ModuleType:
@@ -90,3 +94,17 @@ class Search:
         rows = torch.from_numpy(self._index.search(queries.cpu().numpy(), self._count)[1]).to(queries.device)
         cosines = torch.einsum("qkh,qh->qk", self._rows[rows], queries)
         return cosines.masked_fill_(rows < 0, -inf), rows.clamp_(min=0)
+
+
+def similarity_graph(queries: Tensor, rows: Tensor) -> sp.csr_array:
+    """Return the [queries, rows] matrix that takes the mean over each query's most similar rows."""
+    count = 1 + min(MAX_NEIGHBOURS, len(rows) // ROWS_PER_NEIGHBOUR)
+    search = Search(rows, count, is_too_many(len(rows)))
+    columns = np.empty((len(queries), count), np.int32)
+    weights = np.empty(columns.shape, np.float32)
+    for part in scratch.chunks(*queries.shape):
+        cosines, nearest = search.nearest(queries[part])
+        columns[part] = nearest.cpu().numpy()
+        weights[part] = cosines.isfinite().cpu().numpy() / count
+    pointers = count * np.arange(len(queries) + 1, dtype=np.int32)
+    return sp.csr_array((weights.ravel(), columns.ravel(), pointers), (len(queries), len(rows)))

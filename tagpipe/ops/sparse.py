@@ -47,9 +47,11 @@ class Sparse:
 
     @classmethod
     def from_scipy(cls, matrix: sp.sparray, device: torch.device) -> Self:
-        entries = matrix.tocoo()
+        canonical = matrix.tocsr(copy=True)
+        canonical.sum_duplicates()
+        entries = canonical.tocoo(copy=False)
         row, column, values = (torch.from_numpy(part).to(device) for part in (*entries.coords, entries.data))
-        return cls.from_entries(row.long(), column.long(), values, entries.shape)
+        return cls(Pattern(row.long(), column.long(), entries.shape), values)
 
     @property
     def shape(self) -> tuple[int, int]:

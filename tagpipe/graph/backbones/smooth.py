@@ -11,11 +11,11 @@ from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.readouts import with_fallbacks
-from tagpipe.ops.adjacency import PPR_STEPS, ppr
 from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.pca import MAX_EXACT_COLUMNS, principal_axes
+from tagpipe.ops.ppr import PPR_STEPS, ppr
 from tagpipe.ops.sparse import Sparse
 
-EXACT_COMPONENTS_UP_TO = 1024  # columns; beyond that a randomised SVD is much faster
 MAX_PCA_ROWS = 50_000
 TRAINING_STEPS = 4  # further steps change a view little, and cost as much as the first
 FEW_LABELS = 2  # for each class, on average
@@ -38,11 +38,11 @@ class Smooth(Backbone):
             nodes = nodes[torch.randperm(len(nodes))[:MAX_PCA_ROWS]]
         smoothed = unit_rows(inputs.smoothed[nodes])
         centred = smoothed.sub_(smoothed.mean(0)).cpu()
-        if centred.shape[1] <= EXACT_COMPONENTS_UP_TO:
-            self.weight.copy_(torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, : self.width])
-        else:
-            components = torch.svd_lowrank(centred, q=min(2 * self.width, *centred.shape), niter=4)[2][:, : self.width]
-            self.weight[:, : components.shape[1]] = components
+        if centred.shape[1] <= MAX_EXACT_COLUMNS:
+            axes = torch.from_numpy(principal_axes(centred.numpy(), self.width))
+        else:  # this sketch is drawn from the run's seed, where that of `principal_axes` is fixed
+            axes = torch.svd_lowrank(centred, q=min(2 * self.width, *centred.shape), niter=4)[2][:, : self.width]
+        self.weight[:, : axes.shape[1]] = axes
 
     def of_few(self, few: FewNodes) -> Tensor:
         return few.smoothed @ self.weight.cpu()

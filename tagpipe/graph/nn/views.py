@@ -9,12 +9,15 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
 from tagpipe.ops.adjacency import Adjacency
+from tagpipe.ops.ppr import ppr
 from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
+from tagpipe.runtime.devices import CPU
 
 Centrality = Literal["degree", "pagerank", "eigenvector"]
 MAX_DROP = 0.7
-DAMPING = 0.85
+PAGERANK_STEPS = 100
+PAGERANK_RESTART = 0.15
 
 
 class View(NamedTuple):
@@ -96,10 +99,8 @@ def node_centrality(adjacency: Adjacency, kind: Centrality) -> Tensor:
     if kind == "degree" or links.nnz == 0:
         return torch.from_numpy(degree)
     if kind == "pagerank":
-        rank = np.ones(size)
-        for _ in range(100):
-            rank = 1 - DAMPING + DAMPING * (links @ (rank / np.maximum(degree, 1)))
-        return torch.from_numpy(rank)
+        walk = Sparse.from_scipy(links / np.maximum(degree, 1), CPU)
+        return ppr([walk] * PAGERANK_STEPS, torch.ones(size, 1, dtype=torch.float64), PAGERANK_RESTART)[:, 0]
     # Outside the dominant component the true values are 0 and the computed ones noise; a floor makes them tie.
     vector = np.abs(eigsh(links, k=1, which="LA", v0=np.ones(size))[1][:, 0]) if degree.std() else np.ones(size)
     return torch.from_numpy(np.maximum(vector, 1e-8))

@@ -5,20 +5,20 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble.link_trust import trust_in_links
-from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
+from tagpipe.ops.pca import principal_axes
+from tagpipe.ops.ppr import diffuse, diffuse_through_pool
+from tagpipe.ops.search import similarity_graph
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 
 WIDTH = 128  # principal components that are kept
 MAX_POOL_NODES = 10_000
-MAX_NEIGHBOURS = 30
-NODES_PER_NEIGHBOUR = 40
 MAX_LANDMARKS = 400
 NODES_PER_LANDMARK = 8
 LANDMARK_INVERSE_TEMPERATURE = 8.0
@@ -77,7 +77,7 @@ class Evidence:
         shape = size, sum(rows.shape[1] for _, rows in parts)
         joined = scratch.LazyRows(shape, lambda at: np.hstack([weight * rows[at] for weight, rows in parts]))
         compact = views["compact"] = centred(principal_components(joined, pool), pool)
-        similar = _similarity_graph(compact, pool)
+        similar = similarity_graph(torch.from_numpy(compact), torch.from_numpy(compact[pool]))
         views["clustered"] = centred(diffuse_through_pool(similar, pool, compact), pool)
         views["local"] = _landmark_features(compact, pool)
         return cls(views, trust, adjacency, similar, pool)
@@ -105,10 +105,7 @@ def principal_components(rows: DenseRows | Matrix, pool: np.ndarray) -> np.ndarr
     sample = normalize(dense(rows[pool]))
     mean = sample.mean(axis=0)
     sample -= mean
-    if sample.shape[1] <= 1024:
-        basis = np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :WIDTH].copy()
-    else:
-        basis = randomized_svd(sample, min(WIDTH, *sample.shape), n_iter=3, random_state=0)[2].T
+    basis = principal_axes(sample, WIDTH)
     nodes, components = np.arange(rows.shape[0]), scratch.matrix(rows.shape[0], basis.shape[1])
     for part in scratch.chunks(*rows.shape):
         components[part] = normalize(rows[nodes[part]]) @ basis - mean @ basis
@@ -133,15 +130,6 @@ def _unit(x: Matrix) -> Matrix:
 
 def _both_ways(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(edges), np.concatenate(edges[::-1])
-
-
-def _similarity_graph(rows: np.ndarray, pool: np.ndarray) -> sp.csr_array:
-    count, candidates = 1 + min(MAX_NEIGHBOURS, len(pool) // NODES_PER_NEIGHBOUR), rows[pool].T
-    nearest = np.empty((len(rows), count), np.int32)
-    for start in range(0, len(rows), 256):
-        nearest[start : start + 256] = np.argpartition(rows[start : start + 256] @ candidates, -count)[:, -count:]
-    weights, pointers = np.full(nearest.size, 1 / count, np.float32), count * np.arange(len(rows) + 1, dtype=np.int32)
-    return sp.csr_array((weights, nearest.ravel(), pointers), (len(rows), len(pool)))
 
 
 def _landmark_features(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from tagpipe.heads.ensemble.name_scores import names_posterior
 from tagpipe.heads.ensemble.representativeness import LabelSample, checked_for_difficulty, class_weights
 from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS, Kernel, fit_weights
 from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem
+from tagpipe.heads.logistic import stratified_folds
 from tagpipe.heads.selection import is_clearly_better
 
 MIN_WEIGHT_LABELS = 100  # labels
@@ -38,7 +39,8 @@ def choose(problem: Problem, usable: np.ndarray, self_training: float | None) ->
         scores = problem.scores(choices, kernel, problem.duals(kernel)[-1])
         return Chosen(choices, scores, scores[problem.labelled], LabelSample("random", np.zeros(count)))
 
-    choices, folds = replace(choices, weights=_view_weights(problem)), _folds(problem.truth)
+    choices = replace(choices, weights=_view_weights(problem))
+    folds = stratified_folds(problem.truth.argmax(axis=1), FOLDS if count <= MAX_EXACT_LABELS else FOLDS_OF_MANY)
     kernel = problem.kernel(choices.weights)
     duals = problem.duals(kernel, folds)
     choices = replace(choices, name_weights=_name_weights(problem, duals[-1]))
@@ -70,13 +72,6 @@ def _view_weights(problem: Problem) -> dict[str, float]:
     among = np.random.default_rng(0).permutation(count)[:MAX_WEIGHT_LABELS]
     weights = fit_weights(problem.kernel(prior, among), problem.targets[among], problem.multi_label)
     return {name: weight for name, weight in weights.items() if name != INTERCEPT}
-
-
-def _folds(truth: np.ndarray) -> np.ndarray:
-    """Each class's labels are spread evenly over the folds."""
-    shuffled = np.random.default_rng(0).permutation(len(truth))
-    order = shuffled[np.argsort(truth[shuffled].argmax(axis=1), kind="stable")]
-    return np.argsort(order) % (FOLDS if len(truth) <= MAX_EXACT_LABELS else FOLDS_OF_MANY)
 
 
 def _name_weights(problem: Problem, dual: np.ndarray) -> list[float]:

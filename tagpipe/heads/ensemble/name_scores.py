@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.preprocessing import normalize
 
 from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.heads.ensemble.smoothing import diffuse, diffuse_through_pool
+from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
 SLOPE = 0.65

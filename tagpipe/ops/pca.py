@@ -1,0 +1,16 @@
+"""Principal component analysis."""
+
+import numpy as np
+import torch
+from sklearn.utils.extmath import randomized_svd
+
+MAX_EXACT_COLUMNS = 1024  # beyond that a randomised SVD is much faster
+
+
+def principal_axes(centred: np.ndarray, count: int, approximate: bool = False) -> np.ndarray:
+    """Return up to `count` directions of most variance as columns, in order of variance. The rows have a mean of 0."""
+    if approximate or centred.shape[1] > MAX_EXACT_COLUMNS:
+        return randomized_svd(centred, min(count, *centred.shape), n_iter=3, random_state=0)[2].T
+    rows = torch.from_numpy(centred)
+    axes = torch.linalg.eigh((rows.T @ rows).double()).eigenvectors
+    return axes.flip(1)[:, :count].to(rows.dtype).contiguous().numpy()

@@ -1,0 +1,53 @@
+"""Personalised PageRank smoothing, as in APPNP (Gasteiger et al. 2019): h ← (1 − restart) · A h + restart · x."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from tagpipe.ops.sparse import Sparse
+from tagpipe.runtime import scratch
+from tagpipe.runtime.devices import CPU
+
+PPR_STEPS = 10
+PPR_RESTART = 0.2
+
+
+def ppr(hops: Iterable[Sparse], x: Tensor, restart: float = PPR_RESTART) -> Tensor:
+    """Take one step for each of `hops`. In a mini-batch, each hop keeps only the first rows of the one before."""
+    h = x
+    for adjacency in hops:
+        h = adjacency @ h
+        h.lerp_(x[: len(h)] if len(h) < len(x) else x, restart)
+    return h
+
+
+def diffuse(step: sp.csr_array, rows: np.ndarray, restart: float = PPR_RESTART, steps: int = PPR_STEPS) -> np.ndarray:
+    """Apply `ppr` to arrays. `step` holds float32, and so does the result."""
+    smooth = partial(ppr, [Sparse.from_scipy(step, CPU)] * steps, restart=restart)
+    return by_columns(smooth, torch.as_tensor(rows, dtype=torch.float32)).numpy()
+
+
+def diffuse_through_pool(step: sp.csr_array, pool: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Apply `diffuse` where every node hears from the pool alone. All steps but the last then stay inside it."""
+    inside = diffuse(step[pool], rows[pool], steps=PPR_STEPS - 1)
+    out = scratch.matrix(*rows.shape)
+    for part in scratch.chunks(*rows.shape):
+        out[part] = (1 - PPR_RESTART) * (step[part] @ inside) + PPR_RESTART * rows[part]
+    return out
+
+
+def by_columns(smooth: Callable[[Tensor], Tensor], x: Tensor, width: int = 64) -> Tensor:
+    """Smoothing treats each column by itself, so a large matrix goes through it a few columns at a time."""
+    if x.device.type != "cpu" or not scratch.is_large(*x.shape):
+        return smooth(x)
+    out = torch.from_numpy(scratch.matrix(*x.shape))
+    for columns, into in zip(x.split(width, 1), out.split(width, 1), strict=True):
+        part = columns.contiguous()
+        scratch.release()
+        into.copy_(smooth(part))
+        scratch.release()
+    return out
