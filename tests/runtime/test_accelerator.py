@@ -47,7 +47,7 @@ def test_the_pretend_device_refuses_what_mps_refuses(mistake, message):
         ("gca+ifl", "default", {}),
         ("gca+ifl", "default", {"batch_size": 32}),
         ("gca+ifl", "paper", {"ifl_warmup": 0, "ifl_threshold": 0.3}),
-        ("grace", "paper", {"negatives": 16}),
+        ("grace", "paper", {"negatives": 16, "activation": "rrelu"}),
         ("gca+nap", "paper", {"nap_warmup": 0}),
     ],
 )

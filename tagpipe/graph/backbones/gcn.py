@@ -13,7 +13,18 @@ from tagpipe.graph.nn.views import View
 from tagpipe.ops.sparse import Sparse
 
 Activation = Literal["relu", "prelu", "rrelu"]
-_ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "prelu": nn.PReLU, "rrelu": nn.RReLU}
+
+
+class _RReLU(nn.RReLU):
+    """torch has no kernel for it on MPS, so there this one step runs on the CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.device.type == "mps":
+            return super().forward(x.cpu()).to(x.device)
+        return super().forward(x)
+
+
+_ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "prelu": nn.PReLU, "rrelu": _RReLU}
 
 
 class GCN(Backbone):
