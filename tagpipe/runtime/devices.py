@@ -15,15 +15,15 @@ CPU = torch.device("cpu")
 _MPS_VARIES = "--deterministic needs sums over a node's edges in a fixed order, and torch has no such kernel for MPS"
 
 
-def choose_device(name: str = "auto", deterministic: bool = False) -> torch.device:
+def choose_device(name: str = "auto") -> torch.device:
     """`auto` takes CUDA, then MPS, then the CPU. A device that was named is used or refused, never replaced.
 
-    A `deterministic` run cannot use MPS.
+    Inside `deterministic`, MPS is not offered.
     """
     present = ["cpu"]
     shared = process_group().size > 1  # processes that share a job talk from the CPU or from a GPU each
     if torch.backends.mps.is_available() and not shared:
-        if not deterministic:
+        if not torch.are_deterministic_algorithms_enabled() or torch.is_deterministic_algorithms_warn_only_enabled():
             present.insert(0, "mps")
         elif name == "mps":
             raise TagpipeError(f"{_MPS_VARIES}. Use --device cpu, or leave out --deterministic.")

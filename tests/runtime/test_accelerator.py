@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import tagpipe
-from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError
 from tests.accelerator import pretend_mps
 from tests.helpers import topic_graph
@@ -100,8 +99,10 @@ def test_encoding(tiny, architecture, dtype, monkeypatch, tmp_path):
 
 
 def test_a_deterministic_run_leaves_mps_and_says_so(caplog):
-    with pretend_mps():
-        assert choose_device("auto", deterministic=True).type == "cpu"
+    options = {"method": "ppr", "seeds": 1, "deterministic": True}
+    with pretend_mps() as calls:
+        tagpipe.train(GRAPH, "tfidf", **options)
         with pytest.raises(TagpipeError, match="Use --device cpu, or leave out --deterministic"):
-            choose_device("mps", deterministic=True)
+            tagpipe.train(GRAPH, "tfidf", device="mps", **options)
+    assert not calls
     assert "so this run uses the CPU" in caplog.text
