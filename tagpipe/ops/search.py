@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
+from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from tagpipe.ops.tiles import strips
 from tagpipe.runtime import scratch
+from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.extras import require_extra
 
@@ -31,7 +33,7 @@ def load_faiss() -> ModuleType:
     return require_extra("faiss", "faiss", "The approximate index")
 
 
-def is_too_many(rows: int) -> bool:
+def chooses_index(rows: int) -> bool:
     """Whether a search among so many rows is approximate by default. Where it cannot be, a warning says so."""
     if rows <= EXACT_UP_TO:
         return False
@@ -99,7 +101,7 @@ class Search:
 def similarity_graph(queries: Tensor, rows: Tensor) -> sp.csr_array:
     """Return the [queries, rows] matrix that takes the mean over each query's most similar rows."""
     count = 1 + min(MAX_NEIGHBOURS, len(rows) // ROWS_PER_NEIGHBOUR)
-    search = Search(rows, count, is_too_many(len(rows)))
+    search = Search(rows, count, chooses_index(len(rows)))
     columns = np.empty((len(queries), count), np.int32)
     weights = np.empty(columns.shape, np.float32)
     for part in scratch.chunks(*queries.shape):
@@ -108,3 +110,12 @@ def similarity_graph(queries: Tensor, rows: Tensor) -> sp.csr_array:
         weights[part] = cosines.isfinite().cpu().numpy() / count
     pointers = count * np.arange(len(queries) + 1, dtype=np.int32)
     return sp.csr_array((weights.ravel(), columns.ravel(), pointers), (len(queries), len(rows)))
+
+
+def closest_rows(queries: Matrix, rows: DenseRows | Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a few queries' cosines and row numbers, best first. The rows may be sparse or lazy, and of any length."""
+    queries, nodes = normalize(queries), np.arange(rows.shape[0])
+    strip = np.hstack([dense(queries @ normalize(rows[nodes[part]]).T) for part in scratch.chunks(*rows.shape)])
+    cosines, found = (each.numpy() for each in top_k(torch.from_numpy(strip), min(count, len(nodes))))
+    order = np.lexsort((found, -cosines))
+    return np.take_along_axis(cosines, order, 1), np.take_along_axis(found, order, 1)

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from tagpipe.data.graph import TextGraph
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.heads.base import Embeddings
+from tagpipe.ops.search import closest_rows
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense
 from tagpipe.runtime.errors import log
@@ -75,12 +76,9 @@ def _joined_edges(training: TextGraph, graph: TextGraph, places: np.ndarray) -> 
 def _warn_if_unlike(training: Matrix, x: Matrix, new: np.ndarray) -> None:
     """Warn by a rank test on each node's cosine to its closest training node."""
     random = np.random.default_rng(0)
-    references = random.permutation(training.shape[0])[:MAX_REFERENCES]
-    rows, own = normalize(training[references]), np.arange(min(MAX_QUERIES, len(references)))
-    among_old = dense(rows[own] @ rows.T)
-    among_old[own, own] = -1
-    usual = among_old.max(1)
-    closest = dense(normalize(x[random.permutation(new)[:MAX_QUERIES]]) @ rows.T).max(1)
+    rows = training[random.permutation(training.shape[0])[:MAX_REFERENCES]]
+    usual = closest_rows(rows[:MAX_QUERIES], rows, 2)[0][:, -1]  # a row's closest is itself
+    closest = closest_rows(x[random.permutation(new)[:MAX_QUERIES]], rows, 1)[0][:, 0]
     share = (usual[:, None] > closest + 1e-6).mean()
     if share > max(UNLIKE, 0.5 + 3 * np.sqrt((len(usual) + len(closest) + 1) / (12 * len(usual) * len(closest)))):
         log.warning(

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Embeddings, Head
+from tagpipe.ops.search import closest_rows
 from tagpipe.runtime.arguments import as_path
 from tagpipe.runtime.arrays import DenseRows
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.files import write_atomically
-from tagpipe.runtime.scratch import LazyRows, chunks
+from tagpipe.runtime.scratch import LazyRows
 from tagpipe.runtime.spreadsheets import columns_as_csv
 
 if TYPE_CHECKING:
@@ -90,11 +90,10 @@ class Prediction:
 
     def similar(self, node: str, count: int = 10) -> list[tuple[str, float]]:
         """Return the ids of the `count` nodes most similar to this one, with their cosines."""
-        own, nodes = position_of(node, self.ids), np.arange(len(self.ids))
-        query = normalize(self.rows[nodes[[own]]])[0]
-        cosines = np.concatenate([normalize(self.rows[nodes[part]]) @ query for part in chunks(*self.rows.shape)])
-        ranked = np.argsort(-cosines, kind="stable")
-        return [(self.ids[other], float(cosines[other])) for other in ranked[ranked != own][:count]]
+        own = position_of(node, self.ids)
+        (cosines,), (others,) = closest_rows(self.rows[np.array([own])], self.rows, max(count, 0) + 1)
+        ranked = zip(others, cosines.tolist(), strict=True)
+        return [(self.ids[other], cosine) for other, cosine in ranked if other != own][:count]
 
     def to_frame(self, details: bool = False) -> "pd.DataFrame":
         """Return id, label and confidence; with `details` also runner_up, accepted and the probabilities."""

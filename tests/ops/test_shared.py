@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from tagpipe.ops.norms import unit_rows
 from tagpipe.ops.pca import principal_axes
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
-from tagpipe.ops.search import similarity_graph
+from tagpipe.ops.search import closest_rows, similarity_graph
 from tagpipe.runtime import scratch
 
 ROWS = unit_rows(torch.randn(200, 70, generator=torch.Generator().manual_seed(0)))
@@ -20,6 +20,16 @@ def test_the_similarity_graph_averages_each_querys_nearest_rows(monkeypatch):
     monkeypatch.setattr(scratch, "CHUNK_BYTES", 10_000)
     expected = torch.zeros(200, 100).scatter_(1, (ROWS @ ROWS[POOL].T).topk(3).indices, 1 / 3)
     np.testing.assert_array_equal(similarity_graph(ROWS, ROWS[POOL]).toarray(), expected)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+def test_the_closest_rows_come_best_first(monkeypatch, kind):
+    monkeypatch.setattr(scratch, "CHUNK_BYTES", 10_000)
+    rows = kind(ROWS.numpy() * np.arange(1, 201, dtype=np.float32)[:, None])
+    cosines, found = closest_rows(rows[:5], rows, 4)
+    expected = (ROWS[:5] @ ROWS.T).topk(4)
+    np.testing.assert_array_equal(found, expected.indices)
+    np.testing.assert_allclose(cosines, expected.values, atol=1e-6)
 
 
 @pytest.mark.parametrize("large_bytes", [scratch.LARGE_BYTES, 1000])

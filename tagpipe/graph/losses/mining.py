@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from tagpipe.ops.search import Search, is_too_many, top_k
+from tagpipe.ops.search import Search, chooses_index, top_k
 from tagpipe.ops.tiles import strips
 
 SAMPLED_ANCHORS = 128  # of each view, from which a bank estimates the extremes
@@ -70,7 +70,7 @@ def mine(z: Tensor, temperature: float, miner: Miner, order: Tensor) -> MinedPai
 
 
 def uses_index(miner: Miner, nodes: int) -> bool:
-    return is_too_many(2 * nodes) if miner.search == "auto" else miner.search == "approximate"
+    return chooses_index(2 * nodes) if miner.search == "auto" else miner.search == "approximate"
 
 
 class Bank:
