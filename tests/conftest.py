@@ -11,9 +11,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tagpipe.cli import YOUNG_OBJECTS, run
 from tests.helpers import tiny_checkpoint, topic_graph, write_tables
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # or `datasets` reports even a local load to the Hub
+gc.set_threshold(YOUNG_OBJECTS)  # as the command line does: collecting among the libraries' imports is slow
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -65,7 +67,6 @@ def folder(tmp_path):
 @pytest.fixture
 def cli(capsys):
     """Run the command line in this process."""
-    from tagpipe.cli import run
 
     def call(*arguments):
         capsys.readouterr()
@@ -117,7 +118,7 @@ def closed_port():
         yield f"http://127.0.0.1:{holder.getsockname()[1]}"
 
 
-def pytest_collection_finish():
-    """Keep the imported libraries out of the garbage collections that follow each encoding."""
+def pytest_runtest_logstart():
+    """Keep the libraries, which tests go on importing, out of the garbage collections that follow each encoding."""
     gc.collect()
     gc.freeze()

@@ -4,6 +4,7 @@ COMMANDS is a JSON list of argument lists, which share one start-up. Each proces
 the gradient of each training's first update. The second process is killed at its update number DIES.
 """
 
+import gc
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ from pathlib import Path
 import torch
 from accelerate import PartialState
 
-from tagpipe.cli import run
+from tagpipe.cli import YOUNG_OBJECTS, run
 from tagpipe.graph import checkpoint as checkpoints
 from tagpipe.graph import trainer as loop
 from tagpipe.ops import tiles
@@ -44,4 +45,7 @@ def main(folder, dies, commands):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(YOUNG_OBJECTS)  # as `tagpipe.cli.main` does, for a quick start and exit
+    gc.freeze()
     main(Path(sys.argv[1]), int(sys.argv[2]), json.loads(sys.argv[3]))
+    gc.freeze()

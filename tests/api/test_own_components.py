@@ -1,10 +1,9 @@
 """Methods, corrections and backbones from outside the package."""
 
 import json
-import os
 import re
-import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from tagpipe import TagpipeError
 from tagpipe.config.registry import BACKBONES, CORRECTIONS, METHODS
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.testing import check_method
+from tests.forking import fork, status
 from tests.helpers import topic_graph, write_tables
 
 GRAPH = topic_graph()
@@ -40,6 +40,13 @@ class Pull(tagpipe.TrainedMethod):
         return self.settings.strength * (u - v).square().mean()
 
 
+def run_script(script, folder):
+    """Run a script in a folder that is also on its path. What it prints goes to the file `out`."""
+    sys.path.insert(0, str(folder))
+    with chdir(folder), Path("out").open("w") as out, redirect_stdout(out):
+        exec(script, {"__name__": "__main__"})
+
+
 def test_the_manuals_example_runs_outside_the_checkout_and_its_entry_point_reaches_the_command_line(tmp_path):
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     module, *uses = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
@@ -52,10 +59,9 @@ def test_the_manuals_example_runs_outside_the_checkout_and_its_entry_point_reach
     write_tables(GRAPH, tmp_path / "graph")
     command = "compare graph --models tfidf --methods agreement:epochs=2,gca:backbone=my-sage:epochs=2 --seeds 1 --json"
     script = "\n".join(["from tagpipe.cli import run", f"assert run({command.split()}) == 0", *uses])
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert all(cell["runs"] for cell in json.loads(done.stdout.splitlines()[0])["cells"])
+    with (tmp_path / "log").open("w") as log:
+        assert status(fork(run_script, script, tmp_path, stderr=log)) == 0, (tmp_path / "log").read_text()
+    assert all(cell["runs"] for cell in json.loads((tmp_path / "out").read_text().splitlines()[0])["cells"])
 
 
 def test_an_own_method_has_its_settings_the_controls_and_a_saved_run_that_needs_it_registered(tmp_path):

@@ -2,8 +2,8 @@
 
 import json
 import os
+import runpy
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,11 +12,12 @@ import pytest
 import torch
 
 import tagpipe
+from tests.forking import fork, status
 
 WORKER = str(Path(__file__).parents[1] / "worker.py")
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
+TORCHRUN = ["torch.distributed.run", "--master-addr", "127.0.0.1"]
 # Only with --multi_gpu does accelerate start the processes itself; it needs no GPU for that.
-ACCELERATE = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--main_process_ip", "127.0.0.1"]
+ACCELERATE = ["accelerate.commands.launch", "--multi_gpu", "--main_process_ip", "127.0.0.1"]
 SETTINGS = ["--model", "tfidf", "--preset", "paper", "--domains", "site", "--device", "cpu", "--json"]
 SETTINGS += [f"--set={each}" for each in ("epochs=4", "hidden=8", "ifl_warmup=0", "ifl_budget=3", "nap_warmup=0")]
 
@@ -28,29 +29,38 @@ def free_port():
 
 
 def two_processes():
-    return [[*TORCHRUN, "--master-port", free_port(), "--nproc-per-node", "2"]]
+    return [[*TORCHRUN, "--master-port", free_port(), "--nproc-per-node", "2", WORKER]]
 
 
 def two_nodes():
     shared = ["--main_process_port", free_port(), "--num_machines", "2", "--num_processes", "2"]
-    return [[*ACCELERATE, *shared, "--machine_rank", rank] for rank in "01"]
+    return [[*ACCELERATE, *shared, "--machine_rank", rank, WORKER] for rank in "01"]
 
 
-def launch(launchers, folder, commands, dies=0):
+def run_launcher(command, warm):
+    """Run a module as `python -m` does. If `warm`, accelerate forks its workers, which saves their imports."""
+    from torch.distributed import run as torchrun
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    start = torchrun.run
+
+    def forking(options):
+        options.run_path, options.start_method = True, "fork"
+        start(options)
+
+    if warm:
+        torchrun.run = forking
+    sys.argv = command
+    runpy.run_module(command[0], run_name="__main__")
+
+
+def launch(launchers, folder, commands, dies=0, warm=False):
     """The launchers' exit statuses, and what they said."""
     folder.mkdir(exist_ok=True)
-    environment = os.environ | {
-        "OMP_NUM_THREADS": "1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    }
-    arguments = [WORKER, str(folder), str(dies), json.dumps(commands, default=str)]
+    arguments = [str(folder), str(dies), json.dumps(commands, default=str)]
     with (folder / "log").open("w") as log:
-        started = [subprocess.Popen([*each, *arguments], env=environment, stderr=log) for each in launchers]
-        try:
-            return [process.wait(300) for process in started], (folder / "log").read_text()
-        finally:
-            for process in started:
-                process.terminate()
+        started = [fork(run_launcher, [*each, *arguments], warm, stderr=log) for each in launchers]
+    return [status(process) for process in started], (folder / "log").read_text()
 
 
 def printed(folder, number):
@@ -75,7 +85,7 @@ def test_two_processes_share_every_command_and_get_what_one_gets(folder, tiny, t
     commands += [["tune", folder, *SETTINGS, "--seeds", "1", "--trials", "3", "--out", "tuned"]]
     commands += [["encode-features", folder, "--model", tiny(), "--out", "x.npy", "--device", "cpu", "--json"]]
     one, two = tmp_path / "one", tmp_path / "two"
-    for place, launchers in ((one, [[sys.executable]]), (two, two_processes())):
+    for place, launchers in ((one, [["tests.worker"]]), (two, two_processes())):
         place.mkdir()
         monkeypatch.chdir(place)
         monkeypatch.setenv("TAGPIPE_CACHE", str(place / "cache"))
@@ -102,12 +112,13 @@ def test_two_processes_share_every_command_and_get_what_one_gets(folder, tiny, t
 def test_after_a_worker_on_another_node_is_killed_the_same_command_finishes(command, folder, tmp_path):
     out, method = tmp_path / "out", "gca+ifl:batch_size=64"
     commands = [[command, folder, *SETTINGS, "--seeds", "4", "--method", method, "--out", out]]
-    statuses, said = launch(two_nodes(), tmp_path, commands, dies=18)
+    statuses, said = launch(two_nodes(), tmp_path, commands, dies=18, warm=True)
     assert 0 not in statuses
     assert "Another process has stopped" in said
     assert not (out / "result.json").exists()
 
-    statuses, said = launch(two_nodes(), tmp_path, commands)
+    # Forks share a seed for hashing, so one case goes on in new interpreters, which must find the same checkpoint.
+    statuses, said = launch(two_nodes(), tmp_path, commands, warm=command == "compare")
     assert statuses == [0, 0], said
     assert did(tmp_path, 0, 1)["updates"] == (48 if command == "train" else 24) - 17
     cell = tagpipe.Result.load(out).cells[0]

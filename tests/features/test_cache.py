@@ -1,8 +1,7 @@
 import json
 import os
+import resource
 import shutil
-import subprocess
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -13,36 +12,45 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tagpipe.cli import run
 from tagpipe.data.sources import load_graph
 from tagpipe.features import cache as store
 from tagpipe.features.encoders import transformer
 from tagpipe.features.housekeeping import damaged_files
 from tagpipe.features.recipe import Recipe
 from tagpipe.runtime.errors import TagpipeError
+from tests.forking import fork, status
 from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors, write_tables
 
 GRAPH = topic_graph(12)
-# Encodes in a process of its own, a few texts a shard. It can be slowed, and its files can be limited in size.
-WORKER = """
-import resource, sys, time
-from tagpipe.cli import run
-from tagpipe.features import cache
-from tagpipe.features.encoders import transformer
-cache.FLUSH_ROWS, transformer.TOKEN_BUDGET["cpu"] = 8, 40
-write, (pause, shards) = cache.CacheEntry.write, map(float, sys.argv[1:3])
-def slowly(entry, rows):
-    if len(entry.shards()) >= shards:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-    write(entry, rows)
-    time.sleep(pause)
-cache.CacheEntry.write = slowly
-sys.exit(run(sys.argv[3:]))
-"""
 
 
-def start_worker(folder, model, *more, pause=0, shards="inf"):
-    command = [sys.executable, "-c", WORKER, pause, shards, "encode-features", folder, "--model", model, *more]
-    return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def encode_in_small_shards(arguments, pause, shards):
+    """The command, with a pause after each shard, and a disk that is full after `shards` of them."""
+    store.FLUSH_ROWS, transformer.TOKEN_BUDGET["cpu"] = 8, 40
+    write = store.CacheEntry.write
+
+    def slowly(entry, rows):
+        if len(entry.shards()) >= shards:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        write(entry, rows)
+        time.sleep(pause)
+
+    store.CacheEntry.write = slowly
+    return run(["encode-features", *map(str, arguments)])
+
+
+def start_worker(folder, model, *more, pause=0, shards=np.inf):
+    """A process that encodes, and a function that returns what it said. That goes by pipe, as its disk may be full."""
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as stderr:
+        process = fork(encode_in_small_shards, [folder, "--model", model, *more], pause, shards, stderr=stderr)
+
+    def said():
+        with os.fdopen(reading) as errors:
+            return errors.read()
+
+    return process, said
 
 
 @pytest.fixture
@@ -145,21 +153,21 @@ def test_an_altered_description_is_not_believed(tiny, cache, cli):
 
 
 def test_a_killed_process_goes_on_where_it_stopped(tiny, folder, cache, expected):
-    with start_worker(folder, tiny(), pause=0.3) as worker:
-        while len(list(cache.rglob("*.safetensors"))) < 2:
-            assert worker.poll() is None, worker.stderr.read()
-            time.sleep(0.02)
-        worker.kill()
+    worker, said = start_worker(folder, tiny(), pause=0.3)
+    while len(list(cache.rglob("*.safetensors"))) < 2:
+        assert worker.is_alive(), said()
+        time.sleep(0.02)
+    worker.kill()
+    worker.join()
     resumed = vectors(load_graph(folder), tiny())
     assert 0 < resumed.encoded <= 150 - 16
     np.testing.assert_allclose(resumed.x, expected, atol=1e-5)
 
 
 def test_a_full_disk_loses_nothing_and_leaves_nothing_half_written(tiny, folder, cache, expected):
-    worker = start_worker(folder, tiny(), shards=3)
-    _, errors = worker.communicate()
-    assert worker.returncode == 2
-    assert "Free some space" in errors
+    worker, said = start_worker(folder, tiny(), shards=3)
+    assert status(worker) == 2
+    assert "Free some space" in said()
     assert (damaged_files(), list(cache.rglob("*.partial"))) == ([], [])
     resumed = vectors(load_graph(folder), tiny())
     assert resumed.encoded == 150 - 3 * 8
@@ -168,8 +176,8 @@ def test_a_full_disk_loses_nothing_and_leaves_nothing_half_written(tiny, folder,
 
 def test_two_writers_share_a_cache(tiny, folder, tmp_path, expected):
     workers = [start_worker(folder, tiny(), "--out", tmp_path / f"{name}.npy", pause=0.1) for name in "ab"]
-    for name, worker in zip("ab", workers, strict=True):
-        assert worker.wait() == 0, worker.stderr.read()
+    for name, (worker, said) in zip("ab", workers, strict=True):
+        assert status(worker) == 0, said()
         np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), expected, atol=1e-5)
     assert vectors(load_graph(folder), tiny()).encoded == 0
 
