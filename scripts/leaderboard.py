@@ -92,8 +92,7 @@ def add(model: str) -> None:
 
 def paired_t(first: pd.Series, second: pd.Series) -> Estimate:
     """Estimate the mean difference between two scores that are indexed by seed."""
-    gaps = first - second
-    return Estimate(gaps.mean(), len(gaps), gaps.var() / len(gaps), len(gaps) - 1)
+    return Estimate.of((first - second).tolist())
 
 
 def markdown(header: list[str], rows: list[list[str]], names: int) -> str:

@@ -9,7 +9,7 @@ import stress
 from protocol import GRAPHS, folder_of, task_of
 
 import tagpipe
-from tagpipe.benchmark.metrics import calibration_error
+from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.data.classes import class_texts
 from tagpipe.labelling.assessment import find_suspects, wilson
 from tagpipe.labelling.suggestions import next_to_label

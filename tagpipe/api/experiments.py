@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tagpipe.api.keywords import experiment_of
 from tagpipe.benchmark.results import Result
 from tagpipe.config.model_spec import ModelOptions
-from tagpipe.config.plan import COMPARE_DEFAULTS, Score, Training
+from tagpipe.config.plan import COMPARE_DEFAULTS, Score, TaskName, Training
 from tagpipe.config.reading import Reading
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError, log
@@ -31,6 +31,7 @@ def train(
     model: str | Path | Encoder | None = None,
     method: str | type[Method] | None = None,
     *,
+    task: TaskName | None = None,
     out: str | Path | None = None,
     head: str | type[Head] | None = None,
     backbone: str | Network | None = None,
@@ -46,6 +47,7 @@ def train(
         data: Anything that `load` takes, or what it returned.
         model: A name such as `minilm+tfidf`, which is the default, or an object that `encode` takes.
         method: A name such as `gca+ifl`, which is the default, or `gca:epochs=50`; or a subclass of `Method`.
+        task: `nodes`, which is the default, `links` or `clusters`.
         out: A new folder for the result, and for a pipeline whose head is fitted on all labels.
         head: `probe`, which is the default, or `ensemble`.
         backbone: A name, or a PyG network as `register` takes it.
@@ -60,7 +62,7 @@ def train(
         [0, 1]
     """
     options |= {"methods": method, "head": head, "backbone": backbone, "settings": settings, "controls": False}
-    options |= {"method_settings": method_settings, "seeds": seeds, "config": config}
+    options |= {"method_settings": method_settings, "seeds": seeds, "config": config, "task": task}
     folder = as_path(out, "out") if out else None
     with experiment_of([data], [model], options, needs_score=not out) as experiment:
         from tagpipe.benchmark.train import train as run
@@ -74,6 +76,7 @@ def compare(
     models: str | Encoder | Sequence[str | Path | Encoder] = (),
     methods: str | type[Method] | Sequence[str | type[Method]] | None = None,
     *,
+    task: TaskName | None = None,
     out: str | Path | None = None,
     controls: bool | None = None,
     splits: str | Sequence[str] | None = None,
@@ -96,9 +99,11 @@ def compare(
         out: A folder for the reports, in which finished runs are kept and never repeated.
         controls: Unless it is False, also run `raw`, `sgc`, `ppr`, `untrained`, and each method with no epochs.
         splits: Several splits in place of `split`, for the score against the number of labels.
-        score: The score that decides: `accuracy`, which is the default, or `macro-f1`.
+        score: The score that decides: `accuracy` or `macro-f1` for nodes, `mrr` or `roc-auc` for links, and `nmi` or
+            `ari` for clusters. The first of each is the default.
         margin: The points within which two scores count as equally good. By default, 1.
-        head: As for `train`, and so are the options up to `config`. By default there are 5 seeds.
+        head: As for `train`, and so are `task` and the options up to `config`. The default of `seeds` is "auto", which
+            goes on from 5 to 10 and 20 while a question is open. `layer` and `pooling` may be lists.
 
     Example:
         >>> result = tagpipe.compare(graph, "tfidf", ["raw", "ppr"], seeds=2, controls=False)
@@ -108,7 +113,7 @@ def compare(
     options |= {"methods": methods, "controls": controls, "splits": splits, "score": score, "margin": margin}
     options |= {"head": head, "backbone": backbone, "settings": settings, "method_settings": method_settings}
     folder = as_path(out, "out") if out else None
-    with _comparison(data, models, options | {"seeds": seeds, "config": config}) as experiment:
+    with _comparison(data, models, options | {"seeds": seeds, "config": config, "task": task}) as experiment:
         from tagpipe.benchmark.compare import compare as run
 
         return _with_reports(run(experiment, folder), folder)

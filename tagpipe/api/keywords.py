@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tagpipe.benchmark.results import Result
-from tagpipe.config.plan import Plan
+from tagpipe.config.method_name import IMPORT_PATH
+from tagpipe.config.plan import Plan, split_methods
 from tagpipe.config.reading import Reading
 from tagpipe.runtime import processes
 from tagpipe.runtime.arguments import as_path
@@ -84,6 +85,8 @@ def _with_components_by_name(options: dict[str, Any]) -> dict[str, Any]:
     options = dict(options)
     settings, backbone, head = (options.pop(key, None) for key in ("settings", "backbone", "head"))
     methods = options.get("methods", "")
+    if isinstance(methods, str) and any(map(IMPORT_PATH.match, split_methods(methods))):
+        methods = split_methods(methods)
     if (settings or backbone is not None or head is not None) or not isinstance(methods, str):
         from tagpipe.pipeline.registration import name_of_method, named_settings
 

@@ -1,6 +1,7 @@
 """The stages one at a time: `encode`, `pretrain` and `probe`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,7 @@ import torch
 from tagpipe.api.keywords import experiment_of, given
 from tagpipe.api.load_function import load
 from tagpipe.benchmark.results import Run
-from tagpipe.benchmark.task import Task
-from tagpipe.config.model_spec import ModelOptions
+from tagpipe.config.model_spec import GIVEN, ModelOptions
 from tagpipe.config.plan import DEFAULT_METHOD, Splitting, Training
 from tagpipe.config.reading import Reading
 from tagpipe.config.settings import merged
@@ -20,7 +20,6 @@ from tagpipe.features.encoders.callable import Encoder
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS
-from tagpipe.heads.base import Embeddings
 from tagpipe.heads.probe import Probe
 from tagpipe.pipeline.export import side_by_side
 from tagpipe.pipeline.featurizer import Featurizer
@@ -111,17 +110,17 @@ def probe(
         >>> tagpipe.probe(graph, tagpipe.pretrain(graph, "tfidf", "ppr")).test_accuracy > 0.8
         True
     """
-    asked = Training.parse(given(options, Splitting.model_fields), "option")
     (seed,), graph = parse_seeds([seed]), load(data, **given(options, Reading.model_fields))
     rows = compact(
         embeddings.detach().float().cpu() if isinstance(embeddings, torch.Tensor) else embeddings, "embeddings"
     )
     if rows.shape[0] != len(graph):
         raise TagpipeError(f"There are {rows.shape[0]} embeddings for {len(graph)} nodes. Give one row a node.")
-    task, given_rows = Task.of(graph, asked, asked.split, (seed,)), Embeddings.of(rows, graph.edges)
-    if (labels := task.labels(seed)) is None:
-        raise TagpipeError(f"{graph.name} has no labels to score on. Name them with label_column.")
-    head = Probe(Probe.Settings.parse(merged(settings or {}))).fit(given_rows, labels)
-    head.finish(given_rows, labels)
-    scores = task.validation_scores(head, given_rows, seed) | task.test_scores(head, given_rows, seed)
-    return Run(seed=seed, train_seconds=0, epoch=0, readout=head.readout, **scores)
+    settings = Probe.Settings.parse(merged(settings or {})).model_dump(exclude_unset=True)
+    asked = given(options, Splitting.model_fields) | {"methods": "raw", "seeds": [seed], "settings": settings}
+    with experiment_of([replace(graph, x=rows)], [GIVEN], asked) as experiment:
+        task, featurizer = experiment.only("probe")
+        if not task.is_scored:
+            raise TagpipeError(f"{graph.name} has no labels to score on. Name them with label_column.")
+        ((spec,),) = experiment.runs([task], featurizer)
+        return spec.test(*spec.fit(spec.pretrain()))

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from tagpipe.config.records import Record
 
 Answer = Literal["better", "worse", "as good", "undecided"]
-Family = Literal["models", "edges", "training", "corrections", "methods"]
+Family = Literal["models", "reading", "edges", "training", "corrections", "methods"]
 _OPPOSITES: dict[str, str] = {"better": "worse", "worse": "better"}
 
 
@@ -21,7 +21,8 @@ class Difference(Record):
     low: float | None
     high: float | None
     answer: Answer
-    seeds_needed: int | None = None  # to settle an undecided one; None if the graph has too few independent nodes
+    seeds: int  # that both cells have
+    seeds_needed: int | None = None  # to settle an undecided one; None if that is over 1,000
 
     def reversed(self) -> Self:
         low, high = (None if bound is None else -bound for bound in (self.high, self.low))
@@ -30,7 +31,7 @@ class Difference(Record):
 
 
 class Choice(Record):
-    """The cell with the best validation score on a graph, under one split."""
+    """The cell with the best validation score on a graph, under one split, of those that a user would run."""
 
     data: str
     model: str
@@ -47,7 +48,7 @@ class Rank(Record):
     method: str
     score: float  # the mean over the graphs
     mean: float
-    low: float | None
+    low: float | None  # None if the graphs are too few for an interval
     high: float | None
     answer: Answer | None
     best_place: int

@@ -13,7 +13,7 @@ from tagpipe.benchmark.measurements import Measurement
 from tagpipe.benchmark.results import RESULT_FILE, Cell, Diagnostic, Result, Run
 from tagpipe.benchmark.runs import RunSpec
 from tagpipe.benchmark.store import RunStore
-from tagpipe.benchmark.task import Task
+from tagpipe.benchmark.tasks import Task
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
@@ -46,8 +46,8 @@ CHECKPOINTS = 20
 def diagnose(experiment: Experiment, out: Path) -> Result:
     """Each method is run beside its uncorrected base."""
     (task, featurizer), plan = experiment.only("diagnose"), experiment.plan
-    if not task.graph.classes:
-        raise TagpipeError(f"diagnose needs labels, and {task.graph.name} has none. Name them with --label-column.")
+    if not task.splits:
+        raise TagpipeError(f"diagnose needs labels to classify {task.graph.name} by. Name them with --label-column.")
     for method, settings in experiment.methods.items():
         if not issubclass(settings.components.method, ContrastiveMethod):
             raise TagpipeError(f"The diagnostics are about InfoNCE on two views, not {method.base}. Use grace or gca.")
@@ -60,7 +60,7 @@ def diagnose(experiment: Experiment, out: Path) -> Result:
     cells: dict[str, Cell] = {}
     tables: dict[str, list[Measurement]] = {name: [] for name in wanted}
     for seed, own in groupby((spec for (spec,) in experiment.runs([task], featurizer)), lambda spec: spec.seed):
-        specs, is_first = list(own), seed == plan.seeds[0]
+        specs, is_first = list(own), seed == plan.all_seeds[0]
         if "removal" in wanted and any(spec.settings.batch_size for spec in specs):
             raise TagpipeError(
                 "removal needs the whole graph. Name the other diagnostics with --only, or --set batch_size=0."
@@ -79,7 +79,7 @@ def diagnose(experiment: Experiment, out: Path) -> Result:
         for name, rows in tables.items()
         if rows
     ]
-    result = conclude(plan, list(cells.values()), experiment.communities()).updated(diagnostics=drawn)
+    result = conclude(plan, list(cells.values())).updated(diagnostics=drawn)
     if process_group().is_main_process:
         result.save(out / RESULT_FILE)
     return result

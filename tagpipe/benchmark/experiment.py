@@ -1,22 +1,20 @@
 """A grid of pipelines over tasks. Making one checks its graphs, models and settings, before any work starts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from tagpipe.benchmark.communities import find_communities
 from tagpipe.benchmark.questions import untrained_control
 from tagpipe.benchmark.results import Cell, Result
 from tagpipe.benchmark.runs import RunSpec
-from tagpipe.benchmark.task import Task
+from tagpipe.benchmark.tasks import TASKS, Task
+from tagpipe.benchmark.tasks.nodes import NO_SPLIT
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.migrations import repeatable
 from tagpipe.config.model_spec import split_name
-from tagpipe.config.plan import CONTROLS, Plan
+from tagpipe.config.plan import CONTROLS, LINK_CONTROLS, Plan
 from tagpipe.config.settings import merged
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.sources import load_graph
@@ -25,7 +23,7 @@ from tagpipe.features.encoders.callable import Encoder
 from tagpipe.pipeline.embedder import check_trainable
 from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
 from tagpipe.pipeline.resolution import resolve_settings
-from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.pipeline.run_settings import RunSettings, StageSettings
 from tagpipe.pipeline.sizing import GraphSize, sized_settings
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
@@ -73,7 +71,7 @@ class Experiment:
                 raise TagpipeError(
                     f"{graph.name} has changed since that result was made. Restore it, or run without the record."
                 )
-            tasks = [Task.of(graph, plan, split, plan.seeds if labelled else (), needs_score) for split in splits]
+            tasks = [TASKS[plan.task].of(graph, plan, split if labelled else NO_SPLIT, needs_score) for split in splits]
             for settings in self.methods.values():
                 check_trainable(settings, graph, tasks[0].domains, all(task.splits for task in tasks))
             self.tasks[graph.name] = tasks
@@ -81,13 +79,11 @@ class Experiment:
 
     def _resolve_methods(self) -> dict[MethodName, RunSettings]:
         plan, resolved = self.plan, dict[MethodName, RunSettings]()
-        names = [*self._method_names, *map(MethodName.parse, CONTROLS if plan.controls else ())]
+        controls = (*CONTROLS, *LINK_CONTROLS) if plan.task == "links" else CONTROLS
+        names = [*self._method_names, *map(MethodName.parse, controls if plan.controls else ())]
         for name in names:  # which grows by the untrained controls
             settings = resolved[name] = resolve_settings(name, Context(plan.preset), *self.changes("", "", name))
-            if plan.hide_other_domains and settings.components.head.learns_from_unlabelled:
-                raise TagpipeError(
-                    f"head={settings.stages.head} learns from every node, so it cannot go with --hide-other-domains."
-                )
+            _check_fits(settings, plan)
             if plan.controls and settings.trains:
                 names.append(untrained_control(name, plan.method_settings.get(str(name), {}), plan.settings))
         used = {key for settings in resolved.values() for key in settings.recorded()}
@@ -111,11 +107,13 @@ class Experiment:
 
     def _checked_featurizers(self, graph: TextGraph, models: Sequence[str | Encoder | None]) -> list[Featurizer]:
         named = [split_name(model) if isinstance(model, str) else (model, None) for model in models]
-        featurizers = [
-            self._pinned(Featurizer.of(model, graph, self.plan.model_options, self.plan.device), graph)
-            for model, _ in named
-        ]
-        labels, names = [each.label for each in featurizers], [name for _, name in named]
+        featurizers, names = [], []
+        for model, name in named:
+            every = [Featurizer.of(model, graph, options, self.plan.device) for options in self.plan.model_options]
+            variants = {each.label: each for each in every}  # TF-IDF has no layers, and a model's own layer wins
+            featurizers += [self._pinned(each, graph) for each in variants.values()]
+            names += [name if len(variants) == 1 else None] * len(variants)
+        labels = [each.label for each in featurizers]
         if twice := [each for group in (labels, names) for each in group if each and group.count(each) > 1]:
             raise TagpipeError(f"Two of the models are both called {twice[0]!r}. Remove or rename one.")
         self._model_names |= zip(labels, names, strict=True)
@@ -136,6 +134,10 @@ class Experiment:
 
     def only(self, command: str) -> tuple[Task, Featurizer]:
         """Return the task and the featurizer of a command that takes one graph and one model."""
+        if self.plan.seeds == "auto":
+            raise TagpipeError(
+                f"Only compare can tell when the seeds are enough. Give {command} a count, as --seeds 5."
+            )
         tasks = [task for own in self.tasks.values() for task in own]
         featurizers = self.featurizers[tasks[0].graph.name]
         if len(tasks) > 1 or len(featurizers) > 1:
@@ -149,32 +151,43 @@ class Experiment:
         recorded = repeatable(record.settings) if record else {}
         return [recorded, self.plan.method_settings.get(str(method), {}), self.plan.settings]
 
-    def runs(self, tasks: Sequence[Task], featurizer: Featurizer) -> Iterator[list[RunSpec]]:
+    def runs(
+        self,
+        tasks: Sequence[Task],
+        featurizer: Featurizer,
+        wanted: Callable[[Task, MethodName, int], bool] | None = None,
+    ) -> Iterator[list[RunSpec]]:
         """Yield, for each seed and method, its runs under the tasks of one graph. Every process must take them all.
 
-        The language model has been released by then. `--layer auto` is chosen anew for each seed, since one seed's
-        validation nodes are another's test nodes.
+        `wanted` picks some by their task, method and seed. The language model has been released by the time they are
+        yielded. `--layer auto` is chosen anew for each seed, whose validation nodes are another's test nodes.
         """
-        first, graph = tasks[0], tasks[0].graph
-        context = Context(self.plan.preset, graph.name, len(first.anchors), featurizer.is_given)
+        graph = tasks[0].graph
+        context = Context(self.plan.preset, graph.name, len(tasks[0].anchors), featurizer.is_given)
         fitted: dict[str, Featurizer] = {}  # by scaling
-        specs, size = featurizer.specs, None
-        for seed in self.plan.seeds:
+        fitted_for, size = None, None
+        for seed in self.plan.all_seeds:
+            grid = {
+                method: [task for task in tasks if self.can_run(method, task.split_name)] for method in self.methods
+            }
+            grid = {method: [t for t in own if not wanted or wanted(t, method, seed)] for method, own in grid.items()}
+            if not any(grid.values()):
+                continue
+            at_seed = {task: task.at(seed) for task in tasks}
+            first = at_seed[tasks[0]]
             chosen = featurizer.with_layers(graph, first.splits.get(seed))
-            if chosen.specs != specs:
-                specs, fitted = chosen.specs, {}
-            for method in self.methods:
-                if not (own := [task for task in tasks if self.can_run(method, task.split_name)]):
-                    continue
+            if (chosen.specs, first) != fitted_for:
+                fitted_for, fitted = (chosen.specs, first), {}
+            for method in filter(grid.get, grid):
                 key = graph.name, featurizer.label, method
                 settings = self._sized.get(key) or resolve_settings(method, context, *self.changes(*key))
                 if (scaling := settings.stages.scaling) not in fitted:
                     with recorded_warnings() as warnings:
                         fitted[scaling] = first.fit_featurizer(chosen, scaling)
                     self._model_warnings[graph.name, featurizer.label] += warnings
+                cells = {task: self.empty_cell(task, featurizer, method) for task in grid[method]}
                 runs = [
-                    RunSpec(task, fitted[scaling], self.empty_cell(task, featurizer, method), settings, seed, self.plan)
-                    for task in own
+                    RunSpec(at_seed[t], fitted[scaling], cell, settings, seed, self.plan) for t, cell in cells.items()
                 ]
                 if key not in self._sized:
                     # The free memory is read once, so that it is the same for all methods.
@@ -184,7 +197,7 @@ class Experiment:
 
     def _sized_settings(self, runs: Sequence[RunSpec], context: Context, size: GraphSize) -> RunSettings:
         def has_checkpoint(settings: RunSettings) -> bool:
-            every = (replace(run, settings=settings, seed=seed) for run in runs for seed in self.plan.seeds)
+            every = (replace(run, settings=settings, seed=seed) for run in runs for seed in self.plan.all_seeds)
             return any(run.checkpoint().exists() for run in every)
 
         cell, method = runs[0].cell, runs[0].settings.name
@@ -198,6 +211,7 @@ class Experiment:
             method=str(method),
             kind=components.method.kind,
             uses_edges=components.method.uses_edges or components.head.learns_from_unlabelled,
+            uses_features=components.method.uses_features,
             model_name=self._model_names[featurizer.label],
             method_name=self._method_names.get(method),
             split=task.split_name,
@@ -207,9 +221,18 @@ class Experiment:
             warnings=list(dict.fromkeys([*task.warnings, *self._model_warnings[graph.name, featurizer.label]])),
         )
 
-    def communities(self) -> dict[str, np.ndarray]:
-        graphs = [tasks[0].graph for tasks in self.tasks.values() if tasks[0].graph.edges.size]
-        return {graph.name: find_communities(len(graph), graph.edges) for graph in graphs}
+
+def _check_fits(settings: RunSettings, plan: Plan) -> None:
+    method, head = settings.components.method, settings.stages.head
+    if plan.hide_other_domains and settings.components.head.learns_from_unlabelled:
+        raise TagpipeError(f"head={head} learns from every node, so it cannot go with --hide-other-domains.")
+    if plan.task != "links" and not method.uses_features:
+        raise TagpipeError(f"{method.name} scores pairs of nodes, and embeds none. Use it with --task links.")
+    if plan.task != "nodes" and (method.kind == "supervised" or head != StageSettings().head):
+        raise TagpipeError(
+            f"--task {plan.task} scores embeddings that were made without labels. Leave out "
+            f"{method.name if method.kind == 'supervised' else f'head={head}'}."
+        )
 
 
 def _load_all(sources: Sequence[Any], plan: Plan, edges: Any) -> list[TextGraph]:

@@ -10,14 +10,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NAMES = ("data", "model", "method", "split")
-_SCORES = ("val_accuracy", "test_accuracy", "test_macro_f1", "test_roc_auc", "majority_accuracy", "train_seconds")
+_SCORES: dict[str, tuple[str, ...]] = {
+    "nodes": ("val_accuracy", "test_accuracy", "test_macro_f1", "test_roc_auc", "majority_accuracy", "train_seconds"),
+    "links": ("val_mrr", "val_roc_auc", "test_mrr", "test_roc_auc", "train_seconds"),
+    "clusters": ("test_nmi", "test_ari", "train_seconds"),
+}
 _SHIFT = ("in_domain_accuracy", "discrepancy")
 
 
 def run_rows(result: Result) -> list[list[object]]:
     """Return a header, and then one row for each run or for each failed cell."""
     domains = list(dict.fromkeys(name for cell in result.cells for run in cell.runs for name in run.test_domains))
-    scores = _SCORES + _SHIFT * any(cell.domains or cell.roles for cell in result.cells)
+    scores = _SCORES[result.task]
+    if result.task == "nodes" and any(cell.domains or cell.roles for cell in result.cells):
+        scores += _SHIFT
     columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
     rows: list[list[object]] = [[*_NAMES, *columns, "error", "notes"]]
     for cell in result.cells:

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from tagpipe.benchmark.experiment import Experiment
-from tagpipe.benchmark.task import Task
+from tagpipe.benchmark.tasks import Task
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF, ModelSpec, model_label
+from tagpipe.config.plan import LOOKS
 from tagpipe.data.graph import TextGraph
 from tagpipe.graph.inputs import Inputs
 from tagpipe.heads.base import Labels
@@ -32,14 +33,18 @@ USUAL_WIDTH = 768  # for a model whose width only its server knows
 def grid_cost(experiment: Experiment) -> dict[str, Any]:
     """Return what `--json` prints. A part that several models share is encoded, and counted, once."""
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # its first use imports for seconds
-    encoding, training = [], []
+    encoding: list[dict[str, Any]] = []
+    training: list[dict[str, Any]] = []
+    is_auto = experiment.plan.seeds == "auto"
+    seeds = min(LOOKS) if is_auto else len(experiment.plan.all_seeds)
+    growth = len(experiment.plan.all_seeds) // seeds  # if every question stays open to the last look
     for name, tasks in experiment.tasks.items():
         graph, models = tasks[0].graph, experiment.featurizers[name]
         specs = dict.fromkeys(spec for model in models for spec in model.specs)
         parts = {spec: _encoding_cost(graph, spec, experiment.device) for spec in specs}
         encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN]
         width = round(np.mean([sum(parts[spec]["dim"] for spec in model.specs) for model in models]))
-        repeats = len(models) * len(experiment.plan.seeds)
+        repeats = len(models) * seeds
         for method in experiment.methods:
             seconds = repeats * _seconds_of_one_seed(experiment, tasks, method, width)
             runs = repeats * len(tasks)
@@ -47,6 +52,8 @@ def grid_cost(experiment: Experiment) -> dict[str, Any]:
     return {
         "runs": sum(each["runs"] for each in training),
         "estimated_seconds": sum(each["estimated_seconds"] or 0 for each in encoding + training),
+        "max_runs": growth * sum(each["runs"] for each in training),
+        "max_seconds": sum(each["estimated_seconds"] or 0 for each in encoding + growth * training),
         "encoding": encoding,
         "training": training,
     }
@@ -72,10 +79,11 @@ def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: 
         experiment.changes(graph.name, "", method),
     )
     nodes = np.sort(random.permutation(len(graph))[:TRIAL_NODES])
-    y = random.integers(len(graph.classes), size=len(nodes))
+    classes = max(len(graph.classes), 2)
+    y = random.integers(classes, size=len(nodes))
     x = random.standard_normal((len(nodes), width), np.float32)
-    x += 2 / width**0.5 * random.standard_normal((len(graph.classes), width), np.float32)[y]
-    sample, growth = replace(graph.only(nodes), x=x), len(graph) / len(nodes)
+    x += 2 / width**0.5 * random.standard_normal((classes, width), np.float32)[y]
+    sample, growth = replace(graph.only(nodes).unlabelled(), x=x), len(graph) / len(nodes)
 
     with _quietly():
         settings = sized_settings(method, context, changes, GraphSize.of(graph, width, experiment.device))
@@ -86,16 +94,19 @@ def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: 
         inputs = Inputs.on(embedder.inputs_device, featurizer.transform(sample), sample.edge_index, domains)
         seconds = 0.0
         for task in tasks:
-            split, order = next(iter(task.splits.values())), np.arange(len(nodes))
-            train, val = (max(round(len(part) / growth), 2 * len(graph.classes)) for part in (split.train, split.val))
-            labels = Labels.of_split(y, order[:train], order[train : train + val], split.selects)
+            split, order, labels = next(iter(task.splits.values()), None), np.arange(len(nodes)), None
+            if split:
+                train, val = (max(round(len(part) / growth), 2 * classes) for part in (split.train, split.val))
+                labels = Labels.of_split(y, order[:train], order[train : train + val], split.selects)
             if not embedder.snapshots or embedder.is_supervised:
                 embedder = embedder.fit(inputs, labels)
                 updates, is_exact = embedder.snapshot.seconds, settings.negatives == 0 and not settings.batch_size
                 seconds += growth * (embedder.seconds - updates)
                 seconds += growth ** (2 if is_exact else 1) * updates * max(epochs / TRIAL_EPOCHS, 1)
             pipeline = Pipeline(featurizer, embedder, settings=short, device=device).fit(sample, labels)
-            seconds += growth * sum(pipeline.seconds_.values()) * (max(checkpoints, 1) if split.selects else 1)
+            seconds += (
+                growth * sum(pipeline.seconds_.values()) * (max(checkpoints, 1) if split and split.selects else 1)
+            )
     return seconds
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tagpipe.benchmark.results import Run
 from tagpipe.benchmark.runs import RunSpec
-from tagpipe.benchmark.task import Task
+from tagpipe.benchmark.tasks import Task
 from tagpipe.data.domains import values_of
 from tagpipe.data.shift import OWN_COLUMN
 from tagpipe.graph.corrections.ifl import IFLCorrection

@@ -1,4 +1,4 @@
-"""Each node's outcome in a run, packed for JSON. The paired intervals are computed from these."""
+"""Each node's outcome in a run, packed for JSON."""
 
 import base64
 import zlib
@@ -9,13 +9,9 @@ import numpy as np
 from tagpipe.config.records import Record
 
 
-def pack_integers(values: np.ndarray) -> str:
+def _pack_integers(values: np.ndarray) -> str:
     """Encode small integers for JSON: little-endian int32, compressed by zlib, in base64."""
     return base64.b64encode(zlib.compress(values.astype("<i4").tobytes())).decode()
-
-
-def unpack_integers(text: str) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i4").astype(np.intp)
 
 
 class Outcomes(Record):
@@ -23,7 +19,7 @@ class Outcomes(Record):
 
     tested: str
     correct: str
-    classes: str | None = None  # the tested nodes' true classes and then their predicted ones, for macro-F1
+    classes: str | None = None  # the tested nodes' true classes and then their predicted ones
 
     @classmethod
     def pack(cls, size: int, test: np.ndarray, correct: np.ndarray, classes: np.ndarray | None = None) -> Self:
@@ -32,7 +28,7 @@ class Outcomes(Record):
         def bits(nodes: np.ndarray) -> str:
             return base64.b64encode(np.packbits(np.bincount(nodes, minlength=size) > 0).tobytes()).decode()
 
-        packed = None if classes is None else pack_integers(classes[:, np.argsort(test)])
+        packed = None if classes is None else _pack_integers(classes[:, np.argsort(test)])
         return cls(tested=bits(test), correct=bits(test[correct]), classes=packed)
 
     def unpack(self) -> np.ndarray:
@@ -41,7 +37,3 @@ class Outcomes(Record):
             np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8)) for bits in (self.tested, self.correct)
         )
         return np.where(tested, correct.astype(np.float32), np.nan)
-
-    def unpack_classes(self) -> np.ndarray:
-        """Return the true and the predicted classes of the tested nodes, as [2, tested] in the order of the nodes."""
-        return unpack_integers(self.classes or "").reshape(2, -1)

@@ -1,11 +1,13 @@
-"""The questions that a comparison asks of one graph and split, in families. None depends on a test score."""
+"""The questions that a comparison asks of one graph and split, in families."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from tagpipe.benchmark.conclusions import Family
 from tagpipe.benchmark.results import Cell
+from tagpipe.benchmark.statistics import paired_gaps
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.plan import Score
 from tagpipe.config.settings import merged
@@ -27,34 +29,67 @@ class Questions(NamedTuple):
 
 
 def best_on_validation(cells: Sequence[Cell], score: Score) -> Cell | None:
-    """Of cells that tie, as a fallback does with the features themselves, prefer one with no training."""
-    scored = [(summary.mean, not cell.is_trained, cell) for cell in cells if (summary := cell.scored(score, "val"))]
-    return max(scored, key=lambda each: (round(each[0], 9), each[1]))[2] if scored else None
+    return _best([cell for cell in cells if cell.scored(score, "val")], score, "val")
+
+
+def _best(cells: Sequence[Cell], score: Score, part: str) -> Cell | None:
+    """Return the cell that is least far behind any other, on the seeds that the two share.
+
+    Where all have the same seeds, that is the best mean. Of cells that tie, as a fallback does with the features
+    themselves, one with no training wins.
+    """
+
+    def standing(cell: Cell) -> tuple[float, bool]:
+        worst = min(fmean(paired_gaps(cell.runs, other.runs, score, part)) for other in cells)
+        return round(worst, 9), not cell.is_trained
+
+    return max(cells, key=standing, default=None)
 
 
 def families(cells: Sequence[Cell], score: Score) -> Iterator[Questions]:
-    """Yield the families for the scored cells of one graph and split. Without validation, the first cell leads."""
+    """Yield the families for the scored cells of one graph and split.
+
+    Without validation the test score picks the pairs that are shown, and the correction covers that pick too.
+    """
+    part = "val" if all(cell.scored(score, "val") for cell in cells) else "test"
 
     def best(among: Sequence[Cell]) -> Cell:
-        return best_on_validation(among, score) or among[0]
+        found = _best([cell for cell in among if cell.is_candidate] or among, score, part)
+        assert found is not None
+        return found
 
-    def against_the_best(family: Family, among: Sequence[Cell]) -> Questions:
+    def against_the_best(among: Sequence[Cell]) -> list[Pair]:
         leader = best(among)
-        return Questions(family, [(leader, c) for c in among if c is not leader], list(combinations(among, 2)))
+        return [(leader, cell) for cell in among if cell is not leader]
 
-    for method in dict.fromkeys(cell.method for cell in cells):
-        yield against_the_best("models", [cell for cell in cells if cell.method == method])
+    cut_texts = {(cell.reads_like, cell.method): cell for cell in cells if cell.reads_like}
+    cells = [cell for cell in cells if not cell.reads_like]
+    if not cells:
+        return
+    for method in dict.fromkeys(cell.method for cell in cells if cell.uses_features):
+        own = [cell for cell in cells if cell.method == method]
+        yield Questions("models", against_the_best(own), list(combinations(own, 2)))
+    for model in dict.fromkeys(model for model, _ in cut_texts):
+        if own := [c for c in cells if c.model == model and c.uses_features and (model, c.method) in cut_texts]:
+            pairs = [(cell, cut_texts[model, cell.method]) for cell in own]
+            yield Questions("reading", [pairs[own.index(best(own))]], pairs)
 
     rivals = [cell for cell in cells if cell.model == best(cells).model]
+    within = [pair for pair in combinations(rivals if part == "val" else cells, 2) if pair[0].model == pair[1].model]
     linked = [cell for cell in rivals if cell.uses_edges]
     if linked and (unlinked := [cell for cell in rivals if not cell.uses_edges]):
-        yield Questions("edges", [(best(linked), best(unlinked))], [(a, b) for a in linked for b in unlinked])
+        yield Questions(
+            "edges", [(best(linked), best(unlinked))], [(a, b) for a, b in within if a.uses_edges != b.uses_edges]
+        )
 
     trained = [(cell, control) for cell in cells if cell.is_trained and (control := _untrained(cell, cells))]
     yield Questions("training", trained, trained)
     corrected = [(cell, base) for cell in cells if (base := _uncorrected(cell, cells))]
     yield Questions("corrections", corrected, corrected)
-    yield against_the_best("methods", rivals)
+    # The leader is a candidate, so a pair of two others could not have been picked.
+    yield Questions(
+        "methods", against_the_best(rivals), [(a, b) for a, b in within if a.is_candidate or b.is_candidate]
+    )
 
 
 def _uncorrected(cell: Cell, cells: Sequence[Cell]) -> Cell | None:

@@ -1,26 +1,28 @@
-"""One ranking across several graphs, with the range of places that each entry could hold."""
+"""One ranking across several graphs, with the range of places that each entry could hold. Graphs are its units."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
-import numpy as np
-
 from tagpipe.benchmark.conclusions import Rank
 from tagpipe.benchmark.results import Cell
-from tagpipe.benchmark.statistics import Estimate, Interval, holm_divisor, paired_difference, pooled
+from tagpipe.benchmark.statistics import Estimate, Interval, holm_divisor, paired_gaps
 from tagpipe.config.plan import Plan, Score
 
 Contender = list[Cell]  # one model and method: its cell on each graph
+MIN_GRAPHS = 5  # for an interval: with fewer, nothing shows whether the graphs' differences are near normal
 
 
-def rankings(cells: Sequence[Cell], plan: Plan, communities: Mapping[str, np.ndarray]) -> list[Rank]:
+def rankings(cells: Sequence[Cell], plan: Plan) -> list[Rank]:
     """Rank the models under each split, each with its best method on validation. With one model, rank the methods."""
     ranks: list[Rank] = []
     for split in dict.fromkeys(cell.split for cell in cells):
-        contenders = _contenders([cell for cell in cells if cell.split == split and cell.summary()], plan.score)
+        contenders = _contenders(
+            [cell for cell in cells if cell.split == split and cell.scored(plan.score) and cell.is_candidate],
+            plan.score,
+        )
         if len(contenders) > 1 and len(contenders[0]) > 1:
-            ranks += _ranked(sorted(contenders, key=lambda each: -_mean(each, plan.score)), plan, communities)
+            ranks += _ranked(sorted(contenders, key=lambda each: -_mean(each, plan.score)), plan)
     return ranks
 
 
@@ -38,21 +40,23 @@ def _contenders(cells: Sequence[Cell], score: Score) -> list[Contender]:
     complete = [group for group in groups.values() if len(group) == len(graphs)]
     if not by_model:
         return complete
+    part = "val" if all(cell.scored(score, "val") for cell in cells) else "test"
+    complete = [group for group in complete if group[0].uses_features]
     return [
-        max((each for each in complete if each[0].model == model), key=lambda each: _mean(each, score, "val"))
+        max((each for each in complete if each[0].model == model), key=lambda each: _mean(each, score, part))
         for model in dict.fromkeys(each[0].model for each in complete)
     ]
 
 
-def _ranked(contenders: Sequence[Contender], plan: Plan, communities: Mapping[str, np.ndarray]) -> Iterator[Rank]:
+def _ranked(contenders: Sequence[Contender], plan: Plan) -> Iterator[Rank]:
     gaps: dict[tuple[int, int], Estimate] = {}
     for (first, own), (second, other) in combinations(enumerate(contenders), 2):
-        by_graph = zip(own, other, strict=True)
-        gaps[first, second] = pooled(
-            [paired_difference(a.runs, b.runs, plan.score, communities.get(a.data)) for a, b in by_graph]
-        )
+        by_graph = [fmean(paired_gaps(a.runs, b.runs, plan.score)) for a, b in zip(own, other, strict=True)]
+        gaps[first, second] = Estimate.of(by_graph if len(by_graph) >= MIN_GRAPHS else [fmean(by_graph)])
     comparisons = holm_divisor(list(gaps.values()))
-    beats = [pair for pair, gap in gaps.items() if gap.interval(comparisons).excludes_zero]
+    beats = [
+        pair if gap.mean > 0 else pair[::-1] for pair, gap in gaps.items() if gap.interval(comparisons).excludes_zero
+    ]
     for place, own in enumerate(contenders):
         gap = (-gaps[0, place]).interval(comparisons) if place else Interval(0.0, None, None)
         yield Rank(

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-import numpy as np
-
 from tagpipe.benchmark.conclusions import Choice, Difference, Rank
-from tagpipe.benchmark.outcomes import Outcomes, unpack_integers
+from tagpipe.benchmark.outcomes import Outcomes
 from tagpipe.config.migrations import migrate_result
-from tagpipe.config.plan import DEFAULT_MARGIN, Roles, Score
+from tagpipe.config.plan import DEFAULT_MARGIN, Roles, Score, TaskName
 from tagpipe.config.records import Record
 from tagpipe.runtime.arguments import as_path
 from tagpipe.runtime.errors import TagpipeError, cause_of
@@ -59,9 +57,14 @@ class Run(Record):
     seed: int
     val_accuracy: float | None = None
     val_macro_f1: float | None = None
+    val_roc_auc: float | None = None
+    val_mrr: float | None = None
     test_accuracy: float | None = None
     test_macro_f1: float | None = None
     test_roc_auc: float | None = None
+    test_mrr: float | None = None
+    test_nmi: float | None = None
+    test_ari: float | None = None
     test_calibration_error: float | None = None
     majority_accuracy: float | None = None
     in_domain_accuracy: float | None = None
@@ -91,7 +94,7 @@ class Run(Record):
 
     def scored(self, score: Score, part: str = "test") -> float | None:
         """Return the deciding score, on `test` or on `val`."""
-        return getattr(self, _field(score, part))
+        return getattr(self, _field(score, part), None)
 
 
 def _field(score: Score, part: str) -> str:
@@ -110,6 +113,19 @@ class Summary(Record):
         return f"{100 * self.mean:.1f}" + ("" if self.std is None else f" ± {100 * self.std:.1f}")
 
 
+class Cost(Record):
+    """What one model's features of one graph cost. A figure that is not known, or does not apply, is None."""
+
+    parameters: int | None = None
+    width: int
+    tokens: int | None = None  # that the language model read
+    truncated_share: float = 0.0  # of the texts
+    seconds: float
+    clock: Literal["cpu", "device", "wall"]  # the last for a server, and for vectors that 0.1.0 cached
+    earlier_share: float = 0.0  # of the seconds, that an earlier run spent and the cache recorded
+    peak_bytes: int | None = None
+
+
 class Cell(Record):
     """One method on one model's features of one graph."""
 
@@ -118,6 +134,8 @@ class Cell(Record):
     method: str
     kind: Literal["control", "self-supervised", "supervised"] = "self-supervised"
     uses_edges: bool = True
+    uses_features: bool = True
+    reads_like: str | None = None  # for a TF-IDF control, the model whose cut texts it read
     model_name: str | None = None  # for reports, if the user gave one
     method_name: str | None = None
     split: str
@@ -126,6 +144,7 @@ class Cell(Record):
     domains: str | None = None
     roles: Roles | None = None
     encoding_seconds: float = 0.0  # what the features cost, whenever they were made
+    cost: Cost | None = None
     warnings: list[str] = []
     error: str | None = None
     traceback: str | None = None  # if the error was one of programming
@@ -133,7 +152,7 @@ class Cell(Record):
 
     def summary(self, score: str = "test_accuracy") -> Summary | None:
         """The mean and spread of one of the runs' fields."""
-        values = [getattr(run, score) for run in self.runs]
+        values: list[Any] = [getattr(run, score, None) for run in self.runs]
         return None if not values or None in values else Summary.of(values)
 
     def scored(self, score: Score, part: str = "test") -> Summary | None:
@@ -143,6 +162,17 @@ class Cell(Record):
     @property
     def is_trained(self) -> bool:
         return self.kind != "control" and self.settings.get("epochs") != 0
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it can be recommended. A network with no epochs, or TF-IDF on cut texts, only answers a question."""
+        is_untrained_network = not self.is_trained and ("hidden" in self.settings or "epochs" in self.settings)
+        return not is_untrained_network and self.reads_like is None
+
+    @property
+    def has_fixed_test(self) -> bool:
+        """Whether every seed tests the same nodes."""
+        return self.split.partition(":")[0] in ("given", "domains", "clusters")
 
 
 class CellGroup(NamedTuple):
@@ -189,7 +219,13 @@ class Result(Record):
     ranking: list[Rank] = []
     level: float = 0.95  # of the intervals, within each family of questions
     diagnostics: list[Diagnostic] = []
-    communities: dict[str, str] = {}  # for each graph with edges, each node's community, as by `pack_integers`
+    # Up to format 2 the intervals were wider: they added the luck of the graph, from each node's community.
+    paired_t: bool = True
+    communities: dict[str, str] = {}
+
+    @property
+    def task(self) -> TaskName:
+        return self.plan.get("task", "nodes")
 
     @property
     def score(self) -> Score:
@@ -210,9 +246,6 @@ class Result(Record):
     def rankings(self) -> dict[str, list[Rank]]:
         """Return the ranking under each split."""
         return {rank.split: [each for each in self.ranking if each.split == rank.split] for rank in self.ranking}
-
-    def communities_of(self, data: str) -> np.ndarray | None:
-        return unpack_integers(self.communities[data]) if data in self.communities else None
 
     def save(self, path: Path | str) -> None:
         write_atomically(Path(path), self.model_dump_json())
@@ -260,7 +293,7 @@ class Result(Record):
         return cells_html(self)
 
     def __repr__(self) -> str:
-        scores = [(cell, cell.summary()) for cell in self.cells]
+        scores = [(cell, cell.scored(self.score)) for cell in self.cells]
         rows = [
             f"{c.data} {c.model} {c.method} {c.split}: {f'{s.mean:.1%}' if s else c.error or 'no score'}"
             for c, s in scores

@@ -6,12 +6,12 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from tagpipe.benchmark.discrepancy import discrepancy
 from tagpipe.benchmark.marks import is_below_majority
-from tagpipe.benchmark.metrics import discrepancy
 from tagpipe.benchmark.results import Cell, Checkpoint, Run
 from tagpipe.benchmark.samples import take_samples
-from tagpipe.benchmark.task import Task
-from tagpipe.config.plan import Plan
+from tagpipe.benchmark.tasks import Task
+from tagpipe.config.plan import Plan, Score
 from tagpipe.data.classes import class_texts
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.pipeline.embedder import Embedder
@@ -50,8 +50,9 @@ class RunSpec:
         named = self.cell.model_dump(mode="json", include=fields) | {"settings": settings or self.settings.recorded()}
         if self.settings.head.reads_class_names:
             named["class_names"] = class_texts(self.task.graph)
-        split = self.task.splits.get(self.seed)
-        return digest([named, self.featurizer.recipes, self.seed, split and split.fingerprint])
+        if self.plan.task == "links":  # it chooses the readout
+            named["score"] = self.plan.score
+        return digest([named, self.featurizer.recipes, self.seed, self.task.fingerprint(self.seed)])
 
     def checkpoint(self) -> CheckpointFile:
         return CheckpointFile(digest([self.key(), self.settings.versions(), library_versions()]))
@@ -74,7 +75,8 @@ class RunSpec:
 
         with recorded_warnings() as warnings:
             labels, graph = self.task.labels(self.seed), self.task.graph
-            pipeline.fit(graph if labels else graph.unlabelled(), labels, on_checkpoint=record)
+            choose = self.task.choose_readout if self.task.is_scored else None
+            pipeline.fit(graph if labels else graph.unlabelled(), labels, choose=choose, on_checkpoint=record)
         last, epoch = embedder.snapshots[-1], pipeline.embedder_.epoch
         run = Run(
             seed=self.seed,
@@ -90,13 +92,12 @@ class RunSpec:
             checkpoints=points,
             features=list(self.featurizer.recipes),
             truncated_share=self.featurizer.truncated_share,
+            split_fingerprint=self.task.fingerprint(self.seed),
             warnings=list(dict.fromkeys([*embedder.warnings, *warnings])),
             device=choose_device(plan.device).type,
             versions=library_versions(),
         )
-        if pipeline.head_:
-            run = run.updated(**self.task.validation_scores(pipeline.head_, pipeline.embeddings_, self.seed))
-        return run, pipeline
+        return run.updated(**self.task.validation_scores(pipeline, self.seed)), pipeline
 
     def _checkpoint_scores(self, pipeline: Pipeline) -> Checkpoint:
         task, head, embeddings, embedder = self.task, pipeline.head_, pipeline.embeddings_, pipeline.embedder_
@@ -111,22 +112,23 @@ class RunSpec:
     def test(self, run: Run, pipeline: Pipeline, sampled: bool = False) -> Run:
         """Score a fitted pipeline on test. A `sampled` run also keeps material for the report."""
         task = self.task
-        if pipeline.head_:
-            run = run.updated(**task.test_scores(pipeline.head_, pipeline.embeddings_, self.seed))
-            run = _with_majority_warning(run, self.cell)
+        run = _with_majority_warning(run.updated(**task.test_scores(pipeline, self.seed)), self.cell)
         if sampled:
             mined = task.anchors[pipeline.embedder_.snapshots[-1].mining.mined]
             run = run.updated(samples=take_samples(task.graph, pipeline.embeddings_[pipeline.readout_], mined))
         if self.settings.trains:
-            log.info("%s, %s, seed %d: %s", task.graph.name, self.cell.method, self.seed, _progress(run))
+            log.info(
+                "%s, %s, seed %d: %s", task.graph.name, self.cell.method, self.seed, _progress(run, self.plan.score)
+            )
         return run
 
     def cell_with(self, runs: Sequence[Run]) -> Cell:
         return self.cell.updated(settings=self.settings.recorded(), encoding_seconds=self.featurizer.seconds, runs=runs)
 
 
-def _progress(run: Run) -> str:
-    parts = [] if run.val_accuracy is None else [f"validation {run.val_accuracy:.1%} at epoch {run.epoch}"]
+def _progress(run: Run, score: Score) -> str:
+    validation = run.scored(score, "val")
+    parts = [] if validation is None else [f"validation {validation:.1%} at epoch {run.epoch}"]
     parts += [f"{run.train_seconds:.1f} s", *(f"{count:,} {name} pairs" for name, count in run.pairs.items())]
     recall = "" if run.mining_recall is None else f" (index recall {run.mining_recall:.0%})"
     return ", ".join(parts) + recall

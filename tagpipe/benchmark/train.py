@@ -4,6 +4,7 @@ Several processes train each seed together.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,12 @@ def train(experiment: Experiment, out: Path | None = None) -> Result:
         raise TagpipeError("train takes one method. Use compare for several.")
     if out:
         require_unused(out)
-    elif not graph.classes:
+    elif not task.is_scored:
         raise TagpipeError(
             f"{graph.name} has no labels, so there is no score. Add --out DIR to get embeddings, or name the "
-            "labels with --label-column."
+            "labels with --label-column. --task links needs none."
         )
-    if not graph.classes:
+    if not (graph.classes or task.is_scored):
         log.warning("%s has no labels, so you get embeddings only. --label-column names them.", graph.name)
     elif task.split_name == DEFAULT_SPLIT and (count := np.count_nonzero(graph.y != UNLABELLED)) < FEW_LABELS:
         log.info(
@@ -52,21 +53,27 @@ def train(experiment: Experiment, out: Path | None = None) -> Result:
         run, pipeline = spec.fit(spec.pretrain(checkpoints[-1]))
         runs.append(spec.test(run, pipeline, sampled=bool(out) and first is None))
         first = first or pipeline
-        if not task.splits:
+        if not task.is_scored:
             break  # further seeds would give nothing to compare
     assert first is not None
     result = conclude(experiment.plan, [spec.cell_with(runs)])
     if out and process_group().is_main_process:
-        _save(out, result, graph, first)
+        _save(out, result, graph, first if experiment.plan.task == "nodes" else _on_whole_graph(first, graph))
     for checkpoint in checkpoints:
         checkpoint.remove()
     return result
 
 
+def _on_whole_graph(pipeline: Pipeline, graph: TextGraph) -> Pipeline:
+    """Embed the graph with all its edges, by the checkpoint and the readout that were kept."""
+    readout, kept = pipeline.readout_, replace(pipeline.embedder_, snapshots=())
+    return pipeline.set_params(method=kept).fit(graph.unlabelled(), choose=lambda _: (readout, 0.0))
+
+
 def _save(out: Path, result: Result, graph: TextGraph, pipeline: Pipeline) -> None:
     """For use, every known label counts: the head is chosen and fitted again, on the checkpoint that was kept."""
     head = pipeline.run_settings_.head
-    if graph.classes or (head.reads_class_names and graph.class_table is not None):
+    if result.task == "nodes" and (graph.classes or (head.reads_class_names and graph.class_table is not None)):
         pipeline.fit_head(graph)
     prediction = pipeline.prediction()
     with new_folder(out) as folder:

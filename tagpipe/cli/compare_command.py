@@ -1,22 +1,24 @@
 """The `compare` command."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import tagpipe
-from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TrainingFlags, keywords
+from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TaskFlag, TrainingFlags, keywords
 from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import Methods, show_result
+from tagpipe.config.plan import Score
 
 
 def compare(
     *data: str,
     models: Annotated[str | None, Parameter(name=["--models", "--model"])] = None,
     methods: Methods = None,
+    task: TaskFlag = None,
     splits: str | None = None,
-    score: Literal["accuracy", "macro-f1"] | None = None,
+    score: Score | None = None,
     margin: float | None = None,
     no_controls: bool = False,
     dry_run: bool = False,
@@ -28,11 +30,13 @@ def compare(
 ) -> int:
     """Run every method on every model and graph, and tell which to use.
 
+    `--layer` and `--pooling` also take lists here, such as 0,4,30: each is a model, and one pass encodes all.
+
     Args:
         models: Separated by commas, each as for `train`. One can enter twice, as in `minilm,minilm:layer=3`. A model
             or a method that ends in `:name=TEXT` has that name in the reports.
         splits: Several splits, such as shots:1,shots:5,10/10/80, for the score against the number of labels.
-        score: The score that decides. By default, accuracy.
+        score: The score that decides. By default accuracy for nodes, mrr for links and nmi for clusters.
         margin: The points within which two scores count as equally good. By default, 1.
         no_controls: Leave out raw, sgc, ppr, untrained, and each trained method's own run with no epochs.
         dry_run: Show what the whole grid would cost, without loading weights.
@@ -43,7 +47,7 @@ def compare(
         "splits": splits,
         "score": score,
     }
-    asked |= {"margin": margin, "controls": False if no_controls else None}
+    asked |= {"task": task, "margin": margin, "controls": False if no_controls else None}
     if not dry_run:
         return show_result(tagpipe.compare(list(data), models or (), out=out, **asked), json)
     (show_json if json else _show_cost)(tagpipe.comparison_cost(list(data), models or (), asked))
@@ -71,10 +75,9 @@ def _show_cost(cost: dict[str, Any]) -> None:
     if encoding:
         show(table(header, encoding, right=header[2:]), "")
     show(table(["graph", "method", "runs", "time"], training, right=["runs", "time"]))
-    generated = sum(each["to_generate"] or 0 for each in cost["encoding"])
-    show(
-        f"\nIn all, {cost['runs']:,} runs in roughly {seconds(cost['estimated_seconds'])}. That counts any runs that "
-        "--out holds already, and leaves out downloads and the times shown as –."
-        + f" It also leaves out generating {generated:,} texts."
-        * bool(generated)
-    )
+    show(f"\nIn all, {cost['runs']:,} runs in roughly {seconds(cost['estimated_seconds'])}.")
+    if cost["max_runs"] > cost["runs"]:
+        show(f"Open questions can take it to {cost['max_runs']:,} runs, in roughly {seconds(cost['max_seconds'])}.")
+    show("That counts any runs that --out holds already, and leaves out downloads and the times shown as –.")
+    if generated := sum(each["to_generate"] or 0 for each in cost["encoding"]):
+        show(f"It also leaves out generating {generated:,} texts.")

@@ -7,12 +7,16 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel, Field
 
 from tagpipe.config.model_spec import ModelOptions
-from tagpipe.config.plan import Training
+from tagpipe.config.plan import TaskName, Training
 from tagpipe.config.reading import Reading
 from tagpipe.runtime.errors import TagpipeError
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:N or mps. By default, the best one present.")]
+TaskFlag = Annotated[
+    TaskName | None,
+    Parameter(help="Classify the nodes, which is the default; predict held-out links; or cluster the nodes."),
+]
 Model = Annotated[
     str | None,
     Parameter(
@@ -44,7 +48,9 @@ class TrainingFlags(Training):
     val_domains: str | None = _as_typed(Training, "val_domains")  # type: ignore[assignment]
     test_domains: str | None = _as_typed(Training, "test_domains")  # type: ignore[assignment]
     seeds: str | None = Field(
-        default=None, description="A count (5 is seeds 0 to 4) or a range (10-19). By default 3, and 5 for `compare`."
+        default=None,
+        description="A count (5 is seeds 0 to 4) or a range (10-19); 3 by default. The default of `compare` is `auto`, "
+        "which goes on from 5 to 10 and 20 while a question is open.",
     )
     set: list[str] | None = Field(
         default=None, description="Change one setting, as in `--set epochs=50`. May be repeated."

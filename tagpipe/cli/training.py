@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import tagpipe
-from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TrainingFlags, keywords
+from tagpipe.cli.options import Json, Model, ModelFlags, ReadingFlags, TaskFlag, TrainingFlags, keywords
 from tagpipe.cli.output import show, show_json
 from tagpipe.config.registry import CORRECTIONS, METHODS
 from tagpipe.runtime.errors import log
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tagpipe.benchmark.results import Result
 
 _METHODS = (
-    f"One of {', '.join(METHODS.built_in)}, or an installed one. Those that use InfoNCE take "
+    f"One of {', '.join(METHODS.built_in)}, an installed one, or package.module:Class. Those that use InfoNCE take "
     f"{' and '.join(f'+{name}' for name in CORRECTIONS.built_in)}. By default, gca+ifl."
 )
 _SEVERAL = f"Separated by commas: {_METHODS} NAME:epochs=50 gives one its own settings."
@@ -39,6 +39,7 @@ def train(
     *,
     model: Model = None,
     method: Annotated[str | None, Parameter(help=_METHODS)] = None,
+    task: TaskFlag = None,
     out: Path | None = None,
     json: Json = False,
     training: TrainingFlags | None = None,
@@ -50,7 +51,7 @@ def train(
     Args:
         out: A new folder for the result, the embeddings, the predictions and the trained pipeline.
     """
-    show_result(tagpipe.train(data, model, method, out=out, **keywords(training, options, reading)), json)
+    show_result(tagpipe.train(data, model, method, task=task, out=out, **keywords(training, options, reading)), json)
     if out and (out / "predictions.csv").exists():
         log.info(
             "Saved in %s, refitted on all known labels. Use it with: tagpipe predict %s DATA --out F.csv", out, out

@@ -1,9 +1,12 @@
 """A method as the user writes it: `gca+ifl`, or with settings of its own, `gca+ifl:epochs=50`."""
 
+import re
 from typing import NamedTuple, Self
 
 from tagpipe.config.model_spec import split_options
 from tagpipe.config.registry import CORRECTIONS, METHODS
+
+IMPORT_PATH = re.compile(r"([A-Za-z_][\w.]*):([A-Za-z_]\w*)(?=$|[+:])")  # package.module:Class, before any settings
 
 
 class MethodName(NamedTuple):

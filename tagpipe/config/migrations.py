@@ -83,10 +83,11 @@ def migrate_result(result: Document) -> Document:
     plan = result.get("plan", {})
     return result | {
         "format": 3,
+        "paired_t": False,
         "plan": plan | {"settings": _settable(plan.get("settings", {}))},
         "cells": cells,
         "recommended": [{"split": splits[each["data"]]} | each for each in result.get("recommended", [])],
-        "differences": [_difference(each, splits[each["data"]]) for each in result.get("differences", [])],
+        "differences": [_difference(each, cells) for each in result.get("differences", [])],
     }
 
 
@@ -97,13 +98,17 @@ def _cell(cell: Document, version: int) -> Document:
     return cell | facts | {"settings": _settings(cell.get("settings", {}), version)}
 
 
-def _difference(stored: Document, split: str) -> Document:
+def _difference(stored: Document, cells: list[Document]) -> Document:
     """Format 1 had a `kind` and a `verdict` in place of the family and the answer, and format 2 had all four."""
     difference = dict(stored)
     kind, verdict = difference.pop("kind"), difference.pop("verdict")
     family = _FORMAT_1_FAMILIES[kind] if stored["first"][0] == stored["second"][0] else "models"
     answer = verdict if verdict in ("better", "worse") else "undecided"
-    return {"split": split, "family": family, "answer": answer} | difference
+    own = [
+        cell for cell in cells if [cell["data"], cell["model"], cell["method"]] == [stored["data"], *stored["first"]]
+    ]
+    cell = next(cell for cell in own if cell["split"] == stored.get("split", cell["split"]))
+    return {"split": cell["split"], "family": family, "answer": answer, "seeds": len(cell["runs"])} | difference
 
 
 def migrate_pipeline(stored: Document, arrays: Document, folder: Path) -> tuple[Document, Document]:

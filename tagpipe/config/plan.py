@@ -17,9 +17,24 @@ from tagpipe.runtime.seeds import parse_seeds
 DEFAULT_METHOD = "gca+ifl"
 DEFAULT_SPLIT = "10/10/80"
 DEFAULT_MARGIN = 1.0  # points
-COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": 5, "splits": None}
-Score = Literal["accuracy", "macro-f1"]
+COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": "auto", "splits": None}
 CONTROLS = ("raw", "sgc", "ppr", "untrained")  # that a comparison adds
+LINK_CONTROLS = ("cn",)
+# `--seeds auto` looks at so many seeds, and spends this share of its error there. An early look only saves time, so
+# most is kept for the last.
+LOOKS = {5: 0.1, 10: 0.2, 20: 0.7}
+TaskName = Literal["nodes", "links", "clusters"]
+Score = Literal["accuracy", "macro-f1", "mrr", "roc-auc", "nmi", "ari"]
+SCORES: dict[TaskName, tuple[Score, ...]] = {  # the first is the default
+    "nodes": ("accuracy", "macro-f1"),
+    "links": ("mrr", "roc-auc"),
+    "clusters": ("nmi", "ari"),
+}
+
+
+def split_methods(text: str) -> list[str]:
+    """A comma before a number continues a setting, as in `gca:edge_drop=0.2,0.4`."""
+    return [each.strip() for each in re.split(r",(?!\s*[-.\d])", text)]
 
 
 class Splitting(Record):
@@ -71,12 +86,25 @@ class Plan(Reading, ModelOptions, Training):
     controls: bool = False
     settings: dict[str, Any] = {}
     method_settings: dict[str, dict[str, Any]] = {}  # for one method each; `settings` wins over these
-    seeds: tuple[int, ...] = (0, 1, 2)
+    task: TaskName = "nodes"
+    seeds: tuple[int, ...] | Literal["auto"] = (0, 1, 2)
+    layers: Names | None = None  # for `compare`, in place of `layer`
+    poolings: Names | None = None
     splits: Names | None = None  # for `compare`, in place of `split`
     score: Score = "accuracy"
     margin: float = Field(default=DEFAULT_MARGIN, ge=0, le=100)
     trials: PositiveInt | None = None  # for `tune`
     only: Names | None = None  # for `diagnose`
+
+    @model_validator(mode="after")
+    def _fits_its_task(self) -> Self:
+        if self.score not in SCORES[self.task]:
+            raise TagpipeError(f"--task {self.task} is scored by {' or '.join(SCORES[self.task])}, not {self.score}")
+        if self.task != "nodes" and (self.splits or self.split != DEFAULT_SPLIT):
+            raise TagpipeError(f"--task {self.task} splits no labels, so it takes no --split. Leave that out")
+        if self.task != "nodes" and "auto" in (self.layer, *(self.layers or ())):
+            raise TagpipeError(f"--layer auto reads labels, which --task {self.task} may not. Give it numbers")
+        return self
 
     @model_validator(mode="after")
     def _shift_needs_its_split(self) -> Self:
@@ -90,12 +118,13 @@ class Plan(Reading, ModelOptions, Training):
     @field_validator("methods", mode="before")
     @classmethod
     def _listed_methods(cls, methods: Any) -> Any:
-        """A comma before a number continues a setting, as in `gca:edge_drop=0.2,0.4`."""
-        return [each.strip() for each in re.split(r",(?!\s*[-.\d])", methods)] if isinstance(methods, str) else methods
+        return split_methods(methods) if isinstance(methods, str) else methods
 
     @field_validator("seeds", mode="before")
     @classmethod
     def _listed_seeds(cls, seeds: Any) -> Any:
+        if isinstance(seeds, str) and seeds == "auto":
+            return seeds
         return parse_seeds(seeds) if isinstance(seeds, int | str | list | tuple | range) else seeds
 
     @field_validator("methods")
@@ -118,18 +147,33 @@ class Plan(Reading, ModelOptions, Training):
         for layer in layers:
             if layer.get("split") and not layer.get("splits"):
                 merged.pop("splits", None)
+            if layer.get("task") not in (None, merged.get("task", "nodes")):
+                merged.pop("score", None)
             for key, value in layer.items():
                 key = {"model": "models", "method": "methods"}.get(key, key.replace("-", "_"))
+                if key in ("layer", "pooling") and value is not None:
+                    merged = {other: merged[other] for other in merged.keys() - {key, f"{key}s"}}
+                    key += "s" if isinstance(value, list | tuple) or "," in str(value) else ""
                 if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
                     merged[key] = {**merged[key], **value}
                 elif value is not None:
                     merged[key] = value
-        return cls.parse(merged, "option")
+        default_score = next((own[0] for task, own in SCORES.items() if task == merged.get("task")), "accuracy")
+        return cls.parse({"score": default_score} | merged, "option")
+
+    @property
+    def all_seeds(self) -> tuple[int, ...]:
+        """Those that may be run."""
+        return tuple(range(max(LOOKS))) if self.seeds == "auto" else self.seeds
 
     @property
     def reading(self) -> Reading:
         return Reading(**self.model_dump(include=set(Reading.model_fields)))
 
     @property
-    def model_options(self) -> dict[str, Any]:
-        return self.model_dump(include=set(ModelOptions.model_fields), exclude_defaults=True)
+    def model_options(self) -> list[dict[str, Any]]:
+        """The options that every language model takes, once for each layer and pooling."""
+        shared = self.model_dump(include=set(ModelOptions.model_fields), exclude_defaults=True)
+        layers = [{"layer": layer} for layer in self.layers or ()] or [{}]
+        poolings = [{"pooling": pooling} for pooling in self.poolings or ()] or [{}]
+        return [shared | layer | pooling for layer in layers for pooling in poolings]

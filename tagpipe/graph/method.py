@@ -55,6 +55,7 @@ class Method(Component, nn.Module):
     kind: ClassVar[Kind] = "control"
     takes_corrections: ClassVar[bool] = False
     uses_edges: ClassVar[bool] = True  # a comparison asks whether the edges help by one that does not
+    uses_features: ClassVar[bool] = True
 
     class Settings(ComponentSettings):
         pass

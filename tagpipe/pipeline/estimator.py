@@ -123,14 +123,22 @@ class Pipeline(BaseEstimator):
         return super().set_params(**params)
 
     @checks_arguments()
-    def fit(self, data: Any, y: Any = None, *, on_checkpoint: Callable[[Self], None] | None = None) -> Self:
+    def fit(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        choose: Callable[[Self], tuple[str, float]] | None = None,
+        on_checkpoint: Callable[[Self], None] | None = None,
+    ) -> Self:
         """Learn from all of a graph's labels. The head makes its choices by cross-validation.
 
         Args:
             data: Anything that `load` takes, or what it returned.
             y: One label for each node, or a dict from id to label, in place of the graph's own. A missing value, −1
                 or an empty string is no label. Answers have the type of these labels; a saved pipeline keeps text.
-            on_checkpoint: Called with this pipeline as it is at each checkpoint that a head is fitted on.
+            choose: Where there are no labels, a function from this pipeline at a checkpoint to a readout and its score.
+            on_checkpoint: Called with this pipeline as it is at each checkpoint that could be kept.
         """
         settings, changes = self._asked_settings()
         graph, labels, values = labelled(load_graph(data), y, settings)
@@ -149,7 +157,7 @@ class Pipeline(BaseEstimator):
         self.words_ = None
         if head.keeps_texts and featurizer.tfidf and graph.texts:
             self.words_ = featurizer.tfidf.weights(graph.texts)
-        self._choose_checkpoint(inputs, labels, on_checkpoint)
+        self._choose_checkpoint(inputs, labels, None if labels else choose, on_checkpoint)
         return self
 
     def _asked_settings(self) -> tuple[RunSettings, dict[str, Any]]:
@@ -212,11 +220,15 @@ class Pipeline(BaseEstimator):
         return replace(embedder, auxiliary=auxiliary.fit(inputs.to(auxiliary.inputs_device)))
 
     def _choose_checkpoint(
-        self, inputs: Inputs, labels: Labels | None, callback: Callable[[Self], None] | None
+        self,
+        inputs: Inputs,
+        labels: Labels | None,
+        choose: Callable[[Self], tuple[str, float]] | None,
+        callback: Callable[[Self], None] | None,
     ) -> None:
         """Fit a head at each checkpoint, and keep the best on validation: of those that tie, the later."""
         snapshots = self.embedder_.snapshots
-        if not (labels and labels.selection == "validation"):
+        if not (choose or (labels and labels.selection == "validation")):
             snapshots = snapshots[-1:]  # nothing could choose an earlier one
         candidates = [self.embedder_.at(snapshot) for snapshot in snapshots] or [self.embedder_]
         readouts = self.embedder_.readouts(inputs, labels)
@@ -227,7 +239,10 @@ class Pipeline(BaseEstimator):
             self._embeddings = embedder.transform(inputs, self.graph_.edges, readouts, self.words_)
             self.seconds_["embedding"] += time.perf_counter() - started
             self._fit_head(labels)
-            if (score := (self.head_ and self.head_.val_accuracy) or 0.0) >= best_score:
+            score = (self.head_ and self.head_.val_accuracy) or 0.0
+            if choose:
+                self.readout_, score = choose(self)
+            if score >= best_score:
                 best, best_score = (embedder, self._embeddings, self.head_, self.readout_), score
             if callback:
                 callback(self)

@@ -1,7 +1,9 @@
 """The feature stage by itself, as `encode-features` runs it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.runtime.arrays import dense
 from tagpipe.runtime.devices import choose_device
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import FAILURES, TagpipeError
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.scratch import LazyRows
 
@@ -43,6 +45,19 @@ def _variants(spec: ModelSpec, layers: Sequence[str], poolings: Sequence[str]) -
         if len(poolings) > 1
         else each_layer
     )
+
+
+def cache_together(featurizers: Sequence[Featurizer], graph: TextGraph) -> None:
+    """Cache, from one pass of each language model, the variants that differ only in layer and pooling."""
+    variants: dict[ModelSpec, dict[ModelSpec, Featurizer]] = defaultdict(dict)
+    for featurizer in featurizers:
+        for spec in featurizer.specs:
+            if spec.is_language_model and spec.layer != "auto" and not spec.endpoint and featurizer.encoder is None:
+                variants[spec.updated(layer=None, pooling=None)][spec] = featurizer
+    for own in variants.values():
+        if len(own) > 1:
+            with suppress(*FAILURES):  # each of its cells meets the same failure, and reports it
+                encode_nodes(graph, list(own), choose_device(next(iter(own.values())).device))
 
 
 def encode_features(

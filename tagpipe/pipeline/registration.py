@@ -1,15 +1,19 @@
 """Giving names to users' own methods, backbones and heads."""
 
+import sys
 from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
+from tagpipe.config.method_name import IMPORT_PATH
 from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS, Registry
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.heads.base import Head
 from tagpipe.runtime.arguments import checks_arguments
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, first_line
 
 Registered = TypeVar("Registered")
 _BY_BASE: dict[type, Registry] = {Method: METHODS, Correction: CORRECTIONS, Head: HEADS}
@@ -47,7 +51,23 @@ def register(component: Registered, name: str | None = None) -> Registered:
 
 
 def name_of_method(method: Any) -> str:
+    """Return a method's name. Only an argument, and never a stored file, can name a class to import."""
+    if isinstance(method, str) and (path := IMPORT_PATH.match(method)):
+        return _name_of(_imported(*path.groups()), Method, "gca+ifl") + method[path.end() :]
     return _name_of(method, Method, "gca+ifl")
+
+
+def _imported(module: str, name: str) -> Any:
+    """Import a class from an installed package or, as `python -m` would, from the working folder."""
+    sys.path.append(folder := str(Path.cwd()))
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise TagpipeError(
+            f"Cannot import {name} from {module}: {first_line(error)}. Install its package, or run in its folder."
+        ) from error
+    finally:
+        sys.path.remove(folder)
 
 
 def name_of_head(head: Any) -> str:

@@ -8,12 +8,20 @@ from tagpipe.report.names import ShortNames
 
 FAMILIES = {
     "models": "Models, under each method",
+    "reading": "Against TF-IDF on the same text",
     "edges": "Edges against none",
     "training": "Training against none",
     "corrections": "Corrections against their base",
     "methods": "Methods, on the best model",
 }
-SCORE_NAMES = {"accuracy": "accuracy", "macro-f1": "macro-F1"}
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "macro-f1": "macro-F1",
+    "mrr": "MRR",
+    "roc-auc": "ROC AUC",
+    "nmi": "NMI",
+    "ari": "ARI",
+}
 
 
 def percent(summary: Summary | None) -> str:
@@ -54,7 +62,7 @@ def answer(difference: Difference) -> str:
         return difference.answer
     if difference.seeds_needed:
         return f"undecided: try {difference.seeds_needed} seeds"
-    return "undecided: too few independent nodes"
+    return "undecided: over 1,000 seeds"
 
 
 def pairs_used(cell: Cell) -> str:

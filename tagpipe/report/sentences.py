@@ -136,7 +136,7 @@ def _remedy(gap: Difference) -> str:
         return f"One seed gives no interval: run at least {gap.seeds_needed}."
     if gap.seeds_needed:
         return f"About {gap.seeds_needed} seeds would settle it."
-    return "More seeds would not settle it: the labelled nodes are too few, or lie in too few communities."
+    return "It would take over 1,000 seeds to settle it."
 
 
 def _parts_of(cell: Cell) -> set[str]:

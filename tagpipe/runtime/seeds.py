@@ -8,7 +8,7 @@ import numpy as np
 
 from tagpipe.runtime.errors import TagpipeError
 
-Stream = Literal["split", "weights", "views", "negatives", "batches", "columns", "dropout"]
+Stream = Literal["split", "weights", "views", "negatives", "batches", "columns", "dropout", "clusters"]
 MAX_SEEDS = 100_000
 
 

@@ -47,7 +47,7 @@ def test_every_option_of_the_command_line_is_a_parameter():
 
     assert lacks(tagpipe.load, Reading.model_fields) == lacks(tagpipe.predict, Reading.model_fields) == set()
     assert lacks(tagpipe.encode, ModelOptions.model_fields) == set()
-    assert lacks(tagpipe.compare, Plan.model_fields) == {"trials", "only"}
+    assert lacks(tagpipe.compare, Plan.model_fields) == {"trials", "only", "layers", "poolings"}
     for function in (tagpipe.train, tagpipe.pretrain):
         assert lacks(function, [*Reading.model_fields, *ModelOptions.model_fields]) == set()
 

@@ -6,8 +6,9 @@ import weakref
 import pytest
 
 import tagpipe
-from tagpipe.benchmark import metrics, runs
+from tagpipe.benchmark import runs
 from tagpipe.benchmark.results import Result
+from tagpipe.benchmark.tasks import nodes
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.plan import CONTROLS
 from tagpipe.config.registry import METHODS
@@ -176,7 +177,7 @@ def test_tune_gives_equal_budgets_resumes_reads_no_test_label_and_feeds_train(fo
         )
 
     with monkeypatch.context() as patch:
-        patch.setattr(metrics, "score_on_test", lambda *_: pytest.fail("scored on test"))
+        patch.setattr(nodes, "score_on_test", lambda *_: pytest.fail("scored on test"))
         whole = run("whole", 10).json["methods"]
         assert fits == [("grace", 0)] * 10 + [("gca+ifl+nap", 0)] * 10
         fits.interrupt_at = 7

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import tagpipe
 from tagpipe.config.registry import METHODS
+from tagpipe.features.encoders import transformer
 from tagpipe.graph.trainer import Trainer
 from tagpipe.report.export_formats import formatted
 from tagpipe.runtime.errors import TagpipeError
@@ -110,3 +112,38 @@ def test_a_dry_run_counts_a_shared_model_once_and_writes_nothing(folder, tiny, t
 def test_a_bad_grid_is_refused_by_name(folder, options, message):
     with pytest.raises(TagpipeError, match=message):
         tagpipe.compare(folder, **{"models": "tfidf"} | options)
+
+
+def test_auto_seeds_stop_where_a_question_is_settled_and_equal_those_run_outright(tmp_path):
+    graph, options = topic_graph(300, homophily=0.95, on_topic=0.25), {"controls": False, "settings": {"probe_grid": 3}}
+    result = tagpipe.compare(graph, "tfidf", "raw,sgc,ppr", margin=0, out=tmp_path / "out", **options)
+    counts = {cell.method: len(cell.runs) for cell in result.cells}
+    assert counts["raw"] == 5 < counts["ppr"] == counts["sgc"]
+    assert all(each.answer != "undecided" or each.seeds == 20 for each in result.differences)
+    outright = tagpipe.train(graph, "tfidf", "sgc", seeds=counts["sgc"], settings=options["settings"]).cells[0]
+    assert outright.summary() == result.cells[1].summary()
+    assert tagpipe.compare(config=tmp_path / "out", data=graph, out=tmp_path / "out").differences == result.differences
+    with pytest.raises(TagpipeError, match="Only compare"):
+        tagpipe.train(graph, "tfidf", seeds="auto")
+
+
+def test_each_layer_is_a_model_and_one_pass_encodes_all(folder, tiny, cli, monkeypatch):
+    loads, load = [], transformer.load_plain
+    monkeypatch.setattr(transformer, "load_plain", lambda *arguments: loads.append(1) or load(*arguments))
+    grid = ["--models", f"{tiny()},tfidf", "--methods", "raw", "--no-controls", "--seeds", 1, "--json"]
+    cells = cli("compare", folder, *grid, "--layer", "0,2,3").json["cells"]
+    layers = [cell["runs"][0]["features"][0].get("layer") for cell in cells if not cell["reads_like"]]
+    assert (layers, len(loads)) == ([0, 2, 3, None], 1)
+    assert "use compare" in cli("train", folder, "--model", tiny(), "--layer", "0,2").err
+
+
+def test_a_method_is_imported_from_a_flag_and_never_from_a_file(folder, cli, tmp_path, monkeypatch):
+    (tmp_path / "own_method.py").write_text("import tagpipe\nclass Mine(tagpipe.ContrastiveMethod):\n    pass\n")
+    (tmp_path / "plan.toml").write_text('methods = ["own_method:Mine"]')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(METHODS, "_registered", {})
+    grid = ["compare", folder, "--models", "tfidf", "--no-controls", "--seeds", 1]
+    assert (cli(*grid, "--config", "plan.toml").status, "own_method" in sys.modules) == (2, False)
+    cells = cli(*grid, "--methods", "own_method:Mine+ifl:epochs=2,raw", "--json").json["cells"]
+    assert [(cell["method"], len(cell["runs"])) for cell in cells] == [("mine+ifl:epochs=2", 1), ("raw", 1)]
+    assert "Cannot import Other from own_method" in cli(*grid, "--methods", "own_method:Other").err

@@ -1,94 +1,87 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import f1_score
 
-from scripts.simulate_intervals import called_different, graph, trials
-from tagpipe.benchmark.communities import find_communities
-from tagpipe.benchmark.outcomes import Outcomes
-from tagpipe.benchmark.results import Run
-from tagpipe.benchmark.statistics import Estimate, estimate, holm_divisor, paired_difference, pooled
+from tagpipe.benchmark.compare import further_seeds
+from tagpipe.benchmark.results import Cell, Run
+from tagpipe.benchmark.statistics import Estimate, holm_divisor, paired_difference
+from tagpipe.benchmark.verdicts import differences, seeds_needed
+from tagpipe.config.plan import LOOKS, Plan
 from tagpipe.runtime.errors import TagpipeError
 
-
-@pytest.mark.parametrize(
-    ("split", "kind"),
-    [("10%", "no edges"), ("60%", "no edges"), ("shots:5", "linked"), ("33%", "linked"), ("fixed 10%", "linked")],
-)
-def test_equal_methods_are_seldom_called_different(split, kind):
-    assert called_different(500, 200, split, kind, seeds=(3, 20)).max() <= 0.06
+AUTO = Plan(seeds="auto")
 
 
-def test_a_real_gap_is_found_at_a_large_training_share():
-    assert called_different(1000, 300, "33%", "no edges", 1.3, seeds=(20,))[0] >= 0.45
+def run_of(seed, score, fingerprint="a", validation=None):
+    return Run.model_construct(seed=seed, test_accuracy=score, val_accuracy=validation, split_fingerprint=fingerprint)
 
 
-def test_linked_nodes_would_be_called_different_without_their_communities(monkeypatch):
-    y, walk, _ = graph(200)
-    monkeypatch.setattr("scripts.simulate_intervals.graph", lambda _: (y, walk, None))
-    assert called_different(200, 200, "10%", "linked", seeds=(20,))[0] > 0.15
-
-
-def test_communities_follow_the_edges():
-    cliques = np.array([(a, b) for a in range(400) for b in range(a + 1, a - a % 10 + 10)]).T
-    communities = find_communities(400, cliques)
-    assert (communities[cliques[0]] == communities[cliques[1]]).all()
-    assert len(set(communities)) == 40
+def test_the_interval_is_scipys_paired_t_interval():
+    first, second = np.random.default_rng(0).normal(0.7, 0.02, (2, 8))
+    found = paired_difference(*([run_of(*each) for each in enumerate(scores)] for scores in (first, second)))
+    assert found.interval()[1:] == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
 
 
 def test_holms_last_step_calls_what_the_textbook_procedure_calls():
     random = np.random.default_rng(0)
     for _ in range(100):
-        family = [Estimate(mean, 5, 1e-4, 12) for mean in random.normal(0, 0.035, 6)]
-        p = np.array([2 * stats.t.sf(abs(each.mean) / 0.01, 12) for each in family])
+        family = [Estimate(mean, 16, 0.04) for mean in random.normal(0, 0.035, 6)]
+        p = np.array([2 * stats.t.sf(abs(each.mean) / 0.01, 15) for each in family])
         passed = np.cumprod(np.sort(p) < 0.05 / np.arange(6, 0, -1)).astype(bool)
         called = [each.interval(holm_divisor(family)).excludes_zero for each in family]
         assert set(np.flatnonzero(called)) == set(np.argsort(p)[passed])
 
 
-def test_pooling_keeps_the_level_and_narrows_the_interval():
-    estimates = [row[0] for row in trials(900, 200, "10%", "no edges", seeds=(5,))]
-    means = [pooled(estimates[at : at + 3]) for at in range(0, 900, 3)]
-    assert np.mean([each.interval().excludes_zero for each in means]) <= 0.06
-    assert np.mean([each.variance for each in means]) == pytest.approx(np.mean([e.variance for e in estimates]) / 3)
+def simulated(random, means, spread):
+    """Run `--seeds auto` on models whose true scores are `means`. Validation shares each seed's luck."""
+    tests = np.array(means)[:, None] + spread * random.standard_normal((len(means), max(LOOKS)))
+    vals = tests + spread * random.standard_normal(tests.shape)
+    counts = dict.fromkeys(range(len(means)), min(LOOKS))
+    while True:
+        cells = [
+            Cell.model_construct(
+                data="g",
+                split="s",
+                model=str(model),
+                method="ppr",
+                kind="control",
+                runs=[run_of(seed, tests[model, seed], "a", vals[model, seed]) for seed in range(count)],
+            )
+            for model, count in counts.items()
+        ]
+        if not (wanted := further_seeds(AUTO, cells)):
+            return differences(AUTO, cells)
+        counts |= {int(model): seeds[-1] + 1 for (_, model, _), seeds in wanted.items()}
 
 
-def test_the_projection_to_more_seeds_is_near_what_they_give():
-    few, many = zip(*trials(200, 200, "shots:1", "no edges", seeds=(5, 20)), strict=True)
-    projected = np.mean([each.with_seeds(20).variance for each in few])
-    assert projected == pytest.approx(np.mean([each.variance for each in many]), rel=0.2)
-
-
-def run_of(seed, truth, predicted, fingerprint="a"):
-    nodes = np.arange(len(truth))
-    outcomes = Outcomes.pack(len(truth), nodes, truth == predicted, np.stack([truth, predicted]))
-    sizes = {"train": 10**9, "val": 0, "test": len(truth)}
-    fields = {"train_seconds": 0, "epoch": 0, "readout": "learned", "split_sizes": sizes}
-    return Run(seed=seed, outcomes=outcomes, split_fingerprint=fingerprint, **fields)
-
-
-def test_macro_f1_has_the_mean_of_scikit_learn_and_the_variance_of_the_bootstrap():
+@pytest.mark.parametrize(("models", "trials"), [(2, 1500), (4, 400)])
+def test_equal_models_are_called_different_in_at_most_5_percent_with_the_stopping_included(models, trials):
     random = np.random.default_rng(0)
-    truth = random.choice(4, 800, p=[0.6, 0.2, 0.15, 0.05])
-    first, second = (np.where(random.random(800) < right, truth, random.integers(4, size=800)) for right in (0.7, 0.6))
+    found = [simulated(random, [0.7] * models, 0.02) for _ in range(trials)]
+    assert 0.01 < np.mean([any(each.answer in ("better", "worse") for each in own) for own in found]) <= 0.05
 
-    def gap(nodes):
-        return np.subtract(*(f1_score(truth[nodes], each[nodes], average="macro") for each in (first, second)))
 
-    found = paired_difference(*([run_of(seed, truth, each) for seed in (0, 1)] for each in (first, second)), "macro-f1")
-    assert found.mean == pytest.approx(gap(np.arange(800)), abs=1e-6)
-    assert found.variance**0.5 == pytest.approx(np.std([gap(random.integers(800, size=800)) for _ in range(150)]), 0.15)
+def test_a_gap_of_the_margin_is_seldom_called_as_good():
+    random = np.random.default_rng(0)
+    assert np.mean([simulated(random, [0.71, 0.7], 0.008)[0].answer == "as good" for _ in range(400)]) <= 0.05
+
+
+def test_only_the_cells_in_an_open_question_go_on():
+    found = simulated(np.random.default_rng(0), [0.7, 0.7, 0.2], 0.03)
+    assert sorted((each.seeds, each.answer) for each in found) == [(5, "better"), (20, "undecided")]
+
+
+@pytest.mark.parametrize(("gap", "spread"), [(0.01, 0.025), (0.0, 0.03), (0.02, 0.1)])
+def test_the_seeds_that_a_remedy_names_settle_the_question_about_as_often_as_not(gap, spread):
+    count, random = seeds_needed(Estimate(gap, 5, spread), 1, 0.01), np.random.default_rng(0)
+    answers = [Estimate.of(random.normal(gap, spread, count).tolist()).interval().answer(0.01) for _ in range(200)]
+    assert np.mean([answer != "undecided" for answer in answers]) > 0.25
 
 
 def test_one_seed_gives_no_interval():
-    assert estimate(np.array([[1.0, 0, 0, 1]]), 1, 10).interval() == (0.5, None, None)
-
-
-def test_agreement_on_a_few_nodes_does_not_prove_equality():
-    assert estimate(np.zeros((3, 40)), 100, 200).interval().high > 0.04
+    assert Estimate.of([0.5]).interval() == (0.5, None, None)
 
 
 def test_runs_on_different_splits_are_never_paired():
-    first, second = (run_of(0, np.arange(4), np.arange(4), name) for name in "ab")
     with pytest.raises(TagpipeError, match="different splits"):
-        paired_difference([first], [second])
+        paired_difference([run_of(0, 0.5, "a")], [run_of(0, 0.5, "b")])

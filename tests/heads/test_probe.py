@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from torch_geometric.data import Data
 
 import tagpipe
-from tagpipe.benchmark.metrics import calibration_error, score_on_test
+from tagpipe.benchmark.tasks.nodes import calibration_error, score_on_test
 from tagpipe.data.graph import Split
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.calibration import fit_inverse_temperature

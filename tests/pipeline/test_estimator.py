@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import tagpipe
 from tagpipe import Pipeline, TagpipeError
-from tagpipe.benchmark.metrics import calibration_error
+from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.heads import probe
 from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.pipeline.embedder import Embedder
