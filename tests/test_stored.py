@@ -89,3 +89,9 @@ def test_the_stored_seeds_give_the_stored_scores(stored):
     path = Path(__file__).parent / "stored" / "2" / "compared"
     before, after = tagpipe.Result.load(path).to_frame(), tagpipe.compare(config=path).to_frame()
     assert before.drop(columns="train_seconds").equals(after.drop(columns="train_seconds"))
+
+
+def test_a_cache_without_costs_has_wall_seconds_and_no_other_figure(stored):
+    cost = tagpipe.train("graph", "gone/tiny/model", "raw", layer=2, prompt="generating.toml", seeds=1).cells[0].cost
+    assert (cost.clock, cost.earlier_share) == ("wall", 1)
+    assert (cost.parameters, cost.tokens, cost.peak_bytes) == (None, None, None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tagpipe.benchmark.discrepancy import discrepancy
 from tagpipe.benchmark.marks import is_below_majority
-from tagpipe.benchmark.results import Cell, Checkpoint, Run
+from tagpipe.benchmark.results import Cell, Checkpoint, Cost, Run
 from tagpipe.benchmark.samples import take_samples
 from tagpipe.benchmark.tasks import Task
 from tagpipe.config.plan import Plan, Score
@@ -123,7 +123,9 @@ class RunSpec:
         return run
 
     def cell_with(self, runs: Sequence[Run]) -> Cell:
-        return self.cell.updated(settings=self.settings.recorded(), encoding_seconds=self.featurizer.seconds, runs=runs)
+        featurizer = self.featurizer
+        cost = Cost(width=featurizer.width, truncated_share=featurizer.truncated_share, **featurizer.spent._asdict())
+        return self.cell.updated(settings=self.settings.recorded(), encoding_seconds=cost.seconds, cost=cost, runs=runs)
 
 
 def _progress(run: Run, score: Score) -> str:

@@ -1,14 +1,16 @@
 """Sending the prompts that the cache lacks through an encoder, and caching each batch as it finishes."""
 
-import time
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from tagpipe.features import cache
 from tagpipe.features.cache import CachedRow, CacheEntry
+from tagpipe.features.cost import Meter, Work
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe
 from tagpipe.runtime import progress, scratch
@@ -16,11 +18,18 @@ from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.processes import process_group
 
 
+class Tokens(NamedTuple):
+    ids: list[int]
+    last_field: int  # the position at which the prompt's last field starts
+    truncated: bool
+    unknown: float = 0.0  # the share of the fields' characters that became the unknown token
+
+
 class Batch(NamedTuple):
     positions: Sequence[int]  # in the list of prompts that the encoder was given
     values: Sequence[Any]  # for each recipe, one vector or generated text a prompt
-    truncated: Sequence[bool]
-    unknown: Sequence[float] = ()  # each text's share of unknown tokens, where the tokenizer is ours
+    tokens: Sequence[Tokens] = ()  # of each prompt, where the tokenizer is ours
+    parameters: float = math.nan  # of the model
 
 
 BatchEncoder = Callable[[Sequence[Prompt]], Iterator[Batch]]
@@ -42,7 +51,7 @@ class EncodedRows:
         self.entry, self._places = entry, places
         self.values: Any = np.empty(size, object) if entry.recipe.kind == "generator" else None
         self.known, self.truncated = np.zeros(size, bool), np.zeros(size, bool)
-        self.seconds, self.unknown = np.zeros(size), np.zeros(size)
+        self.unknown, self._work = np.zeros(size), np.zeros((size, len(Work._fields)))
 
     def add(self, rows: Iterable[tuple[str, CachedRow]]) -> None:
         for key, row in rows:
@@ -50,22 +59,31 @@ class EncodedRows:
                 continue
             if self.values is None:
                 self.values = scratch.matrix(len(self.known), len(row.value))
-            self.values[place], self.truncated[place], self.seconds[place], self.unknown[place] = row
+            self.values[place], self.truncated[place], self._work[place], self.unknown[place] = row
             self.known[place] = True
+
+    @property
+    def work(self) -> np.ndarray:
+        """A `Work` for each distinct prompt, since a duplicate costs nothing."""
+        return self._work[list(self._places.values())]
 
     def repeat(self, places: np.ndarray) -> None:
         """Copy each distinct prompt's row to its duplicates. `places` has the position of each prompt's row."""
         repeats = np.flatnonzero(places != np.arange(len(places)))
-        for column in (self.values, self.truncated, self.seconds, self.unknown):
+        for column in (self.values, self.truncated, self.unknown):
             column[repeats] = column[places[repeats]]
 
 
 def fill(
-    entries: Sequence[CacheEntry], prompts: Sequence[Prompt], node_ids: Sequence[str], start: Callable[[], BatchEncoder]
+    entries: Sequence[CacheEntry],
+    prompts: Sequence[Prompt],
+    node_ids: Sequence[str],
+    start: Callable[[], BatchEncoder],
+    device: torch.device | None,
 ) -> tuple[list[EncodedRows], int]:
     """Each entry's rows for the prompts, and the number of distinct prompts that had to be run.
 
-    `start` loads the encoder. It is not called on a full hit.
+    `start` loads the encoder. It is not called on a full hit. `device` is where it runs, if that is known.
     """
     keys = [cache.prompt_key(prompt) for prompt in prompts]
     places = {key: position for position, key in enumerate(keys)}
@@ -88,7 +106,7 @@ def fill(
         with members.failing_together():
             try:
                 if own:
-                    _run(tables, own, keys, start(), [prompts[position] for position in own])
+                    _run(tables, own, keys, start, [prompts[position] for position in own], Meter(device))
             except BadPrompt as error:
                 raise TagpipeError(f"The text of node {node_ids[own[error.position]]!r} {error}") from error
         if members.size > 1 and any(members.gather(bool(still_missing()))):
@@ -105,33 +123,44 @@ def fill(
 
 
 def _run(
-    tables: Sequence[EncodedRows], places: Sequence[int], keys: Sequence[str], run: BatchEncoder, prompts: list[Prompt]
+    tables: Sequence[EncodedRows],
+    places: Sequence[int],
+    keys: Sequence[str],
+    start: Callable[[], BatchEncoder],
+    prompts: list[Prompt],
+    meter: Meter,
 ) -> None:
     recipes = [table.entry.recipe for table in tables]
     verb = "Generating with" if recipes[0].kind == "generator" else "Encoding with"
     deepest = max(recipe.layer or 1 for recipe in recipes)
     with ExitStack() as stack:
+        if recipes[0].kind in ("checkpoint", "generator"):  # the weights of any other were loaded out of sight
+            stack.enter_context(meter.watching_memory())
+        run = start()
         advance = stack.enter_context(progress.task(f"{verb} {recipes[0].model}", len(prompts)))
         writers = [stack.enter_context(cache.writing(table.entry)) for table in tables]
-        started = time.perf_counter()
+        meter.restart()
         for batch in run(prompts):
-            seconds = (time.perf_counter() - started) / len(batch.positions)
-            shares = batch.unknown or [0.0] * len(batch.positions)
+            work = meter.read()._replace(parameters=batch.parameters)
+            tokens = batch.tokens or [Tokens([], 0, False)] * len(batch.positions)
             for recipe, values in zip(recipes, batch.values, strict=True):
                 _require_finite(values, batch.positions, recipe)
             for recipe, writer, table, values in zip(recipes, writers, tables, batch.values, strict=True):
-                cost = seconds * (recipe.layer or 1) / deepest
+                seconds = work.seconds / len(tokens) * (recipe.layer or 1) / deepest
                 rows = {
-                    keys[places[position]]: CachedRow(value, cut, cost, unknown)
-                    for position, value, cut, unknown in zip(
-                        batch.positions, values, batch.truncated, shares, strict=True
+                    keys[places[position]]: CachedRow(
+                        value,
+                        own.truncated,
+                        work._replace(seconds=seconds, tokens=len(own.ids) or math.nan),
+                        own.unknown,
                     )
+                    for position, value, own in zip(batch.positions, values, tokens, strict=True)
                     if not table.known[places[position]]
                 }
                 writer.add(rows)
                 table.add(rows.items())
             advance(len(batch.positions))
-            started = time.perf_counter()
+            meter.restart()
 
 
 def _require_finite(values: Any, positions: Sequence[int], recipe: Recipe) -> None:

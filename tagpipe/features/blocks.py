@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from tagpipe.config.model_spec import ALIASES, MULTILINGUAL, ModelSpec
-from tagpipe.features.batches import fill
 from tagpipe.features.corpus import Corpus
+from tagpipe.features.cost import Work
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import encoding_job, generation_job
 from tagpipe.features.prompts import load_template
@@ -29,7 +29,9 @@ class Block:
     recipe: dict[str, Any]
     encoded: int = 0  # distinct texts that went through a model in this call
     truncated: int = 0
-    cost_seconds: float = 0.0  # what encoding them took, whenever it happened
+    # What they cost, whenever that was: `Spent.of` adds these up.
+    model_work: Sequence[np.ndarray] = ()
+    other_work: Sequence[Work] = ()
 
 
 def encode_nodes(
@@ -46,20 +48,20 @@ def encode_nodes(
     nodes = range(len(graph)) if nodes is None else nodes
     template = load_template(specs[0].prompt)
     node_ids = [graph.ids[node] for node in nodes]
-    generated, generation_seconds = [], 0.0
+    generated, generation_work = [], []
     origin: dict[str, Any] = {}
     if template.generate:
         writer = generation_job(graph, specs[0], template, device, nodes)
         log.info("Generator: %s. Its texts are in %s", writer.entries[0].recipe, writer.entries[0].folder)
-        (answers,), _ = fill(writer.entries, writer.prompts, node_ids, writer.start)
-        generated, generation_seconds = answers.values.tolist(), float(answers.seconds.sum())
+        (answers,), _ = writer.fill(node_ids)
+        generated, generation_work = answers.values.tolist(), [answers.work]
         origin = {"generator": writer.entries[0].recipe.model_dump(exclude_none=True)}
 
     job = encoding_job(graph, specs, template, device, nodes, generated, encoder)
     if len(nodes) == len(graph):
         for entry in job.entries:
             log.info("Recipe: %s", entry.recipe)
-    tables, encoded = fill(job.entries, job.prompts, node_ids, job.start)
+    tables, encoded = job.fill(node_ids)
     if encoded:
         _release_model(device)
     if len(nodes) == len(graph):
@@ -72,7 +74,7 @@ def encode_nodes(
             recipe=table.entry.recipe.model_dump(exclude_none=True) | origin,
             encoded=encoded,
             truncated=int((table.truncated | job.shortened).sum()),
-            cost_seconds=generation_seconds + float(table.seconds.sum()),
+            model_work=[*generation_work, table.work],
         )
         for table in tables
     ]

@@ -5,6 +5,7 @@ the hash of its bytes. So writers need no lock, folders merge by copying, and an
 """
 
 import json
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from tagpipe.config.model_spec import TFIDF
+from tagpipe.features.cost import Work
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
@@ -29,7 +31,7 @@ FLUSH_ROWS = 8192
 class CachedRow(NamedTuple):
     value: Any  # a float32 vector, or a generated text
     truncated: bool
-    seconds: float  # this text's share of the time its batch took
+    work: Work  # its seconds are this text's share of the time that its batch took
     unknown: float = 0.0  # the share of the text that became the tokenizer's unknown token
 
 
@@ -111,36 +113,39 @@ def verified_bytes(shard: Path) -> bytes | None:
 
 
 def _pack_vectors(rows: dict[str, CachedRow]) -> bytes:
-    vectors, truncated, seconds, unknown = zip(*rows.values(), strict=True)
+    vectors, truncated, work, unknown = zip(*rows.values(), strict=True)
     return safetensors.numpy.save(
         {
             "keys": np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(len(rows), -1),
             "vectors": np.stack(vectors).astype(np.float32),
             "truncated": np.array(truncated, bool),
-            "seconds": np.array(seconds, np.float32),
             "unknown": np.array(unknown, np.float32),
+            **dict(zip(Work._fields, np.array(work, np.float64).T.copy(), strict=True)),
         }
     )
 
 
 def _unpack_vectors(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     shard = safetensors.numpy.load(data)
-    shard.setdefault("unknown", np.zeros(len(shard["keys"])))  # earlier releases did not record it
-    facts = (shard[name].tolist() for name in ("truncated", "seconds", "unknown"))
-    for key, *row in zip(shard["keys"], shard["vectors"], *facts, strict=True):
-        yield key.tobytes().hex(), CachedRow(*row)
+    for name, default in {"unknown": 0.0, **Work._field_defaults}.items():  # earlier releases did not record these
+        shard.setdefault(name, np.full(len(shard["keys"]), default))
+    work = map(Work, *(shard[name].tolist() for name in Work._fields))
+    rows = map(CachedRow, shard["vectors"], shard["truncated"].tolist(), work, shard["unknown"].tolist())
+    return zip((key.tobytes().hex() for key in shard["keys"]), rows, strict=True)
 
 
 def _pack_texts(rows: dict[str, CachedRow]) -> bytes:
-    lines = (
-        {"text": row.value, "key": key, "truncated": row.truncated, "seconds": row.seconds} for key, row in rows.items()
-    )
+    lines = []
+    for key, row in rows.items():
+        known = {name: figure for name, figure in row.work._asdict().items() if not math.isnan(figure)}
+        lines.append({"text": row.value, "key": key, "truncated": row.truncated, **known})
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
 
 
 def _unpack_texts(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     for line in map(json.loads, data.splitlines()):
-        yield line["key"], CachedRow(line["text"], line["truncated"], line["seconds"])
+        work = Work(**{name: line[name] for name in Work._fields if name in line})
+        yield line["key"], CachedRow(line["text"], line["truncated"], work)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tagpipe.config.model_spec import NO_PREFIX, ModelSpec
-from tagpipe.features.batches import BatchEncoder
+from tagpipe.features.batches import BatchEncoder, EncodedRows, fill
 from tagpipe.features.cache import CacheEntry
 from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import CallableEncoder, Encoder, as_transformer
@@ -29,6 +29,10 @@ class Job:
     why: dict[str, str] = field(default_factory=dict)
     card: ModelCard | None = None
     shortened: np.ndarray | bool = False  # for each prompt, whether it was cut to `max_characters`
+    device: torch.device | None = None  # where the model runs; None for a server or a function
+
+    def fill(self, node_ids: Sequence[str]) -> tuple[list[EncodedRows], int]:
+        return fill(self.entries, self.prompts, node_ids, self.start, self.device)
 
 
 def encoding_job(
@@ -75,7 +79,7 @@ def encoding_job(
             checkpoint, located.card, [entry.recipe for entry in entries], device, spec.device_map
         )
 
-    return Job(entries, prompts, start, located, why, located.card)
+    return Job(entries, prompts, start, located, why, located.card, device=device)
 
 
 def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list[Prompt], pair: tuple[Any, Any]) -> Job:
@@ -89,7 +93,13 @@ def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list
         spec = spec.updated(prompt_name=NO_PREFIX)  # where its weights came from says little of what they are now
         recipe, _ = choose_recipe(spec, template, spec.name, model.revision, model.card, model.dtype)
         recipes.append(recipe.updated(kind="object"))
-    return Job([CacheEntry(recipe) for recipe in recipes], prompts, lambda: model.encoder(recipes), card=model.card)
+    return Job(
+        [CacheEntry(recipe) for recipe in recipes],
+        prompts,
+        lambda: model.encoder(recipes),
+        card=model.card,
+        device=model.device,
+    )
 
 
 def _callable_job(spec: ModelSpec, template: Template, prompts: list[Prompt], encoder: Encoder | None) -> Job:
@@ -140,7 +150,7 @@ def generation_job(
 
         return Generator(checkpoint, entries[0].recipe, device, spec.device_map)
 
-    return Job(entries, prompts, start, located)
+    return Job(entries, prompts, start, located, device=device)
 
 
 def check_encodable(graph: Corpus, spec: ModelSpec, device: torch.device, encoder: Encoder | None = None) -> Job:

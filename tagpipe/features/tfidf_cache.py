@@ -6,7 +6,6 @@ one file is written atomically and is named after the hash of its bytes.
 
 import json
 import shutil
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +16,10 @@ import safetensors.numpy
 import xxhash
 
 from tagpipe.features.cache import intact_shards, tfidf_folders
+from tagpipe.features.cost import Meter, Work
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.runtime import scratch
+from tagpipe.runtime.devices import CPU
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import cache_folder, digest, write_atomically
 from tagpipe.runtime.processes import process_group
@@ -30,7 +31,7 @@ MAX_BYTES = 2 << 30  # every edit of a corpus makes a new fit, so the oldest are
 class FittedTfidf(NamedTuple):
     tfidf: Tfidf
     x: np.ndarray
-    seconds: float  # what fitting and encoding took, whenever it happened
+    work: Work  # what fitting and encoding took, whenever it happened
     cached: bool
 
 
@@ -41,10 +42,14 @@ def fit_cached(texts: Sequence[str]) -> FittedTfidf:
         arrays = safetensors.numpy.load(data)
         tfidf = Tfidf.from_state(json.loads(arrays["description"].tobytes()), arrays)
         x = arrays["x"] if "x" in arrays else tfidf.encode(texts)
-        return FittedTfidf(tfidf, x, arrays["seconds"].item(), cached=True)
-    started = time.perf_counter()
-    tfidf = Tfidf.fit(texts)
-    fitted = FittedTfidf(tfidf, tfidf.encode(texts), time.perf_counter() - started, cached=False)
+        work = Work(**{name: arrays[name].item() for name in Work._fields if name in arrays})
+        return FittedTfidf(tfidf, x, work, cached=True)
+    import sklearn.feature_extraction.text  # noqa: F401  Importing it is no part of what the fit costs.
+
+    meter = Meter(CPU)
+    with meter.watching_memory():
+        tfidf = Tfidf.fit(texts)
+        fitted = FittedTfidf(tfidf, tfidf.encode(texts), meter.read(), cached=False)
     if not process_group().is_main_process:  # every process fits the same, and one copy is enough
         return fitted
     try:
@@ -68,7 +73,7 @@ def _write(folder: Path, fitted: FittedTfidf) -> None:
     description, arrays = fitted.tfidf.state()
     arrays |= {
         "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
-        "seconds": np.array([fitted.seconds]),
+        **{name: np.array([figure], np.float64) for name, figure in fitted.work._asdict().items()},
     }
     if not scratch.is_large(*fitted.x.shape):  # a large matrix is mapped, and must not be copied into memory
         arrays["x"] = fitted.x

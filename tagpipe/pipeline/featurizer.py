@@ -14,6 +14,7 @@ from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.splits import make_split
 from tagpipe.features.blocks import Block, encode_nodes
+from tagpipe.features.cost import Meter, Spent
 from tagpipe.features.encoders.callable import Encoder, encoder_name
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import check_encodable
@@ -23,7 +24,7 @@ from tagpipe.features.scaling import Scaler, Scaling
 from tagpipe.features.tfidf_cache import fit_cached
 from tagpipe.pipeline.layers import choose_layer
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
-from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.devices import CPU, choose_device
 from tagpipe.runtime.errors import TagpipeError, log
 
 
@@ -44,8 +45,9 @@ class Featurizer:
     tfidf: Tfidf | None = None
     scaler: Scaler | None = None
     # Of the kept graph.
-    seconds: float = 0.0  # what encoding it took, whenever that happened
+    spent: Spent = field(default_factory=Spent)  # what encoding it took, whenever that happened
     truncated_share: float = 0.0  # of its texts, in the model that cut the most
+    created: float = field(default_factory=time.time)  # work that was cached before then is an earlier run's
     _kept: tuple[TextGraph, Matrix] | None = None
     _names: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict, init=False)
 
@@ -137,9 +139,10 @@ class Featurizer:
         if not blocks and self._kept and _has_same_content(self._kept[0], graph):
             return self
         blocks = blocks or self.encode(graph)
-        seconds = sum(block.cost_seconds for block in blocks)
+        models = [work for block in blocks for work in block.model_work]
+        spent = Spent.of(models, [work for block in blocks for work in block.other_work], self.created)
         truncated_share = max(block.truncated for block in blocks) / len(graph)
-        return replace(self, seconds=seconds, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
+        return replace(self, spent=spent, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
 
     def transform_class_names(self, graph: TextGraph) -> np.ndarray | None:
         """Return the rows of the classes' names, as nodes without links. A name that says nothing has zeros."""
@@ -218,11 +221,11 @@ def _with_absolute_path(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec
 
 def _tfidf_block(texts: Sequence[str], tfidf: Tfidf | None) -> tuple[Tfidf, Block]:
     if tfidf is None:
-        tfidf, x, seconds, cached = fit_cached(texts)
-        return tfidf, Block(x, tfidf.recipe, 0 if cached else len(texts), cost_seconds=seconds)
-    started = time.perf_counter()
+        tfidf, x, work, cached = fit_cached(texts)
+        return tfidf, Block(x, tfidf.recipe, 0 if cached else len(texts), other_work=[work])
+    meter = Meter(CPU)
     x = tfidf.encode(texts)
-    return tfidf, Block(x, tfidf.recipe, len(texts), cost_seconds=time.perf_counter() - started)
+    return tfidf, Block(x, tfidf.recipe, len(texts), other_work=[meter.read()])
 
 
 def _given(graph: TextGraph) -> Matrix:

@@ -85,7 +85,7 @@ def test_a_saved_state_keeps_its_tokenisation():
 def test_an_unchanged_corpus_is_not_fitted_again(monkeypatch, large):
     monkeypatch.setattr("tagpipe.runtime.scratch.is_large", lambda *_: large)
     first, second = fit_cached(TEXTS), fit_cached(list(TEXTS))
-    assert (first.cached, second.cached, second.seconds) == (False, True, first.seconds)
+    assert (first.cached, second.cached, second.work.seconds) == (False, True, first.work.seconds)
     assert np.array_equal(first.x, second.x)
     assert np.array_equal(second.tfidf.encode(TEXTS), first.x)
     moved = [TEXTS[0][:-1], TEXTS[0][-1] + TEXTS[1], *TEXTS[2:]]

@@ -91,7 +91,7 @@ class CallableEncoder:
             except BadPrompt as error:
                 error.position += start
                 raise
-            yield Batch(range(start, start + len(texts)), [rows], [False] * len(texts))
+            yield Batch(range(start, start + len(texts)), [rows])
 
     def _rows(self, texts: list[str]) -> np.ndarray:
         output = self._encode(list(texts))

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from tagpipe.features.batches import Batch
+from tagpipe.features.batches import Batch, Tokens
 from tagpipe.features.encoders.loading import load_network, load_tokenizer
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
+from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe
 
@@ -21,6 +21,7 @@ class Generator:
         assert recipe.dtype and recipe.max_length
         self._recipe, self._device = recipe, device
         self._model = load_network(checkpoint, recipe.dtype, device, device_map, generates=True)
+        self._parameters = self._model.num_parameters()
         self._tokenizer = load_tokenizer(checkpoint)
         self._prompt_tokenizer = PromptTokenizer(
             self._tokenizer,
@@ -42,7 +43,7 @@ class Generator:
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         budget = TOKEN_BUDGET[self._device.type]
         for positions, tokens, answers in run_in_batches(prompts, self._tokenize, self._answer, budget):
-            yield Batch(positions, [answers], [each.truncated for each in tokens])
+            yield Batch(positions, [answers], tokens, self._parameters)
 
     def _tokenize(self, prompts: Sequence[Prompt]) -> list[Tokens]:
         instructions = self._prompt_tokenizer(prompts)

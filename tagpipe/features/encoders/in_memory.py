@@ -33,6 +33,7 @@ class InMemoryModel:
         self.dtype = cast(Dtype, str(model.dtype).removeprefix("torch."))
         if self.dtype not in get_args(Dtype) or any(weight.is_meta for weight in model.parameters()):
             raise TagpipeError(f"{name} is offloaded, or is in {self.dtype}. Pass its name or folder as the model.")
+        self.device = model.device
         self.revision = self._hash()
 
     def _hash(self) -> str:

@@ -4,25 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
+from tagpipe.features.batches import Tokens
 from tagpipe.features.prompts import Prompt, fair_shares, spelled
 from tagpipe.runtime.errors import TagpipeError, cause_of, log
 
 T = TypeVar("T")
 WINDOW = 4096  # prompts that are held as tokens at one time
-
-
-class Tokens(NamedTuple):
-    ids: list[int]
-    last_field: int  # the position at which the prompt's last field starts
-    truncated: bool
-    unknown: float = 0.0  # the share of the fields' characters that became the unknown token
 
 
 @dataclass(frozen=True)

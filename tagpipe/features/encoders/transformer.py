@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.features.batches import Batch
+from tagpipe.features.batches import Batch, Tokens
 from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
 from tagpipe.features.encoders.linear_layers import Float32Linear, has_onednn, int8_layer, replace_linear_layers
 from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.encoders.tokens import PromptTokenizer, Tokens, run_in_batches, vocabulary_size
+from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Piece, Prompt, escaped, spelled
 from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe
 from tagpipe.runtime.errors import TagpipeError, log
@@ -31,6 +31,7 @@ class TransformerEncoder:
         assert first.max_length
         self.recipes, self.card, self._device = recipes, card, device
         self.network, self.library = loaded.network, loaded.library
+        self.parameters = _count_parameters(loaded)
         # Some repositories leave their prompt out of the pooling, so they must be told where it ends.
         prefixes = (text for text in (card.prefix, *card.prompts.values()) if first.template.startswith(escaped(text)))
         self._prefix = max(prefixes, key=len, default="")
@@ -67,12 +68,15 @@ class TransformerEncoder:
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
         loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
+        parameters = _count_parameters(loaded)  # the layers that replace the linear ones hold their weights otherwise
         if rounded:
             replace_linear_layers(loaded.network, rounded)
             (loaded.network if loaded.library is None else loaded.library).float()
         elif dtype == "float32" and card.layers and has_onednn(device, device_map):
             replace_linear_layers(loaded.network, Float32Linear)
-        return cls(loaded, card, recipes, device)
+        encoder = cls(loaded, card, recipes, device)
+        encoder.parameters = parameters
+        return encoder
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         if self.uses_library:
@@ -82,7 +86,7 @@ class TransformerEncoder:
         torch.empty(30 << 20, dtype=torch.uint8)
         budget = TOKEN_BUDGET[self._device.type]
         for positions, tokens, vectors in run_in_batches(prompts, self.tokenize, self.pool, budget):
-            yield _batch(positions, vectors, tokens)
+            yield Batch(positions, vectors, tokens, self.parameters)
 
     def pad(self, batch: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
         """Always on the right, so that positions start at 0."""
@@ -146,12 +150,12 @@ class TransformerEncoder:
             raise TagpipeError("This repository's own recipe cannot share a pass with others. Encode it alone.")
         for start in range(0, len(prompts), size):
             part = prompts[start : start + size]
-            tokens = self.tokenize(part) if self.card.layers else [Tokens([], 0, False)] * len(part)
-            yield _batch(range(start, start + len(part)), [self.library_vectors(part)], tokens)
+            tokens = self.tokenize(part) if self.card.layers else []
+            yield Batch(range(start, start + len(part)), [self.library_vectors(part)], tokens, self.parameters)
 
 
-def _batch(positions: Sequence[int], vectors: list[np.ndarray], tokens: Sequence[Tokens]) -> Batch:
-    return Batch(positions, vectors, [each.truncated for each in tokens], [each.unknown for each in tokens])
+def _count_parameters(loaded: LoadedModel) -> int:
+    return sum(weight.numel() for weight in (loaded.network if loaded.library is None else loaded.library).parameters())
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:

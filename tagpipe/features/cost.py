@@ -1,0 +1,113 @@
+"""Measuring what encoding costs, and adding up what the cache recorded of it."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+
+Clock = Literal["cpu", "device", "wall"]
+CLOCKS: tuple[Clock, ...] = ("cpu", "device", "wall")  # from the most exact; the cache stores an index into these
+SAMPLE_SECONDS = 0.01  # between two readings of the memory in use
+
+
+class Work(NamedTuple):
+    """What one text, or one fit of TF-IDF, cost. NaN is not known, and the defaults describe a cache of 0.1.0."""
+
+    seconds: float
+    clock: float = CLOCKS.index("wall")
+    tokens: float = math.nan
+    parameters: float = math.nan
+    peak_bytes: float = math.nan
+    finished: float = 0.0  # as Unix time
+
+
+class Meter:
+    """A stopwatch and a gauge of memory for work on one device. With no device the work is out of sight."""
+
+    def __init__(self, device: torch.device | None) -> None:
+        self._device = device
+        self._clock: Clock = "wall" if device is None else "cpu" if device.type == "cpu" else "device"
+        # A batch ends with a copy to the host, which waits for the device.
+        self._now = time.process_time if self._clock == "cpu" else time.perf_counter
+        self._started = self._now()
+        self._bytes_before = self._peak_bytes = math.nan
+
+    @contextmanager
+    def watching_memory(self) -> Iterator[None]:
+        """Follow how far the memory in use rises. The system's own peak would be that of any earlier model too."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(SAMPLE_SECONDS):
+                self._peak_bytes = max(self._peak_bytes, self._bytes_in_use())
+
+        self._bytes_before = self._peak_bytes = self._bytes_in_use()
+        thread = threading.Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _bytes_in_use(self) -> int:
+        assert self._device is not None
+        if self._device.type == "cuda":  # a model may be spread over several
+            return sum(map(torch.cuda.memory_reserved, range(torch.cuda.device_count())))
+        if self._device.type == "mps":
+            return torch.mps.driver_allocated_memory()
+        return psutil.Process().memory_info().rss
+
+    def restart(self) -> None:
+        self._started = self._now()
+
+    def read(self) -> Work:
+        """Return the work since the last restart. Memory that did not rise was reused, and so is not known."""
+        rise = self._peak_bytes - self._bytes_before
+        seconds = self._now() - self._started
+        return Work(seconds, CLOCKS.index(self._clock), peak_bytes=rise or math.nan, finished=time.time())
+
+
+class Spent(NamedTuple):
+    """The sum of some work. A figure is None unless it is known for all of that work."""
+
+    seconds: float = 0.0
+    clock: Clock = "cpu"
+    earlier_share: float = 0.0
+    tokens: int | None = None
+    parameters: int | None = None
+    peak_bytes: int | None = None
+
+    @classmethod
+    def of(cls, models: Sequence[np.ndarray], others: Sequence[Work], since: float) -> "Spent":
+        """Add up work, of which all that finished before the time `since` is an earlier run's.
+
+        Args:
+            models: For each language model, a `Work` for each distinct text, as the rows of an array.
+            others: Work that has neither tokens nor parameters, such as TF-IDF's.
+            since: When the command started, as Unix time.
+        """
+        if not (models or others):
+            return cls()
+        every = Work(*np.vstack([*models, *others]).T)
+        own = [Work(*model.T) for model in models]
+        seconds = float(np.sum(every.seconds))
+        is_earlier = (every.finished < since) | (every.finished > time.time())  # another machine's clock may be ahead
+        return cls(
+            seconds=seconds,
+            clock=CLOCKS[int(np.max(every.clock))],
+            earlier_share=float(np.sum(every.seconds * is_earlier)) / seconds if seconds else 0.0,
+            tokens=_known_sum([np.sum(model.tokens) for model in own]),
+            parameters=_known_sum([np.fmax.reduce(model.parameters) for model in own]),
+            peak_bytes=_known_sum([np.max(every.peak_bytes)]),
+        )
+
+
+def _known_sum(figures: Sequence[float]) -> int | None:
+    return int(sum(figures)) if figures and not math.isnan(sum(figures)) else None
