@@ -1,22 +1,28 @@
 """Raw feature blocks to the x that every method and control gets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
 
-# auto      a bag of words only gets rows of length 1; other features are standardised first
+# unit      a bag of words only gets rows of length 1; other features are standardised first
+# auto      the same, but a bag of words that is too wide to smooth is reduced first
 # unscaled  a bag of words stays as it is
 # sum       all features only get rows whose magnitudes sum to 1
-Scaling = Literal["auto", "unscaled", "sum"]
+Scaling = Literal["auto", "unit", "unscaled", "sum"]
 RowNorm = Literal["l2", "l1", "none"]
+# Smoothing makes a bag of words dense, so one that is beyond both limits is reduced.
+MAX_COLUMNS = 1024
+MAX_CELLS = 50_000_000
+REDUCED_COLUMNS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +30,21 @@ class Scaler:
     """Columns are centred and scaled, then each block's rows get one length, so that no model outweighs another.
 
     Middle layers of language models hold a few huge columns, which drown the rest unless standardised. TF-IDF's
-    components are only centred, since their scale is their importance. A lone sparse block stays sparse.
+    components are only centred, since their scale is their importance. A bag of words that is too wide is reduced
+    to such components. Any other stays sparse, if it is the only block.
     """
 
     means: Sequence[np.ndarray]
     scales: Sequence[np.ndarray]
     row_norm: RowNorm = "l2"
     standardised: bool = False  # whether every column was
+    axes: Mapping[int, np.ndarray] = field(default_factory=dict)  # [columns, fewer], by the index of a reduced block
 
     @classmethod
     def fit(cls, blocks: Sequence[Matrix], standardise: Sequence[bool], scaling: Scaling = "auto") -> Self:
         as_they_are = [scaling == "sum" or is_bag_of_words(block) for block in blocks]
-        means, scales = [], []
-        for block, wanted, kept in zip(blocks, standardise, as_they_are, strict=True):
+        means, scales, axes = [], [], {}
+        for index, (block, wanted, kept) in enumerate(zip(blocks, standardise, as_they_are, strict=True)):
             mean, scale = np.zeros(block.shape[1]), np.ones(block.shape[1])
             if not kept:
                 size, parts = block.shape[0], scratch.chunks
@@ -45,15 +53,18 @@ class Scaler:
                 spread = np.sqrt(squares / size)
                 varies = spread > 1e-6 * np.abs(mean)  # a constant column must not have its rounding blown up
                 scale = varies / np.where(varies & wanted, spread, 1)
+            elif scaling == "auto" and _is_too_wide(*block.shape):
+                bag = normalize(sp.csr_array(block))
+                mean, axes[index] = bag.mean(axis=0), _leading_axes(bag)
             means.append(mean.astype(np.float32))
             scales.append(scale.astype(np.float32))
         unscaled = scaling == "unscaled" and as_they_are == [True]
         row_norm: RowNorm = "l1" if scaling == "sum" else "none" if unscaled else "l2"
-        return cls(means, scales, row_norm, all(standardise) and not any(as_they_are))
+        return cls(means, scales, row_norm, all(standardise) and not any(as_they_are), axes)
 
     @property
     def in_channels(self) -> int:
-        return sum(len(mean) for mean in self.means)
+        return sum(self.axes[i].shape[1] if i in self.axes else len(mean) for i, mean in enumerate(self.means))
 
     def __call__(self, blocks: Sequence[Matrix]) -> Matrix:
         for block, mean in zip(blocks, self.means, strict=True):
@@ -61,17 +72,39 @@ class Scaler:
                 raise TagpipeError(
                     f"The features have {block.shape[1]} columns, but training had {len(mean)}. Use the same."
                 )
-        if len(blocks) == 1 and sp.issparse(blocks[0]) and not self.means[0].any() and (self.scales[0] == 1).all():
+        only_rows = not self.axes and not self.means[0].any() and (self.scales[0] == 1).all()
+        if len(blocks) == 1 and sp.issparse(blocks[0]) and only_rows:
             return sp.csr_array(self._rows_scaled(blocks[0].copy()))
         x = scratch.matrix(blocks[0].shape[0], self.in_channels)
         for rows in scratch.chunks(*x.shape):
-            parts = zip(blocks, self.means, self.scales, strict=True)
-            scaled = [self._rows_scaled((dense(block[rows]) - mean) * scale) for block, mean, scale in parts]
+            scaled = [self._rows_scaled(self._columns_scaled(i, block[rows])) for i, block in enumerate(blocks)]
             x[rows] = np.hstack(scaled) / np.float32(len(scaled) ** 0.5)
         return x
 
+    def _columns_scaled(self, index: int, rows: Matrix) -> np.ndarray:
+        if index in self.axes:
+            return normalize(rows) @ self.axes[index] - self.means[index] @ self.axes[index]
+        return (dense(rows) - self.means[index]) * self.scales[index]
+
     def _rows_scaled(self, rows: Matrix) -> Matrix:
         return rows if self.row_norm == "none" else normalize(rows, self.row_norm, copy=False)
+
+
+def _is_too_wide(rows: int, columns: int) -> bool:
+    return columns > MAX_COLUMNS and rows * columns > MAX_CELLS
+
+
+def _leading_axes(bag: sp.csr_array) -> np.ndarray:
+    """Return the leading right singular vectors as columns, and tell the user what that changes."""
+    axes = randomized_svd(bag, REDUCED_COLUMNS, n_iter=3, random_state=0)[2].T
+    log.warning(
+        "The %s sparse columns are reduced to their %d leading components, and methods and controls read those. "
+        "--set scaling=unit keeps every column, at %.1f GB for each smoothed copy.",
+        f"{bag.shape[1]:,}",
+        axes.shape[1],
+        4 * bag.shape[0] * bag.shape[1] / 1e9,
+    )
+    return np.ascontiguousarray(axes, np.float32)
 
 
 def is_bag_of_words(block: Matrix) -> bool:

@@ -115,6 +115,8 @@ class Featurizer:
         blocks, tfidf = _encode(fresh, graph)
         recipes = [block.recipe for block in blocks]
         scaler = Scaler.fit([block.x for block in blocks], [each["model"] != TFIDF for each in recipes], scaling)
+        for index, axes in scaler.axes.items():
+            recipes[index] = recipes[index] | {"reduced_to": axes.shape[1]}
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
         fitted = replace(fresh, specs=specs, scaling=scaling, recipes=recipes, tfidf=tfidf, scaler=scaler)
         return fitted.keeping(graph, blocks)

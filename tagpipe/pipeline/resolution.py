@@ -7,6 +7,7 @@ from tagpipe.config.component import Component, Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS
 from tagpipe.config.settings import ComponentSettings, merged
+from tagpipe.features.scaling import Scaling
 from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.nn.pyg_network import backbone_class
 from tagpipe.heads.base import Head
@@ -14,6 +15,16 @@ from tagpipe.pipeline.run_settings import Components, RunSettings, StageSettings
 from tagpipe.runtime.errors import TagpipeError, unknown
 
 Base = TypeVar("Base")
+IFL_GRAPHS = (
+    "cora",
+    "citeseer",
+    "planetoid-cora",
+    "planetoid-citeseer",
+    "planetoid-pubmed",
+    "amazon-photo",
+    "amazon-computers",
+    "wikics",
+)
 
 
 def resolve_settings(name: MethodName, context: Context, *changes: Mapping[str, Any]) -> RunSettings:
@@ -31,7 +42,7 @@ def resolve_settings(name: MethodName, context: Context, *changes: Mapping[str, 
     components = _components(name, context, asked)
     declared = {key for each in components.in_order() for key in each.Settings.names()}
     _check_known(asked.keys() - declared)
-    scaling = {"scaling": "unscaled"} if context.preset == "paper" else {}
+    scaling = {"scaling": _paper_scaling(context, components)} if context.preset == "paper" else {}
     defaults = merged(scaling, *(_defaults(each, context) for each in components.in_order()))
 
     unused = RunSettings.of(components, defaults | asked).unused
@@ -46,6 +57,16 @@ def resolve_settings(name: MethodName, context: Context, *changes: Mapping[str, 
         part.in_batches(steps, context.preset) for part in RunSettings.of(components, defaults).training_parts
     ]
     return RunSettings.of(components, defaults | merged(*in_batches) | asked)
+
+
+def _paper_scaling(context: Context, components: Components) -> Scaling:
+    """The IFL authors feed their graphs' features as they come. All others, with those that NaP shares, get unit rows.
+
+    A network reads sparse rows at any width. The controls without one make them dense, so theirs may be reduced.
+    """
+    if context.graph in IFL_GRAPHS:
+        return "unscaled"
+    return "unit" if components.backbone and context.own_features else "auto"
 
 
 def _components(name: MethodName, context: Context, asked: Mapping[str, Any]) -> Components:

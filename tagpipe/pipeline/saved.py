@@ -56,6 +56,7 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         "network": _weights(pipeline.embedder_),
         "auxiliary": _weights(auxiliary) if auxiliary else {},
         **{f"scaler.{i}": {"mean": mean, "scale": scaler.scales[i]} for i, mean in enumerate(scaler.means)},
+        "axes": {str(index): axes for index, axes in scaler.axes.items()},
         "tfidf": tfidf_arrays,
         "head": head_arrays,
         "graph": graph_arrays,
@@ -157,7 +158,8 @@ def _parts(
     specs = [spec.updated(prompt=str(folder / spec.prompt)) if spec.prompt else spec for spec in specs]
     specs = pinned_specs(specs, stored["recipes"])
     means, scales = ([group(f"scaler.{index}")[key] for index in range(len(specs))] for key in ("mean", "scale"))
-    scaler = Scaler(means, scales, stored["row_norm"], stored["standardised"])
+    axes = {int(index): each for index, each in group("axes").items()}
+    scaler = Scaler(means, scales, stored["row_norm"], stored["standardised"], axes)
     embedder = embedder_of(stored, group("network"))
     if stored["auxiliary"]:
         embedder = replace(embedder, auxiliary=embedder_of(stored["auxiliary"], group("auxiliary")))

@@ -18,7 +18,7 @@ def resolved(*arguments, **changes):
 
 def test_the_paper_preset_is_the_authors_protocol():
     cora, citeseer = (resolved("gca+ifl", graph=name) for name in ("cora", "planetoid-citeseer"))
-    assert helpers.resolved("gca+ifl", graph="mine") == helpers.resolved("gca+ifl", graph="cora")
+    assert helpers.resolved("gca+ifl", graph="mine").method == helpers.resolved("gca+ifl", graph="cora").method
     assert (cora.hidden, cora.edge_drop, cora.temperature, cora.negatives) == (128, [0.2, 0.4], 0.4, 0)
     assert (citeseer.hidden, citeseer.activation, citeseer.temperature) == (256, "prelu", 0.9)
     assert (cora.epochs, citeseer.epochs, cora.scaling, cora.probe_form) == (500, 500, "unscaled", "one-against-rest")
