@@ -95,3 +95,12 @@ def test_a_cache_without_costs_has_wall_seconds_and_no_other_figure(stored):
     cost = tagpipe.train("graph", "gone/tiny/model", "raw", layer=2, prompt="generating.toml", seeds=1).cells[0].cost
     assert (cost.clock, cost.earlier_share) == ("wall", 1)
     assert (cost.parameters, cost.tokens, cost.peak_bytes) == (None, None, None)
+
+
+def test_a_cache_with_costs_and_cuts_gives_both_without_the_model(stored):
+    shutil.copytree(Path(__file__).parent / "stored" / "3" / "cache", "cache", dirs_exist_ok=True)
+    cells = tagpipe.compare("graph", ["gone/tiny/model", "tfidf"], "raw", max_length=5, seeds=1).cells
+    cost = cells[0].cost
+    assert (cost.clock, cost.earlier_share, cost.parameters, cost.tokens) == ("cpu", 1, 8048, 120)
+    assert cost.peak_bytes == 17342464
+    assert cells[-1].reads_like == cells[0].model

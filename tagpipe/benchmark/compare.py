@@ -42,6 +42,8 @@ def require_labels(experiment: Experiment) -> None:
 def _compare_on(graph: str, experiment: Experiment, store: RunStore | None) -> list[Cell]:
     """Run every cell at the first look, and then those that are in a question which is still open."""
     plan, tasks, featurizers = experiment.plan, experiment.tasks[graph], experiment.featurizers[graph]
+    cache_together(featurizers, tasks[0].graph)
+    featurizers = [*featurizers, *experiment.reading_controls(graph)]
     first_look = plan.all_seeds[: min(LOOKS)] if plan.seeds == "auto" else plan.all_seeds
     wanted: Wanted = {
         (task.split_name, featurizer.label, str(method)): first_look
@@ -51,7 +53,6 @@ def _compare_on(graph: str, experiment: Experiment, store: RunStore | None) -> l
         if experiment.can_run(method, task.split_name)
     }
     cells: dict[CellKey, Cell] = {}
-    cache_together(featurizers, tasks[0].graph)
     while wanted:
         for featurizer in featurizers:
             # `--layer auto` reads a split's labels, so then the splits have neither features nor training in common.

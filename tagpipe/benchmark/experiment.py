@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from tagpipe.benchmark.questions import untrained_control
+from tagpipe.benchmark.reading_controls import ReadingControl, find_controls
 from tagpipe.benchmark.results import Cell, Result
 from tagpipe.benchmark.runs import RunSpec
 from tagpipe.benchmark.tasks import TASKS, Task
@@ -55,6 +57,7 @@ class Experiment:
         self._method_names = {MethodName.parse(method): name for method, name in map(split_name, plan.methods)}
         self._model_names: dict[str, str | None] = {}
         self._model_warnings: dict[tuple[str, str], list[str]] = defaultdict(list)  # by graph and model
+        self._controls: dict[tuple[str, str], ReadingControl] = {}  # by graph and model
         self._sized: dict[tuple[str, str, MethodName], RunSettings] = {}  # by graph, model and method
         if not (sources or plan.data):
             raise TagpipeError(
@@ -132,6 +135,16 @@ class Experiment:
         kept = {"revision", "dtype", "prompt_name"}
         return replace(featurizer, specs=[spec.updated(**pinned.model_dump(include=kept)) for spec, pinned in pairs])
 
+    def reading_controls(self, graph: str) -> list[Featurizer]:
+        """Return the further models that are TF-IDF on what a language model read. A prompt's generator may run."""
+        if not self.plan.controls:
+            return []
+        controls, warnings = find_controls(self.featurizers[graph], self.tasks[graph][0].graph)
+        self._controls |= {(graph, control.featurizer.label): control for control in controls}
+        for model, warning in warnings.items():
+            self._model_warnings[graph, model].append(warning)
+        return [control.featurizer for control in controls]
+
     def only(self, command: str) -> tuple[Task, Featurizer]:
         """Return the task and the featurizer of a command that takes one graph and one model."""
         if self.plan.seeds == "auto":
@@ -166,6 +179,8 @@ class Experiment:
         context = Context(self.plan.preset, graph.name, len(tasks[0].anchors), featurizer.is_given)
         fitted: dict[str, Featurizer] = {}  # by scaling
         fitted_for, size = None, None
+        control = self._controls.get((graph.name, featurizer.label))
+        cut = control and lru_cache(len(tasks))(control.cut)  # so that a task which no seed changes stays one object
         for seed in self.plan.all_seeds:
             grid = {
                 method: [task for task in tasks if self.can_run(method, task.split_name)] for method in self.methods
@@ -173,7 +188,7 @@ class Experiment:
             grid = {method: [t for t in own if not wanted or wanted(t, method, seed)] for method, own in grid.items()}
             if not any(grid.values()):
                 continue
-            at_seed = {task: task.at(seed) for task in tasks}
+            at_seed = {task: cut(task.at(seed)) if cut else task.at(seed) for task in tasks}
             first = at_seed[tasks[0]]
             chosen = featurizer.with_layers(graph, first.splits.get(seed))
             if (chosen.specs, first) != fitted_for:
@@ -185,6 +200,8 @@ class Experiment:
                     with recorded_warnings() as warnings:
                         fitted[scaling] = first.fit_featurizer(chosen, scaling)
                     self._model_warnings[graph.name, featurizer.label] += warnings
+                    if control:
+                        fitted[scaling] = replace(fitted[scaling], truncated_share=control.truncated_share)
                 cells = {task: self.empty_cell(task, featurizer, method) for task in grid[method]}
                 runs = [
                     RunSpec(at_seed[t], fitted[scaling], cell, settings, seed, self.plan) for t, cell in cells.items()
@@ -205,6 +222,7 @@ class Experiment:
 
     def empty_cell(self, task: Task, featurizer: Featurizer, method: MethodName) -> Cell:
         graph, components = task.graph, self.methods[method].components
+        control = self._controls.get((graph.name, featurizer.label))
         return Cell(
             data=graph.name,
             model=featurizer.label,
@@ -212,7 +230,9 @@ class Experiment:
             kind=components.method.kind,
             uses_edges=components.method.uses_edges or components.head.learns_from_unlabelled,
             uses_features=components.method.uses_features,
-            model_name=self._model_names[featurizer.label],
+            reads_like=control.model.label if control else None,
+            also_reads_like=control.others if control else [],
+            model_name=self._model_names.get(featurizer.label),
             method_name=self._method_names.get(method),
             split=task.split_name,
             data_fingerprint=graph.fingerprint,

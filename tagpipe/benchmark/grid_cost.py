@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tagpipe.benchmark.experiment import Experiment
+from tagpipe.benchmark.reading_controls import needing_controls
 from tagpipe.benchmark.tasks import Task
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
@@ -44,7 +45,9 @@ def grid_cost(experiment: Experiment) -> dict[str, Any]:
         parts = {spec: _encoding_cost(graph, spec, experiment.device) for spec in specs}
         encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN]
         width = round(np.mean([sum(parts[spec]["dim"] for spec in model.specs) for model in models]))
-        repeats = len(models) * seeds
+        cutting = [m for m in needing_controls(models) if all(parts[spec]["truncated_share"] for spec in m.specs)]
+        controls = {tuple(spec.updated(layer=None, pooling=None) for spec in model.specs) for model in cutting}
+        repeats = (len(models) + (len(controls) if experiment.plan.controls else 0)) * seeds
         for method in experiment.methods:
             seconds = repeats * _seconds_of_one_seed(experiment, tasks, method, width)
             runs = repeats * len(tasks)

@@ -62,7 +62,8 @@ def families(cells: Sequence[Cell], score: Score) -> Iterator[Questions]:
         leader = best(among)
         return [(leader, cell) for cell in among if cell is not leader]
 
-    cut_texts = {(cell.reads_like, cell.method): cell for cell in cells if cell.reads_like}
+    controls = [cell for cell in cells if cell.reads_like]
+    cut_texts = {(model, c.method): c for c in controls for model in (c.reads_like, *c.also_reads_like)}
     cells = [cell for cell in cells if not cell.reads_like]
     if not cells:
         return

@@ -136,6 +136,7 @@ class Cell(Record):
     uses_edges: bool = True
     uses_features: bool = True
     reads_like: str | None = None  # for a TF-IDF control, the model whose cut texts it read
+    also_reads_like: list[str] = []  # and any further models that cut them alike
     model_name: str | None = None  # for reports, if the user gave one
     method_name: str | None = None
     split: str

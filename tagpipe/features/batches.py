@@ -23,6 +23,7 @@ class Tokens(NamedTuple):
     last_field: int  # the position at which the prompt's last field starts
     truncated: bool
     unknown: float = 0.0  # the share of the fields' characters that became the unknown token
+    kept: Sequence[int] = ()  # if it was cut and the tokenizer tells where, the characters left of each field
 
 
 class Batch(NamedTuple):
@@ -59,7 +60,8 @@ class EncodedRows:
                 continue
             if self.values is None:
                 self.values = scratch.matrix(len(self.known), len(row.value))
-            self.values[place], self.truncated[place], self._work[place], self.unknown[place] = row
+            self.values[place], self.truncated[place] = row.value, row.truncated
+            self._work[place], self.unknown[place] = row.work, row.unknown
             self.known[place] = True
 
     @property
@@ -153,6 +155,7 @@ def _run(
                         own.truncated,
                         work._replace(seconds=seconds, tokens=len(own.ids) or math.nan),
                         own.unknown,
+                        own.kept,
                     )
                     for position, value, own in zip(batch.positions, values, tokens, strict=True)
                     if not table.known[places[position]]

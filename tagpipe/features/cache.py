@@ -33,6 +33,7 @@ class CachedRow(NamedTuple):
     truncated: bool
     work: Work  # its seconds are this text's share of the time that its batch took
     unknown: float = 0.0  # the share of the text that became the tokenizer's unknown token
+    kept: Sequence[int] = ()  # of a prompt that was cut, the characters left of each field, if that is known
 
 
 def prompt_key(prompt: Prompt) -> str:
@@ -113,13 +114,15 @@ def verified_bytes(shard: Path) -> bytes | None:
 
 
 def _pack_vectors(rows: dict[str, CachedRow]) -> bytes:
-    vectors, truncated, work, unknown = zip(*rows.values(), strict=True)
+    vectors, truncated, work, unknown, kept = zip(*rows.values(), strict=True)
+    fields = max(map(len, kept))
     return safetensors.numpy.save(
         {
             "keys": np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(len(rows), -1),
             "vectors": np.stack(vectors).astype(np.float32),
             "truncated": np.array(truncated, bool),
             "unknown": np.array(unknown, np.float32),
+            "kept": np.array([lengths or [-1] * fields for lengths in kept], np.int32),
             **dict(zip(Work._fields, np.array(work, np.float64).T.copy(), strict=True)),
         }
     )
@@ -130,7 +133,8 @@ def _unpack_vectors(data: bytes) -> Iterator[tuple[str, CachedRow]]:
     for name, default in {"unknown": 0.0, **Work._field_defaults}.items():  # earlier releases did not record these
         shard.setdefault(name, np.full(len(shard["keys"]), default))
     work = map(Work, *(shard[name].tolist() for name in Work._fields))
-    rows = map(CachedRow, shard["vectors"], shard["truncated"].tolist(), work, shard["unknown"].tolist())
+    kept = ([n for n in lengths if n >= 0] for lengths in shard.get("kept", np.zeros((len(shard["keys"]), 0))).tolist())
+    rows = map(CachedRow, shard["vectors"], shard["truncated"].tolist(), work, shard["unknown"].tolist(), kept)
     return zip((key.tobytes().hex() for key in shard["keys"]), rows, strict=True)
 
 

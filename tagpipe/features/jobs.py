@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tagpipe.config.model_spec import NO_PREFIX, ModelSpec
-from tagpipe.features.batches import BatchEncoder, EncodedRows, fill
+from tagpipe.features.batches import BatchEncoder, EncodedRows, Tokens, fill
 from tagpipe.features.cache import CacheEntry
 from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import CallableEncoder, Encoder, as_transformer
@@ -16,6 +16,8 @@ from tagpipe.features.prompts import Prompt, Template, cut_to_characters, load_t
 from tagpipe.features.recipe import ModelCard, Recipe, choose_recipe
 from tagpipe.features.resolve import Located, adopt_stored, locate_model
 from tagpipe.runtime.errors import TagpipeError, log
+
+Tokenize = Callable[[Sequence[Prompt]], list[Tokens]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Job:
     card: ModelCard | None = None
     shortened: np.ndarray | bool = False  # for each prompt, whether it was cut to `max_characters`
     device: torch.device | None = None  # where the model runs; None for a server or a function
+    tokenizer: Callable[[], Tokenize] | None = None  # loads what cuts the prompts, if the model has a limit of tokens
 
     def fill(self, node_ids: Sequence[str]) -> tuple[list[EncodedRows], int]:
         return fill(self.entries, self.prompts, node_ids, self.start, self.device)
@@ -79,7 +82,17 @@ def encoding_job(
             checkpoint, located.card, [entry.recipe for entry in entries], device, spec.device_map
         )
 
-    return Job(entries, prompts, start, located, why, located.card, device=device)
+    def tokenizer() -> Tokenize:
+        checkpoint, limit = located.checkpoint, entries[0].recipe.max_length or 0
+        from tagpipe.features.encoders.loading import load_tokenizer
+        from tagpipe.features.encoders.tokens import PromptTokenizer
+
+        return PromptTokenizer(load_tokenizer(checkpoint), limit, split_special_tokens=not located.card.repository)
+
+    cuts = located.card.layers > 0
+    return Job(
+        entries, prompts, start, located, why, located.card, device=device, tokenizer=tokenizer if cuts else None
+    )
 
 
 def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list[Prompt], pair: tuple[Any, Any]) -> Job:
@@ -99,6 +112,7 @@ def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list
         lambda: model.encoder(recipes),
         card=model.card,
         device=model.device,
+        tokenizer=lambda: model.tokenizer(recipes[0].max_length or 0),
     )
 
 

@@ -11,6 +11,7 @@ from tagpipe.features.batches import Batch, BatchEncoder
 from tagpipe.features.encoders.cards import card_from_config, with_reserved_positions
 from tagpipe.features.encoders.loading import LoadedModel, load_tokenizer, without_decoder
 from tagpipe.features.encoders.repository import locate
+from tagpipe.features.encoders.tokens import PromptTokenizer
 from tagpipe.features.encoders.transformer import TransformerEncoder
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe
@@ -51,6 +52,9 @@ class InMemoryModel:
             if isinstance(weight, torch.Tensor):
                 hasher.update(weight.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
         return hasher.hexdigest()
+
+    def tokenizer(self, max_length: int) -> PromptTokenizer:
+        return PromptTokenizer(self._loaded.tokenizer, max_length)
 
     def encoder(self, recipes: Sequence[Recipe]) -> BatchEncoder:
         network = self._loaded.network

@@ -58,8 +58,8 @@ class PromptTokenizer:
                 widths = ends - starts
             else:
                 pieces = np.searchsorted(self._piece_ends(prompt, ids[~added].tolist()), np.cumsum(~added))
-                widths = np.ones(len(ids))
-            tokens.append(self._cut(prompt, ids, np.where(added, -1, pieces), widths))
+                widths, ends = np.ones(len(ids)), None
+            tokens.append(self._cut(prompt, ids, np.where(added, -1, pieces), widths, ends))
         return tokens
 
     def _encode(self, texts: list[str], **options: bool) -> Any:
@@ -73,8 +73,10 @@ class PromptTokenizer:
         shared = [len(list(takewhile(bool, map(int.__eq__, opening, ids)))) for opening in encoded]
         return [*accumulate(shared, max), len(ids)]
 
-    def _cut(self, prompt: Prompt, ids: np.ndarray, pieces: np.ndarray, widths: np.ndarray) -> Tokens:
-        """`pieces` has each token's piece of the prompt, or -1, and `widths` its number of characters."""
+    def _cut(
+        self, prompt: Prompt, ids: np.ndarray, pieces: np.ndarray, widths: np.ndarray, ends: np.ndarray | None
+    ) -> Tokens:
+        """`pieces` has each token's piece of the prompt, or -1, `widths` its characters, and `ends` their end."""
         fields = [np.flatnonzero(pieces == index) for index, piece in enumerate(prompt) if piece.is_field]
         sizes = [len(field) for field in fields]
         fixed = len(ids) - sum(sizes)
@@ -89,7 +91,9 @@ class PromptTokenizer:
         start = int(keep[: fields[-1][0]].sum()) if sizes[-1] else 0
         text = np.concatenate(fields)
         unknown = widths[text][ids[text] == self.tokenizer.unk_token_id].sum() / max(widths[text].sum(), 1)
-        return Tokens(ids[keep].tolist(), start, len(ids) > self.max_length, float(unknown))
+        truncated = len(ids) > self.max_length
+        kept = _kept_characters(prompt, pieces, keep, ends) if truncated and ends is not None else []
+        return Tokens(ids[keep].tolist(), start, truncated, float(unknown), kept)
 
     def pad(self, batch: Sequence[Tokens], device: torch.device, *, left: bool = False) -> tuple[Tensor, Tensor]:
         """Ids and attention mask, each [batch, longest]. The mask comes from lengths: a text may hold the filler."""
@@ -105,6 +109,16 @@ class PromptTokenizer:
                 "model has no embedding. Save the model with the tokenizer that it was trained with."
             )
         return ids.to(device), mask.long().to(device)
+
+
+def _kept_characters(prompt: Prompt, pieces: np.ndarray, keep: np.ndarray, ends: np.ndarray) -> list[int]:
+    """Return, for each field, its length up to the end of its last kept token."""
+    lengths, start = [], 0
+    for index, piece in enumerate(prompt):
+        if piece.is_field:
+            lengths.append(int(ends[keep & (pieces == index)].max(initial=start)) - start)
+        start += len(piece.text)
+    return lengths
 
 
 def vocabulary_size(model: Any) -> float:
