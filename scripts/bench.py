@@ -33,7 +33,7 @@ def our_epoch_seconds(data: Data, method: str, epochs: int, **settings: object) 
 
 
 def training() -> None:
-    cora = tagpipe.encode("cora", "minilm")
+    cora = tagpipe.encode("cora", "minilm", scaled=False)
     our_epoch_seconds(cora, "grace", 2)
     took = medians(
         {
@@ -93,7 +93,9 @@ def encoding() -> None:
         with tempfile.TemporaryDirectory() as empty:
             os.environ["TAGPIPE_CACHE"] = empty
             data = Data(raw_texts=sample, edge_index=torch.tensor([[0], [1]]))
-            outputs["ours", bool(options)] = tagpipe.encode(data, model, device="cpu", **options).x.numpy()
+            outputs["ours", bool(options)] = tagpipe.encode(
+                data, model, scaled=False, device="cpu", **options
+            ).x.numpy()
 
     def theirs(model: str, sample: list[str]) -> None:
         if model == MINILM:

@@ -22,7 +22,7 @@ def stored(tmp_path, monkeypatch):
 
 
 def test_cached_vectors_and_generated_texts_are_still_hits(stored):
-    x = tagpipe.encode("graph", "gone/tiny/model", layer=2, prompt="generating.toml").x.numpy()
+    x = tagpipe.encode("graph", "gone/tiny/model", layer=2, prompt="generating.toml", scaled=False).x.numpy()
     assert np.array_equal(x, np.load("x.npy"))
     assert np.array_equal(tagpipe.load("graph", features="x.npy").x, x)
 

@@ -17,6 +17,7 @@ from tagpipe.config.reading import Reading
 from tagpipe.config.settings import merged
 from tagpipe.data.readers.feature_files import compact
 from tagpipe.features.encoders.callable import Encoder
+from tagpipe.features.scaling import Scaler
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS
@@ -24,6 +25,7 @@ from tagpipe.heads.probe import Probe
 from tagpipe.pipeline.export import side_by_side
 from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.runtime.arguments import checks_arguments
+from tagpipe.runtime.arrays import dense
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.seeds import parse_seeds
 
@@ -32,12 +34,15 @@ if TYPE_CHECKING:
 
 
 @checks_arguments(ModelOptions, Reading)
-def encode(data: Any, model: str | Path | Encoder | None = None, *, device: str = "auto", **options: Any) -> "Data":
-    """The graph as a PyG `Data` whose `x` holds the pooled vectors. A `Data` comes back as a copy with a new `x`.
+def encode(
+    data: Any, model: str | Path | Encoder | None = None, *, scaled: bool = True, device: str = "auto", **options: Any
+) -> "Data":
+    """The graph as a PyG `Data` whose `x` holds the features. A `Data` comes back as a copy with a new `x`.
 
     Args:
         data: Anything that `load` takes, or what it returned.
         model: A name, a folder, a loaded Hugging Face model, or a function from a list of texts to rows.
+        scaled: Whether `x` is what the pipeline's methods get, scaled on this graph, or else the pooled vectors.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
 
     Example:
@@ -48,7 +53,10 @@ def encode(data: Any, model: str | Path | Encoder | None = None, *, device: str 
     graph = load(data, **given(options, Reading.model_fields))
     featurizer = Featurizer.of(model, graph, asked, device)
     featurizer.check(graph)
-    x = np.asarray(side_by_side(featurizer.with_layers(graph).encode(graph)))
+    if scaled:
+        x = dense(featurizer.fit(graph).transform(graph))
+    else:
+        x = np.asarray(side_by_side(featurizer.with_layers(graph).encode(graph)))
     if not hasattr(data, "node_stores"):
         return graph.to_data(x)
     copy = data.clone()
@@ -96,13 +104,20 @@ def pretrain(
 
 @checks_arguments(Splitting, Reading)
 def probe(
-    data: Any, embeddings: Any, *, seed: int = 0, settings: Mapping[str, Any] | None = None, **options: Any
+    data: Any,
+    embeddings: Any,
+    *,
+    scaled: bool = True,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Run:
     """Score any embeddings with the probe, on the split that `train` uses for this seed.
 
     Args:
         data: Anything that `load` takes, or what it returned.
         embeddings: An array or a tensor with one row a node.
+        scaled: Whether to scale them as `train` scales features, which leaves alone what is scaled already.
         seed: Fixes the split.
         settings: The probe's own, such as `{"probe_weights": "balanced"}`.
 
@@ -123,4 +138,7 @@ def probe(
         if not task.is_scored:
             raise TagpipeError(f"{graph.name} has no labels to score on. Name them with label_column.")
         ((spec,),) = experiment.runs([task], featurizer)
+        if not scaled:
+            as_they_are = replace(spec.featurizer, scaler=Scaler.identity(rows.shape[1]))
+            spec = replace(spec, featurizer=as_they_are.keeping(task.graph, as_they_are.encode(task.graph)))
         return spec.test(*spec.fit(spec.pretrain()))

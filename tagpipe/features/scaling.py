@@ -1,13 +1,13 @@
 """Raw feature blocks to the x that every method and control gets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.extmath import randomized_svd, row_norms
 
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense
@@ -23,6 +23,10 @@ RowNorm = Literal["l2", "l1", "none"]
 MAX_COLUMNS = 1024
 MAX_CELLS = 50_000_000
 REDUCED_COLUMNS = 256
+# Of scaled rows, and of those smoothed, a third to a half point away from their mean. Of a model's raw rows none do.
+MIN_OPPOSED_SHARE = 0.1
+SCALED_LENGTHS = (0.1, 1.5)  # of a row on average; smoothing shortens rows, and the readout `joined` lengthens them
+MAX_STANDARDISED_SPREAD = 1.5  # the largest column's standard deviation over the median one's
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,20 @@ class Scaler:
         unscaled = scaling == "unscaled" and as_they_are == [True]
         row_norm: RowNorm = "l1" if scaling == "sum" else "none" if unscaled else "l2"
         return cls(means, scales, row_norm, all(standardise) and not any(as_they_are), axes)
+
+    @classmethod
+    def identity(cls, width: int) -> Self:
+        return cls([np.zeros(width, np.float32)], [np.ones(width, np.float32)], "none")
+
+    @classmethod
+    def of_scaled(cls, block: np.ndarray) -> Self:
+        """Return the scaler of rows that are scaled already. They only get length 1, unless they have it."""
+        spread = np.sqrt(np.einsum("ij,ij->j", block, block))
+        return replace(
+            cls.identity(block.shape[1]),
+            row_norm="none" if np.allclose(row_norms(block), 1) else "l2",
+            standardised=bool(spread.max() < MAX_STANDARDISED_SPREAD * np.median(spread)),
+        )
 
     @property
     def in_channels(self) -> int:
@@ -105,6 +123,15 @@ def _leading_axes(bag: sp.csr_array) -> np.ndarray:
         4 * bag.shape[0] * bag.shape[1] / 1e9,
     )
     return np.ascontiguousarray(axes, np.float32)
+
+
+def is_scaled(block: Matrix) -> bool:
+    """Whether the rows are centred and of about length 1, as those are that the pipeline has scaled or embedded."""
+    if not isinstance(block, np.ndarray) or is_bag_of_words(block):
+        return False
+    shortest, longest = SCALED_LENGTHS
+    opposed_share = np.mean(block @ block.mean(axis=0) <= 0)
+    return bool(opposed_share >= MIN_OPPOSED_SHARE and shortest <= row_norms(block).mean() <= longest)
 
 
 def is_bag_of_words(block: Matrix) -> bool:

@@ -20,7 +20,7 @@ from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
-from tagpipe.features.scaling import Scaler, Scaling
+from tagpipe.features.scaling import Scaler, Scaling, is_scaled
 from tagpipe.features.tfidf_cache import fit_cached
 from tagpipe.pipeline.layers import choose_layer
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
@@ -113,10 +113,7 @@ class Featurizer:
         """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
         fresh = replace(self.with_layers(graph), recipes=(), tfidf=None)
         blocks, tfidf = _encode(fresh, graph)
-        recipes = [block.recipe for block in blocks]
-        scaler = Scaler.fit([block.x for block in blocks], [each["model"] != TFIDF for each in recipes], scaling)
-        for index, axes in scaler.axes.items():
-            recipes[index] = recipes[index] | {"reduced_to": axes.shape[1]}
+        recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
         fitted = replace(fresh, specs=specs, scaling=scaling, recipes=recipes, tfidf=tfidf, scaler=scaler)
         return fitted.keeping(graph, blocks)
@@ -149,7 +146,7 @@ class Featurizer:
     def transform_class_names(self, graph: TextGraph) -> np.ndarray | None:
         """Return the rows of the classes' names, as nodes without links. A name that says nothing has zeros."""
         models = {recipe["model"] for recipe in self.recipes}
-        if GIVEN in models:
+        if any(map(_is_from_elsewhere, self.recipes)):
             return None
         texts = class_texts(graph)
         if models == {TFIDF} and self.tfidf:
@@ -165,6 +162,22 @@ class Featurizer:
                 rows[named] = dense(self.transform(names))
             self._names[key] = rows
         return self._names[key]
+
+
+def _fit_scaler(blocks: Sequence[Block], scaling: Scaling) -> tuple[list[dict[str, Any]], Scaler]:
+    """Return the recipes and the scaler. Features from elsewhere may be scaled already, and their recipe says so."""
+    recipes = [
+        block.recipe | {"scaled": True} if _is_from_elsewhere(block.recipe) and is_scaled(block.x) else block.recipe
+        for block in blocks
+    ]
+    if len(blocks) == 1 and "scaled" in recipes[0] and scaling != "sum":
+        return recipes, Scaler.of_scaled(dense(blocks[0].x))
+    standardise = [recipe["model"] != TFIDF and "scaled" not in recipe for recipe in recipes]
+    return recipes, Scaler.fit([block.x for block in blocks], standardise, scaling)
+
+
+def _is_from_elsewhere(recipe: Mapping[str, Any]) -> bool:
+    return recipe["model"] == GIVEN
 
 
 def _has_same_content(first: TextGraph, second: TextGraph) -> bool:

@@ -141,7 +141,7 @@ def test_the_python_steps_on_a_pyg_data(tiny):
     data = GRAPH.to_data()
     encoded = tagpipe.encode(data, f"{tiny()}+tfidf", layer=1)
     assert (data.x, encoded.raw_texts) == (None, data.raw_texts)
-    assert torch.equal(encoded.x[:, :16], tagpipe.encode(GRAPH, tiny(), layer=1).x)
+    torch.testing.assert_close(encoded.x[:, :16] * 2**0.5, tagpipe.encode(GRAPH, tiny(), layer=1).x)
     embeddings = tagpipe.pretrain(encoded, "given", "ppr")
     assert tagpipe.probe(data, embeddings, seed=1).test_accuracy == runs(encoded, "given", "ppr")[1].test_accuracy
     assert np.array_equal(*(tagpipe.pretrain(graph, "tfidf") for graph in (GRAPH, replace(GRAPH, y=GRAPH.y * 0))))

@@ -90,7 +90,7 @@ def test_encoding(tiny, architecture, dtype, monkeypatch, tmp_path):
     model = tiny(architecture)
 
     def call(device):
-        return tagpipe.encode(GRAPH, model, dtype=dtype, device=device).x.numpy()
+        return tagpipe.encode(GRAPH, model, scaled=False, dtype=dtype, device=device).x.numpy()
 
     found, expected = on_both(call, monkeypatch, tmp_path)
     # In int8 a last bit can tip a rounding.
