@@ -91,7 +91,7 @@ def add(model: str) -> None:
 
 
 def paired_t(first: pd.Series, second: pd.Series) -> Estimate:
-    """Estimate the mean difference between two scores that are indexed by seed."""
+    """Estimate the mean difference between two scores that are indexed by graph."""
     return Estimate.of((first - second).tolist())
 
 
@@ -104,9 +104,9 @@ def markdown(header: list[str], rows: list[list[str]], names: int) -> str:
 def ranking_table(scores: pd.DataFrame, seconds: dict[str, float]) -> str:
     """Rank the models under one split, each with the method that is best for it on validation."""
     best = scores.groupby(["model", "method"]).val_accuracy.mean().groupby("model").idxmax()
-    by_seed = scores.pivot_table("test_accuracy", "seed", ["model", "method"])
-    ranked = sorted(best, key=lambda entry: -by_seed[entry].mean())
-    gaps = {(high, low): paired_t(by_seed[low], by_seed[high]) for high, low in combinations(ranked, 2)}
+    by_graph = scores.pivot_table("test_accuracy", "data", ["model", "method"])
+    ranked = sorted(best, key=lambda entry: -by_graph[entry].mean())
+    gaps = {(high, low): paired_t(by_graph[low], by_graph[high]) for high, low in combinations(ranked, 2)}
     comparisons = holm_divisor(list(gaps.values()))
     decided = [pair for pair, gap in gaps.items() if gap.interval(comparisons).excludes_zero]
     rows = []
@@ -118,7 +118,7 @@ def ranking_table(scores: pd.DataFrame, seconds: dict[str, float]) -> str:
         if entry != ranked[0]:
             interval = gaps[ranked[0], entry].interval(comparisons)
             against = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * each for each in interval)).replace("-", "−")
-        rows.append([place, *entry, f"{100 * by_seed[entry].mean():.1f}", against, f"{seconds[entry[0]] / 60:.0f}"])
+        rows.append([place, *entry, f"{100 * by_graph[entry].mean():.1f}", against, f"{seconds[entry[0]] / 60:.0f}"])
     return markdown(["place", "model", "method", "accuracy", "difference", "minutes"], rows, 3)
 
 
