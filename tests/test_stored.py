@@ -104,3 +104,10 @@ def test_a_cache_with_costs_and_cuts_gives_both_without_the_model(stored):
     assert (cost.clock, cost.earlier_share, cost.parameters, cost.tokens) == ("cpu", 1, 8048, 120)
     assert cost.peak_bytes == 17342464
     assert cells[-1].reads_like == cells[0].model
+
+
+def test_exported_features_are_still_models(stored):
+    exported = Path(__file__).parent / "stored" / "3" / "exported"
+    assert np.array_equal(tagpipe.encode("graph", "x.npy", scaled=False).x, np.load("x.npy"))
+    for data, model in (("graph", exported / "x.pt"), ("graph", exported / "x.npy"), (exported / "x.pt", "given")):
+        assert np.array_equal(tagpipe.encode(data, model).x, np.load(exported / "x.npy"))

@@ -41,7 +41,7 @@ def encode(
 
     Args:
         data: Anything that `load` takes, or what it returned.
-        model: A name, a folder, a loaded Hugging Face model, or a function from a list of texts to rows.
+        model: A name, a folder, a file of features, a loaded Hugging Face model, or a function from texts to rows.
         scaled: Whether `x` is what the pipeline's methods get, scaled on this graph, or else the pooled vectors.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
 
@@ -56,7 +56,7 @@ def encode(
     if scaled:
         x = dense(featurizer.fit(graph).transform(graph))
     else:
-        x = np.asarray(side_by_side(featurizer.with_layers(graph).encode(graph)))
+        x = np.asarray(side_by_side([block.x for block in featurizer.with_layers(graph).encode(graph)]))
     if not hasattr(data, "node_stores"):
         return graph.to_data(x)
     copy = data.clone()

@@ -41,11 +41,15 @@ def grid_cost(experiment: Experiment) -> dict[str, Any]:
     growth = len(experiment.plan.all_seeds) // seeds  # if every question stays open to the last look
     for name, tasks in experiment.tasks.items():
         graph, models = tasks[0].graph, experiment.featurizers[name]
-        specs = dict.fromkeys(spec for model in models for spec in model.specs)
-        parts = {spec: _encoding_cost(graph, spec, experiment.device) for spec in specs}
-        encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN]
+        specs = {spec: model for model in models for spec in model.specs}
+        parts = {spec: _encoding_cost(graph, model, spec, experiment.device) for spec, model in specs.items()}
+        encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN and not spec.is_file]
         width = round(np.mean([sum(parts[spec]["dim"] for spec in model.specs) for model in models]))
-        cutting = [m for m in needing_controls(models) if all(parts[spec]["truncated_share"] for spec in m.specs)]
+        cutting = [
+            m
+            for m in needing_controls(models)
+            if all(parts[s]["truncated_share"] for s in m.specs if s.is_language_model)
+        ]
         controls = {tuple(spec.updated(layer=None, pooling=None) for spec in model.specs) for model in cutting}
         repeats = (len(models) + (len(controls) if experiment.plan.controls else 0)) * seeds
         for method in experiment.methods:
@@ -62,12 +66,14 @@ def grid_cost(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _encoding_cost(graph: TextGraph, spec: ModelSpec, device: torch.device) -> dict[str, Any]:
+def _encoding_cost(graph: TextGraph, model: Featurizer, spec: ModelSpec, device: torch.device) -> dict[str, Any]:
     if spec.is_language_model:
         from tagpipe.features import inspection  # it imports transformers
 
         plan = inspection.plan(graph, [spec.updated(layer=None) if spec.layer == "auto" else spec], device)
         plan = {"estimated_seconds": None if plan["to_encode"] else 0.0, "dim": USUAL_WIDTH} | plan
+    elif spec.is_file:
+        plan = {"dim": model.file(spec, graph).x.shape[1]}
     else:
         plan = {"dim": TFIDF_WIDTH if spec.name == TFIDF or graph.x is None else graph.x.shape[1]}
     keys = ("dim", "to_encode", "to_generate", "truncated_share", "estimated_seconds", "estimated_bytes")

@@ -43,6 +43,7 @@ def encode_features(
     *,
     model: Model = None,
     out: Path | None = None,
+    scaled: bool = False,
     dry_run: bool = False,
     check: bool = False,
     split: str = "10/10/80",
@@ -56,7 +57,9 @@ def encode_features(
     `--layer` and `--pooling` also take lists here, such as 4,8,12: all are cached from one pass.
 
     Args:
-        out: Also write the pooled vectors to this .npy file, in the node table's order.
+        out: Also write the pooled vectors to this .npy file, in the node table's order, or to this .pt file as a
+            PyG Data. The ids and the recipe go in NAME.ids.json.
+        scaled: Write the rows that the pipeline's methods get, which suit a network of your own.
         dry_run: Show what would be done and what it would cost, without loading weights.
         check: Compare the fast path with a slow reference on a few of the texts, with the real weights.
         split: For `--layer auto`, which chooses on the validation labels of seed 0.
@@ -67,11 +70,13 @@ def encode_features(
     wanted, variants = export.model_and_variants(model, graph, keywords(options), device or "auto")
     if not (dry_run or check):
         with processes.joined(device or "auto"):
-            facts = export.encode_features(graph, wanted, variants[0], split, out)
+            facts = export.encode_features(graph, wanted, variants[0], split, out, scaled)
         summary = f"{facts['nodes']:,} nodes × {facts['dim']:,} columns in {facts['seconds']:.1f} s: "
-        summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut." + (
-            f" Wrote {out}." if out else ""
-        )
+        summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut."
+        if out:
+            summary += (
+                f" Wrote {out}." if scaled else f" Wrote {out}, unscaled: for a network of your own, add --scaled."
+            )
         show_json(facts) if json else show(summary)
         return 0
 

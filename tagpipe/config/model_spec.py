@@ -15,6 +15,7 @@ Dtype = Literal["float32", "bfloat16", "float16", "int8"]
 
 TFIDF = "tfidf"
 GIVEN = "given"
+FILE_SUFFIXES = (".npy", ".npz", ".pt", ".emb", ".csv", ".tsv", ".jsonl", ".parquet")  # of features made elsewhere
 NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default
 DEFAULT_MODEL = "minilm+tfidf"
 MULTILINGUAL = "multilingual-minilm"
@@ -78,26 +79,35 @@ class ModelSpec(ModelOptions):
 
     @property
     def is_language_model(self) -> bool:
-        return self.name not in (TFIDF, GIVEN)
+        return self.name not in (TFIDF, GIVEN) and not self.is_file
+
+    @property
+    def is_file(self) -> bool:
+        return _names_a_file(self.name)
 
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True, exclude={"name"})
+
+
+def _names_a_file(name: str) -> bool:
+    return name.lower().endswith(FILE_SUFFIXES) and not Path(name).is_dir()
 
 
 def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[ModelSpec]:
     """The parts of `A+B`. Each language model takes the `shared` options, under its own `:key=value` ones."""
     specs = []
     whole = split_options(text)[0]
-    folder = whole if whole and Path(whole).is_dir() else ""  # whose name may hold a plus
-    first, *rest = text.strip().removeprefix(folder).split("+")
-    for part in [folder + first, *rest]:
+    exists = Path(whole).is_file() if _names_a_file(whole) else Path(whole).is_dir()
+    path = whole if exists else ""  # whose name may hold a plus
+    first, *rest = text.strip().removeprefix(path).split("+")
+    for part in [path + first, *rest]:
         name, own = split_options(part)
         if not name:
             raise TagpipeError(f"The model {text!r} has an empty name. Write it as NAME, NAME:layer=8 or A+B.")
-        if name.lower() in (TFIDF, GIVEN):
+        if name.lower() in (TFIDF, GIVEN) or _names_a_file(name):
             if own:
                 raise TagpipeError(f"{name} takes no options, but {part!r} gives it some. Remove them.")
-            specs.append(ModelSpec(name=name.lower()))
+            specs.append(ModelSpec(name=name if _names_a_file(name) else name.lower()))
         else:
             specs.append(ModelSpec.parse({**(shared or {}), **own, "name": name}, "model option"))
     return specs

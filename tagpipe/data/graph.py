@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import xxhash
 
+from tagpipe.config.reading import Reading
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class TextGraph:
     outside_links: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))
     read_from: Mapping[str, Any] = field(default_factory=dict)  # the columns that were read, under `Reading`'s keys
     class_table: Any = None  # describes the classes; it is read only where their names are used
+    reading: Reading = field(
+        default_factory=Reading
+    )  # as asked for; it also applies to a file that is named as a model
 
     def __repr__(self) -> str:
         return f"TextGraph({self.name!r}, nodes={len(self)}, edges={self.edges.shape[1]}, classes={len(self.classes)})"

@@ -13,7 +13,7 @@ from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import multiple_labels
-from tagpipe.data.readers.feature_files import with_features
+from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
@@ -44,9 +44,11 @@ def load_graph(
     with recorded_warnings() as warnings:
         graph, used = _read(source, reading, reading.edges if edges is None else edges, known_ids)
         if reading.features:
-            graph = with_features(graph, Path(reading.features).expanduser(), reading)
-            graph = replace(graph, read_from={**graph.read_from, "features": reading.features})
-            used = (*used, "id_column", "encoding", "features_in_order")
+            x = FeatureFile.read(Path(reading.features).expanduser(), graph, reading).rows_of(graph)
+            graph = replace(graph, x=x, read_from={**graph.read_from, "features": reading.features})
+            used = (*used, "id_column", "encoding")
+        if asked := reading.model_dump(exclude_defaults=True):
+            graph = replace(graph, reading=graph.reading.updated(**asked))
         if len(known_ids):  # the columns are then those of the other graph, and need not all apply
             used = (*used, *_TABLE_OPTIONS)
         _warn_of_ignored_options(graph, reading, used)
@@ -57,7 +59,7 @@ def load_graph(
 
 
 def _warn_of_ignored_options(graph: TextGraph, reading: Reading, used: Collection[str]) -> None:
-    for key in (*_TABLE_OPTIONS, "features_in_order"):
+    for key in _TABLE_OPTIONS:
         if (value := getattr(reading, key)) and key not in used and value != graph.read_from.get(key):
             log.warning("--%s does not apply to %s, and is ignored.", key.replace("_", "-"), graph.name)
 

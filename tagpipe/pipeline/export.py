@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,19 @@ import numpy as np
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import write_features
+from tagpipe.data.readers.feature_files import EXPORT_SUFFIXES, write_features
 from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.pipeline.featurizer import Featurizer
-from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.arrays import Matrix, dense
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import FAILURES, TagpipeError
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.scratch import LazyRows
 
 
-def side_by_side(blocks: Sequence[Block]) -> LazyRows:
-    shape = blocks[0].x.shape[0], sum(block.x.shape[1] for block in blocks)
-    return LazyRows(shape, lambda nodes: np.hstack([dense(block.x[nodes]) for block in blocks]))
+def side_by_side(parts: Sequence[Matrix]) -> LazyRows:
+    shape = parts[0].shape[0], sum(part.shape[1] for part in parts)
+    return LazyRows(shape, lambda nodes: np.hstack([dense(part[nodes]) for part in parts]))
 
 
 def model_and_variants(
@@ -60,12 +61,29 @@ def cache_together(featurizers: Sequence[Featurizer], graph: TextGraph) -> None:
                 encode_nodes(graph, list(own), choose_device(next(iter(own.values())).device))
 
 
+def _description(model: Featurizer, blocks: Sequence[Block], scaled: bool) -> dict[str, Any]:
+    return {
+        "model": model.label,
+        "recipes": [block.recipe for block in blocks],
+        "widths": [block.x.shape[1] for block in blocks],
+        "scaled": scaled,
+        "tagpipe": version("tagpipe"),
+    }
+
+
 def encode_features(
-    graph: TextGraph, model: Featurizer, several: Sequence[ModelSpec], split: str, out: Path | None
+    graph: TextGraph,
+    model: Featurizer,
+    several: Sequence[ModelSpec],
+    split: str,
+    out: Path | None,
+    scaled: bool = False,
 ) -> dict[str, Any]:
     """Encode `model`, or cache `several` variants of it from one pass. Returns what `--json` prints."""
-    if out and (out.suffix != ".npy" or out.is_dir()):
-        raise TagpipeError(f"--out must be a file name that ends in .npy, not {out}.")
+    if out and (out.suffix not in EXPORT_SUFFIXES or out.is_dir()):
+        raise TagpipeError(f"--out must be a file name that ends in .npy or .pt, not {out}.")
+    if scaled and not out:
+        raise TagpipeError("--scaled applies to the file that --out writes. Name one.")
     started = time.perf_counter()
     if len(several) > 1:
         if out or len(model.specs) > 1 or model.chooses_layer or not model.specs[0].is_language_model:
@@ -74,11 +92,14 @@ def encode_features(
         width, encoded = blocks[0].x.shape[1], blocks[0].encoded
     else:
         model.check(graph)
-        blocks = model.with_layers(graph, split).encode(graph)
-        width = sum(block.x.shape[1] for block in blocks)
+        model = model.with_layers(graph, split)
+        blocks = model.encode(graph)
+        x = side_by_side([model.fit(graph).transform(graph)] if scaled else [block.x for block in blocks])
+        width = x.shape[1]
         encoded = max(block.encoded for block in [b for b in blocks if "kind" in b.recipe] or blocks)
         if out and process_group().is_main_process:
-            write_features(out, graph.ids, side_by_side(blocks))
+            content = graph.to_data(np.asarray(x)) if out.suffix == ".pt" else x
+            write_features(out, graph.ids, content, **_description(model, blocks, scaled))
     return {
         "nodes": len(graph),
         "dim": width,

@@ -12,6 +12,7 @@ from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, NO_PREFIX, TFIDF, Mo
 from tagpipe.config.plan import DEFAULT_SPLIT
 from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import Split, TextGraph
+from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.splits import make_split
 from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.cost import Meter, Spent
@@ -48,6 +49,7 @@ class Featurizer:
     spent: Spent = field(default_factory=Spent)  # what encoding it took, whenever that happened
     truncated_share: float = 0.0  # of its texts, in the model that cut the most
     created: float = field(default_factory=time.time)  # work that was cached before then is an earlier run's
+    _files: dict[Path, FeatureFile] = field(default_factory=dict)  # read once, and shared with its copies
     _kept: tuple[TextGraph, Matrix] | None = None
     _names: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict, init=False)
 
@@ -93,8 +95,17 @@ class Featurizer:
                 check_encodable(graph, whole, device, self.encoder)
             elif spec.name == TFIDF:
                 require_texts(graph)
+            elif spec.is_file:
+                self.file(spec, graph).rows_of(graph)
             else:
                 _given(graph)
+
+    def file(self, spec: ModelSpec, graph: TextGraph) -> FeatureFile:
+        """Return a part that is a file. One without ids takes those of the first graph, which `check` is given."""
+        path = Path(spec.name).expanduser()
+        if path.resolve() not in self._files:
+            self._files[path.resolve()] = FeatureFile.read(path, graph, graph.reading)
+        return self._files[path.resolve()]
 
     def with_layers(self, graph: TextGraph, split: Split | str | None = DEFAULT_SPLIT) -> Self:
         """Choose each `auto` layer on a split's validation labels. A split's name stands for its seed 0."""
@@ -177,7 +188,7 @@ def _fit_scaler(blocks: Sequence[Block], scaling: Scaling) -> tuple[list[dict[st
 
 
 def _is_from_elsewhere(recipe: Mapping[str, Any]) -> bool:
-    return recipe["model"] == GIVEN
+    return recipe["model"] == GIVEN or recipe.get("kind") == "file"
 
 
 def _has_same_content(first: TextGraph, second: TextGraph) -> bool:
@@ -194,6 +205,9 @@ def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfid
             (block,) = encode_nodes(graph, [spec], choose_device(featurizer.device), encoder=encoder)
         elif spec.name == TFIDF:
             tfidf, block = _tfidf_block(require_texts(graph), tfidf)
+        elif spec.is_file:
+            file = featurizer.file(spec, graph)
+            block = Block(file.rows_of(graph), {"model": file.path.name, "kind": "file", "revision": file.revision})
         else:
             block = Block(_given(graph), {"model": GIVEN})
         if block.truncated:
@@ -231,7 +245,8 @@ def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
 
 def _with_absolute_path(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
     is_folder = recipe.get("kind") == "checkpoint" and Path(spec.name).is_dir()
-    return spec.updated(name=str(Path(spec.name).resolve())) if is_folder else spec
+    is_path = is_folder or recipe.get("kind") == "file"
+    return spec.updated(name=str(Path(spec.name).expanduser().resolve())) if is_path else spec
 
 
 def _tfidf_block(texts: Sequence[str], tfidf: Tfidf | None) -> tuple[Tfidf, Block]:

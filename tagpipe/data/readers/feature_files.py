@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+import xxhash
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import find_node, index_ids
@@ -18,9 +20,14 @@ from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES
 from tagpipe.data.readers.rows import as_name, header_key, is_saved_index
 from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 from tagpipe.runtime.errors import TagpipeError, first_line, log
-from tagpipe.runtime.files import new_file, read_document, write_atomically
+from tagpipe.runtime.files import check_format, digest, new_file, read_document, write_atomically
 from tagpipe.runtime.scratch import write_npy
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+FORMAT = 1
+EXPORT_SUFFIXES = (".npy", ".pt")
 SPARSE_BELOW = 0.1  # the share of entries that are not zero
 
 
@@ -40,37 +47,72 @@ def ids_beside(path: Path) -> Path:
     return path.with_suffix(".ids.json")
 
 
-def write_features(path: Path, ids: Sequence[str], x: DenseRows) -> None:
+def write_features(path: Path, ids: Sequence[str], x: "DenseRows | Data", **facts: Any) -> None:
+    """Write rows to `.npy`, or a PyG `Data` to `.pt`. The ids and the `facts` go beside it."""
+    description = json.dumps({"format": FORMAT, **facts, "ids": list(ids)})
+    twins = [path.with_suffix(suffix) for suffix in EXPORT_SUFFIXES if suffix != path.suffix]
+    for twin in filter(Path.is_file, twins):
+        if not ids_beside(path).is_file() or ids_beside(path).read_bytes() != description.encode():
+            raise TagpipeError(
+                f"{ids_beside(path)} would also describe {twin}, which was made otherwise. Choose another name for "
+                "--out, or remove that file."
+            )
     with new_file(path) as file:
-        write_npy(file, x)
-    write_atomically(ids_beside(path), json.dumps({"format": 1, "ids": list(ids)}))
+        if path.suffix == ".pt":
+            import torch
+
+            torch.save(x, file)
+        else:
+            write_npy(file, x)
+    write_atomically(ids_beside(path), description)
 
 
-def with_features(graph: TextGraph, path: Path, reading: Reading) -> TextGraph:
-    if not path.is_file():
-        raise TagpipeError(f"There is no feature file {path}. Check the path.")
-    arrays = path.suffix.lower() in (".npy", ".npz", ".pt", ".emb")
-    stored_ids, values = _read_arrays(path, reading) if arrays else _read_table(path, graph, reading)
-    x = compact(values, str(path))
-    if stored_ids is None:
-        return replace(graph, x=_in_order(x, path, len(graph), reading))
-    if reading.features_in_order:
-        log.warning("%s has ids, so its rows are joined by id and not by their order.", path)
-    ids = [as_name(node) for node in stored_ids]
-    if len(ids) != x.shape[0]:
-        raise TagpipeError(f"{path} has {x.shape[0]} rows for {len(ids)} ids. Save both again.")
-    position = index_ids(ids, lambda index: f"{path}, row {index + 1}")
-    rows = [find_node(node, position) for node in graph.ids]
-    if None in rows:
-        raise TagpipeError(
-            f"{path} has no row for {rows.count(None):,} node(s), such as {graph.ids[rows.index(None)]!r}. Was it made "
-            "from another copy of the graph? Its ids must be those of the node table."
-        )
-    if any(all(node == str(index) for index, node in enumerate(each)) for each in (graph.ids, ids)):
-        log.warning(
-            "The ids are row numbers, which differ between copies of a graph. Be sure %s is from this one.", path
-        )
-    return replace(graph, x=x[np.array(rows)])
+@dataclass(frozen=True, eq=False)
+class FeatureFile:
+    """A file's rows, and the node that each belongs to."""
+
+    path: Path
+    x: Matrix
+    position: dict[str, int]  # of each id's row
+    has_ids: bool  # if not, they are those of the graph that it was read for
+
+    @classmethod
+    def read(cls, path: Path, graph: TextGraph, reading: Reading) -> Self:
+        if not path.is_file():
+            raise TagpipeError(f"There is no feature file {path}. Check the path.")
+        arrays = path.suffix.lower() in (".npy", ".npz", ".pt", ".emb")
+        stored_ids, values = _read_arrays(path, reading) if arrays else _read_table(path, graph, reading)
+        x = compact(values, str(path))
+        if stored_ids is None:
+            return cls(path, _in_order(x, path, len(graph), reading), graph.positions, has_ids=False)
+        if reading.features_in_order:
+            log.warning("%s has ids, so its rows are joined by id and not by their order.", path)
+        ids = [as_name(node) for node in stored_ids]
+        if len(ids) != x.shape[0]:
+            raise TagpipeError(f"{path} has {x.shape[0]} rows for {len(ids)} ids. Save both again.")
+        position = index_ids(ids, lambda index: f"{path}, row {index + 1}")
+        if any(all(node == str(index) for index, node in enumerate(each)) for each in (graph.ids, ids)):
+            log.warning(
+                "The ids are row numbers, which differ between copies of a graph. Be sure %s is from this one.", path
+            )
+        return cls(path, x, position, has_ids=True)
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash of the rows, and of the ids if the file has them."""
+        hasher = xxhash.xxh3_128(digest([self.x.shape, list(self.position) if self.has_ids else None]).encode())
+        for array in [self.x] if isinstance(self.x, np.ndarray) else [self.x.data, self.x.indices, self.x.indptr]:
+            hasher.update(np.ascontiguousarray(array).data)
+        return hasher.hexdigest()
+
+    def rows_of(self, graph: TextGraph) -> Matrix:
+        rows = [find_node(node, self.position) for node in graph.ids]
+        if None in rows:
+            raise TagpipeError(
+                f"{self.path} has no row for {rows.count(None):,} node(s), such as {graph.ids[rows.index(None)]!r}. "
+                "Was it made from another copy of the graph, or are they new? It needs the id of every node."
+            )
+        return self.x if rows == list(range(self.x.shape[0])) else self.x[np.array(rows)]
 
 
 def _in_order(x: Matrix, path: Path, num_nodes: int, reading: Reading) -> Matrix:
@@ -91,9 +133,10 @@ def _in_order(x: Matrix, path: Path, num_nodes: int, reading: Reading) -> Matrix
 def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any] | None, Any]:
     """The ids, if the file has them, and the rows."""
     if path.suffix.lower() in (".pt", ".emb"):
-        from tagpipe.data.readers.pickles import load_pt
+        from tagpipe.data.readers.pickles import load_pt, stored_fields
 
         stored = load_pt(path, reading.trust_pickle)
+        stored = stored if hasattr(stored, "shape") else stored_fields(stored) or stored
     else:
         try:
             stored = np.load(path, allow_pickle=reading.trust_pickle)
@@ -105,12 +148,15 @@ def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any] | None, An
     fields = stored if isinstance(stored, dict) else {"x": stored}
     if {"format", "shape", "data"} <= fields.keys():
         fields = {"x": sp.load_npz(path)}
-    if "ids" not in fields and ids_beside(path).is_file():
-        fields |= read_document(ids_beside(path))
     if "x" not in fields and len(fields) > 1:
         raise TagpipeError(f"{path} holds {', '.join(map(str, list(fields)[:8]))}. Save the features as x, beside ids.")
-    ids, x = fields.get("ids"), fields.get("x", next(iter(fields.values()), None))
-    return ids.tolist() if hasattr(ids, "tolist") else ids, x.detach().float() if hasattr(x, "detach") else x  # type: ignore[union-attr]
+    ids = fields.get("ids", fields.get("node_ids"))
+    if ids is None and ids_beside(path).is_file():
+        document = read_document(ids_beside(path))
+        check_format({"format": FORMAT} | document, FORMAT, ids_beside(path))
+        ids = document.get("ids")
+    x = fields.get("x", next(iter(fields.values()), None))
+    return ids.tolist() if hasattr(ids, "tolist") else ids, x.detach().to_dense().float() if hasattr(x, "detach") else x  # type: ignore[union-attr]
 
 
 def _read_table(path: Path, graph: TextGraph, reading: Reading) -> tuple[Sequence[Any] | None, Any]:

@@ -49,9 +49,15 @@ def fields_of(stored: Any, name: str) -> dict[str, Any]:
         if several or (isinstance(stored, list) and len(stored) > 1):
             raise TagpipeError(f"{name} holds several graphs. Save the one you want by itself.")
         stored = stored[0]
+    fields = stored_fields(stored)
+    if fields.get("edge_index") is None:
+        raise TagpipeError(f"{name} has no edge_index. It should hold a PyG Data, or a dict with the same fields.")
+    return fields
+
+
+def stored_fields(stored: Any) -> dict[str, Any]:
+    """Return the fields of a dict, or of a PyG `Data` of any version."""
     fields = stored if isinstance(stored, Mapping) else getattr(stored, "__dict__", {})
     if "_store" in fields:
         fields = vars(fields["_store"])["_mapping"]
-    if fields.get("edge_index") is None:
-        raise TagpipeError(f"{name} has no edge_index. It should hold a PyG Data, or a dict with the same fields.")
     return {key: value for key, value in fields.items() if value is not None}

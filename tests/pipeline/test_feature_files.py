@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
+
+import tagpipe
+from tagpipe import TagpipeError
+from tests.helpers import topic_graph
+
+GRAPH = topic_graph()
+X = (3 + np.eye(3, 5)[GRAPH.y] + np.random.default_rng(0).standard_normal((len(GRAPH), 5))).astype(np.float32)
+QUICK = {"methods": "raw", "controls": False, "seeds": 1}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids, x = list(GRAPH.ids)[::-1], torch.tensor(X).flip(0)
+    np.savez("tape.npz", ids=ids, x=x.numpy())
+    np.save("bare.npy", X)
+    torch.save(torch.tensor(X), "tensor.pt")
+    torch.save({"ids": ids, "x": x}, "dict.pt")
+    torch.save(Data(x=x, node_ids=ids), "a+b.pt")
+
+
+def test_files_of_every_kind_meet_in_one_grid(folder, cli):
+    models = "tape.npz,bare.npy,tensor.pt,dict.pt,a+b.pt,tape.npz+tfidf"
+    flags = ["--models", models, "--methods", "raw", "--no-controls", "--seeds", 1, "--features-in-order", "--json"]
+    result = cli("compare", folder, *flags, "--layer", 2)
+    *alone, joined = result.json["cells"]
+    assert {cell["runs"][0]["test_accuracy"] for cell in alone} == {tagpipe.probe(GRAPH, X).test_accuracy}
+    assert joined["cost"]["width"] > alone[0]["cost"]["width"] == 5
+    assert "is ignored" not in result.err
+    assert cli("compare", folder, *flags, "--dry-run").json["runs"] == 6
+
+
+def test_stored_runs_are_not_reused_once_the_file_changes():
+    def accuracy():
+        return tagpipe.compare(GRAPH, "tape.npz", out="out", **QUICK).cells[0].summary().mean
+
+    assert accuracy() < 0.9
+    np.savez("tape.npz", ids=list(GRAPH.ids), x=X + 20 * np.eye(3, 5)[GRAPH.y])
+    assert accuracy() == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("gone.npy", "no feature file"),
+        ("tensor.pt", "--features-in-order"),
+        ("short.npz", "no row for 1 node"),
+        ("code.pt", "--trust-pickle"),
+        ("tape.npz:layer=2", "takes no options"),
+    ],
+)
+def test_a_bad_file_fails_before_any_work(model, cause, cache):
+    np.savez("short.npz", ids=list(GRAPH.ids)[1:], x=X[1:])
+    torch.save(pd.Series([1]), "code.pt")
+    with pytest.raises(TagpipeError, match=cause):
+        tagpipe.compare(GRAPH, ["tfidf", model], **QUICK)
+    assert not cache.exists()
+
+
+def test_a_saved_pipeline_answers_for_the_files_nodes_and_refuses_any_other(tmp_path, monkeypatch):
+    np.savez("tape.npz", ids=[*GRAPH.ids, "later"], x=np.vstack([X, 3 + 9 * np.eye(3, 5)[:1]]))
+    pipeline = tagpipe.Pipeline("tape.npz", "ppr").fit(GRAPH)
+    pipeline.save("run")
+    monkeypatch.chdir("run")
+    assert tagpipe.predict(".", GRAPH).labels == pipeline.predict(GRAPH).tolist()
+    assert tagpipe.predict(".", pd.DataFrame({"id": ["later"], "text": ["fin"]})).labels == ["birds"]
+    with pytest.raises(TagpipeError, match="no row for 1 node"):
+        tagpipe.predict(".", pd.DataFrame({"id": ["new"], "text": ["fin"]}))
+    np.savez(tmp_path / "tape.npz", ids=list(GRAPH.ids), x=X)
+    with pytest.raises(TagpipeError, match="no longer gives"):
+        tagpipe.predict(".", GRAPH)
+
+
+def test_rows_in_order_serve_label_and_hidden_domains():
+    labelling = tagpipe.label(GRAPH, "bare.npy+tfidf", features_in_order=True, out="run")
+    assert len(tagpipe.predict("run", GRAPH, features_in_order=True).labels) == len(labelling.predictions)
+    with pytest.raises(TagpipeError, match="--features-in-order"):
+        tagpipe.predict("run", GRAPH)
+    shift = {"split": "domains", "domains": "degree", "hide_other_domains": True, "features_in_order": True}
+    by_order, by_id = tagpipe.compare(GRAPH, ["bare.npy", "tape.npz"], **QUICK, **shift).cells
+    assert by_order.summary().mean == by_id.summary().mean
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_an_exported_pt_loads_safely_and_serves_as_data_and_as_a_model(folder, tiny, cli, tmp_path, scaled):
+    flags = ["--model", tiny(), "--layer", 2, *(["--scaled"] if scaled else [])]
+    recipes = cli("encode-features", folder, *flags, "--out", "x.pt", "--json").json["recipes"]
+    with torch.serialization.safe_globals([Data, DataEdgeAttr, DataTensorAttr, GlobalStorage]):
+        data = torch.load("x.pt", weights_only=True)
+    assert torch.equal(data.x, tagpipe.encode(folder, tiny(), layer=2, scaled=scaled).x)
+    beside = json.loads((tmp_path / "x.ids.json").read_text())
+    assert (beside["recipes"], beside["scaled"], beside["ids"]) == (recipes, scaled, data.node_ids)
+    ways = [(folder, f"{tiny()}:layer=2"), (folder, "x.pt"), ("x.pt", "given")]
+    assert len({tagpipe.train(*way, "ppr", seeds=1).cells[0].summary().mean for way in ways}) == 1
+    assert cli("encode-features", folder, *flags, "--out", "x.npy").status == 0
+    assert "would also describe" in cli("encode-features", folder, "--model", "tfidf", "--out", "x.pt").err
