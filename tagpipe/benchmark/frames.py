@@ -3,7 +3,7 @@
 import html
 from typing import TYPE_CHECKING
 
-from tagpipe.benchmark.marks import caveats, legend, marks
+from tagpipe.benchmark.marks import backbone, caveats, legend, marks, preset, readouts, setup
 from tagpipe.benchmark.results import Result
 
 if TYPE_CHECKING:
@@ -25,15 +25,16 @@ def run_rows(result: Result) -> list[list[object]]:
     if result.task == "nodes" and any(cell.domains or cell.roles for cell in result.cells):
         scores += _SHIFT
     columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
-    rows: list[list[object]] = [[*_NAMES, *columns, "error", "notes"]]
+    rows: list[list[object]] = [[*_NAMES, *columns, "error", "notes", "preset", "backbone", "readout"]]
     for cell in result.cells:
         names = [getattr(cell, name) for name in _NAMES]
         for run in cell.runs:
             by_domain = [run.test_domains[name].accuracy if name in run.test_domains else None for name in domains]
             notes = " ".join([*caveats(run).values(), *cell.warnings])
-            rows.append([*names, run.seed, *(getattr(run, score) for score in scores), *by_domain, None, notes])
+            numbers = [run.seed, *(getattr(run, score) for score in scores), *by_domain]
+            rows.append([*names, *numbers, None, notes, preset(result), backbone(cell), run.readout])
         if cell.error:
-            rows.append([*names, *[None] * len(columns), cell.error, ""])
+            rows.append([*names, *[None] * len(columns), cell.error, "", preset(result), None, None])
     return rows
 
 
@@ -49,13 +50,15 @@ def cells_html(result: Result) -> str:
     """Return an HTML table of each cell's scores in percent, as the mean ± the standard deviation over seeds."""
     import pandas as pd
 
-    cells = result.printable().cells
-    scores = {"validation": "val_accuracy", "test": "test_accuracy", "macro-F1": "test_macro_f1"}
+    result = result.printable()
+    scores = [key for key in _SCORES[result.task] if key.startswith(("val_", "test_"))]
+    scores = [key for key in scores if any(cell.summary(key) for cell in result.cells)]
     rows = [
         {name: getattr(cell, name) for name in _NAMES}
-        | {"seeds": len(cell.runs)}
-        | {name: summary.percent() if (summary := cell.summary(key)) else "–" for name, key in scores.items()}
+        | {"backbone": backbone(cell), "readout": " or ".join(readouts(cell)), "seeds": len(cell.runs)}
+        | {key: summary.percent() if (summary := cell.summary(key)) else "–" for key in scores}
         | {"notes": cell.error or marks(cell)}
-        for cell in cells
+        for cell in result.cells
     ]
-    return pd.DataFrame(rows).to_html(index=False, border=0) + f"<p>{html.escape(legend(cells))}</p>"
+    note = f"{setup(result, result.cells, by_method=False)} {legend(result.cells)}"
+    return pd.DataFrame(rows).to_html(index=False, border=0) + f"<p>{html.escape(note)}</p>"

@@ -1,8 +1,10 @@
-"""The caveats that change what a score means. Every format shows them beside the score."""
+"""What ran, and the caveats that change what a score means. Every format shows them beside the score."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from tagpipe.benchmark.results import Cell, Run
+from tagpipe.benchmark.results import Cell, Result, Run
+from tagpipe.config.method_name import MethodName
 from tagpipe.config.settings import WITHOUT_TRAINING
 
 MARKS = "†‡§¶!"
@@ -16,6 +18,47 @@ _MEANINGS = {
     BELOW_MAJORITY: "scored below always answering the commonest class",
     NAMES: "used the class names as evidence",
 }
+_GLOSSES = {  # of the backbones and readouts that a reader of the papers would not expect
+    "smooth": "a linear map with PPR, not the papers' GCN",
+    "joined": "the embedding beside the smoothed and the plain features",
+    "clustered": "the embedding smoothed over similar nodes",
+    "smoothed": "the embedding beside its smoothing",
+}
+
+
+def backbone(cell: Cell) -> str:
+    """Return the name of the cell's network. A method with a fixed one has no such setting."""
+    if not cell.runs:
+        return ""
+    if MethodName.parse(cell.method).base == "untrained":
+        return "gcn"
+    return cell.settings.get("backbone", "none" if cell.kind == "control" else "own")
+
+
+def readouts(*cells: Cell) -> list[str]:
+    """Return the readouts of the cells' runs, with the commonest first."""
+    return [name for name, _ in Counter(run.readout for cell in cells for run in cell.runs).most_common()]
+
+
+def setup(result: Result, cells: Sequence[Cell], by_method: bool = True) -> str:
+    """Name the preset, and each method's backbone and readouts. A table with columns for those needs no `by_method`."""
+    methods: dict[tuple[str, str], list[Cell]] = {}
+    for cell in cells:
+        if cell.runs:
+            methods.setdefault((cell.method_name or cell.method, backbone(cell)), []).append(cell)
+    alike: dict[str, list[str]] = {}
+    for (method, network), own in methods.items():
+        alike.setdefault(f"backbone {network}, readout {' or '.join(readouts(*own))}", []).append(method)
+    sentences = [f"Preset: {preset(result)}."]
+    if by_method:
+        sentences += [f"For {', '.join(names)}: {parts}." for parts, names in alike.items()]
+    used = {*map(backbone, cells), *readouts(*cells)}
+    sentences += [f"“{name}” is {gloss}." for name, gloss in _GLOSSES.items() if name in used]
+    return " ".join(sentences)
+
+
+def preset(result: Result) -> str:
+    return result.plan.get("preset", "default")
 
 
 def is_below_majority(run: Run) -> bool:

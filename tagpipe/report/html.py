@@ -5,11 +5,12 @@ from typing import Any
 
 import jinja2
 
-from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
+from tagpipe.benchmark.results import CellGroup, Result, cell_groups
 from tagpipe.report import layout, phrases, plots
+from tagpipe.report.command import Command
 from tagpipe.report.diagnostic_plots import drawn
 from tagpipe.report.names import ShortNames
-from tagpipe.report.sentences import verdicts
+from tagpipe.report.sentences import Verdict, headline, standing, verdicts
 
 
 def html(result: Result) -> str:
@@ -18,6 +19,7 @@ def html(result: Result) -> str:
     )
     environment.filters["svg"] = lambda data: "data:image/svg+xml;base64," + base64.b64encode(data).decode()
     environment.tests["bold"] = lambda text: isinstance(text, layout.Bold)
+    environment.tests["command"] = lambda text: isinstance(text, Command)
     names, tasks = ShortNames.of(result.cells), cell_groups(result.cells)
     by_graph = {task.data: task for task in sorted(tasks, key=lambda task: task.labels)}  # each at its most labels
     with plots.styled():
@@ -34,8 +36,13 @@ def html(result: Result) -> str:
         names=names,
         verdicts=verdicts(result),
         rankings=list(layout.ranking_tables(result)),
-        scores=layout.scores_table(result),
-        label_tables=list(layout.labels_tables(result)),
+        headline=headline(result),
+        scores=[
+            layout.scores_table(result, groups, score)
+            for groups in _winners_first(result)
+            for score in layout.shown_scores(result)
+        ],
+        cost=layout.cost_table(result),
         phrases=phrases,
         split_marks=layout.split_marks,
         versions=next((run.versions for cell in result.cells for run in cell.runs), {}),
@@ -43,21 +50,36 @@ def html(result: Result) -> str:
     )
 
 
+def _winners_first(result: Result) -> list[list[CellGroup]]:
+    """Return the groups of each table of scores. The winning model leads its own, where a narrow screen shows it."""
+    groups = cell_groups(result.cells)
+    if not layout.has_several_models(result):
+        return [groups]
+    tables = []
+    for group in groups:
+        winner = Verdict(result, group).advised or group.cells[0]
+        own = [cell for cell in group.cells if cell.model == winner.model]
+        tables.append([group._replace(cells=[*own, *(cell for cell in group.cells if cell.model != winner.model)])])
+    return tables
+
+
 def _task(result: Result, task: CellGroup, names: ShortNames) -> dict[str, Any]:
     differences = result.differences_of(task)
+    costed = [cell for cell in task.cells if cell.scored(result.score) and cell.uses_features and not cell.reads_like]
     return {
         "name": task.data,
         "conditions": phrases.conditions(task),
         "shift": layout.shift_table(result, task),
         "differences": differences and layout.differences_table(result, task),
         "differences_plot": differences and plots.differences(differences, names, result),
-        "cost_plot": any(cell.summary() for cell in task.cells) and plots.cost(task.cells, names, result.score),
+        "cost_plot": len({cell.model for cell in costed}) > 1 and plots.cost(costed, names, result.score),
     }
 
 
 def _graph(result: Result, task: CellGroup, names: ShortNames) -> dict[str, Any]:
-    """The curves, the pairs and the map are those of the best model on validation."""
-    ranked = sorted((cell for cell in task.cells if cell.runs), key=_validation, reverse=True)
+    """The curves, the pairs and the map are those of the best model on validation, where there is any."""
+    ran = [cell for cell in task.cells if cell.runs and cell.uses_features and not cell.reads_like]
+    ranked = sorted(ran, key=lambda cell: -standing(cell, result))
     trained = [cell for cell in task.cells if cell.runs and cell.runs[0].losses and cell.model == ranked[0].model]
     sampled = [(cell, run.samples) for cell in ranked for run in cell.runs if run.samples]
     cells = [cell for cell in result.cells if cell.data == task.data]
@@ -72,8 +94,3 @@ def _graph(result: Result, task: CellGroup, names: ShortNames) -> dict[str, Any]
         "map": sampled and (sampled[0][0], plots.embedding_map(sampled[0][1])),
         "warnings": list(dict.fromkeys(warnings)),
     }
-
-
-def _validation(cell: Cell) -> float:
-    summary = cell.summary("val_accuracy")
-    return summary.mean if summary else 0.0

@@ -18,10 +18,13 @@ class ShortNames:
     def of(cls, cells: Sequence[Cell]) -> Self:
         """A name that the user gave wins. Otherwise a model loses its owner, its folder and the options that do not
         tell it from another."""
-        labels = list(dict.fromkeys(cell.model for cell in cells))
+        labels = list(dict.fromkeys(cell.model for cell in cells if not cell.reads_like))
         short = {label: _shortened(label, labels) for label in labels}
         unique = {label: name if list(short.values()).count(name) == 1 else label for label, name in short.items()}
         models = unique | {cell.model: cell.model_name for cell in cells if cell.model_name}
+        for cell in cells:
+            if cell.reads_like:
+                models[cell.model] = f"tfidf cut as {models.get(cell.reads_like, cell.reads_like)}"
         return cls(models, {cell.method: cell.method_name for cell in cells if cell.method_name})
 
     def model(self, label: str) -> str:
@@ -33,9 +36,12 @@ class ShortNames:
     def cell(self, model: str, method: str) -> str:
         return f"{self.model(model)} with {self.method(method)}"
 
-    def spelled_out(self) -> str:
-        """Say what each shortened name stands for."""
-        pairs = [f"{name} is {label}" for label, name in (self.models | self.methods).items() if name != label]
+    def spelled_out(self, cells: Sequence[Cell]) -> str:
+        """Say what each shortened name of these cells stands for."""
+        meanings = {self.method(cell.method): cell.method for cell in cells}
+        for cell in cells:
+            meanings[self.model(cell.model)] = "TF-IDF on what that model read" if cell.reads_like else cell.model
+        pairs = [f"{name} is {meaning}" for name, meaning in meanings.items() if name != meaning]
         return f"Names: {'; '.join(pairs)}." if pairs else ""
 
 

@@ -1,9 +1,11 @@
 """A result's numbers and headings in words, the same in every format."""
 
+from collections.abc import Sequence
+
 from tagpipe.benchmark.conclusions import Difference, Rank
 from tagpipe.benchmark.marks import marks
 from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary
-from tagpipe.config.plan import Score
+from tagpipe.config.plan import SCORES, Roles, Score
 from tagpipe.report.names import ShortNames
 
 FAMILIES = {
@@ -22,6 +24,12 @@ SCORE_NAMES = {
     "nmi": "NMI",
     "ari": "ARI",
 }
+CLOCKS = {"cpu": "CPU", "device": "device", "wall": "wall"}
+
+
+def other_score(result: Result) -> Score:
+    """Return the task's score that does not decide."""
+    return next(each for each in SCORES[result.task] if each != result.score)
 
 
 def percent(summary: Summary | None) -> str:
@@ -40,6 +48,14 @@ def points(gap: Difference | Rank) -> str:
 
 def seconds(cost: float) -> str:
     return f"{cost:.1f} s" if cost < 10 else f"{cost:.0f} s" if cost < 120 else f"{cost / 60:,.0f} min"
+
+
+def encoding_time(cell: Cell) -> str:
+    """Return what the cell's features took, with the clock."""
+    if cell.cost is None:
+        return seconds(cell.encoding_seconds)
+    earlier = ", in an earlier run" if cell.cost.earlier_share == 1 else ", partly in an earlier run"
+    return f"{seconds(cell.cost.seconds)} of {CLOCKS[cell.cost.clock]} time{earlier if cell.cost.earlier_share else ''}"
 
 
 def count(number: float, noun: str) -> str:
@@ -65,33 +81,63 @@ def answer(difference: Difference) -> str:
     return "undecided: over 1,000 seeds"
 
 
-def pairs_used(cell: Cell) -> str:
-    names = cell.runs[0].pairs if cell.runs else {}
-    return ", ".join(f"{name} {round(sum(run.pairs[name] for run in cell.runs) / len(cell.runs)):,}" for name in names)
-
-
-def loss_kind(cell: Cell) -> str:
-    settings = cell.settings
-    if not cell.is_trained:
-        return "control"
-    if "negatives" not in settings:
-        return "supervised" if cell.kind == "supervised" else "its own"
-    kind = f"{settings['negatives']} sampled" if settings["negatives"] else "exact"
-    return f"{kind}, batches of {settings['batch_size']}" if settings.get("batch_size") else kind
-
-
 def discrepancy(cell: Cell) -> str:
     return f"{summary.mean:.3f}" if (summary := cell.summary("discrepancy")) else "–"
 
 
-def conditions(task: CellGroup) -> str:
+def roles(domains: Roles) -> str:
+    hidden = ", with the other nodes hidden" if domains.hidden else ""
+    return f"Trained on {', '.join(domains.source)}{hidden}; chosen on {', '.join(domains.val)}."
+
+
+def seed_counts(cells: Sequence[Cell]) -> list[int]:
+    return sorted({len(cell.runs) for cell in cells if cell.runs}) or [0]
+
+
+def seeds(cells: Sequence[Cell]) -> str:
+    fewest, *more = seed_counts(cells)
+    return f"{fewest} to {more[-1]} seeds" if more else count(fewest, "seed")
+
+
+def spread(cells: Sequence[Cell]) -> str:
+    """Say what a score is the mean of."""
+    if seed_counts(cells) == [1]:
+        return "from one seed."
+    text = f"mean ± standard deviation over {seeds(cells)}."
+    if len(seed_counts(cells)) > 1:
+        text += " Means over different seeds are not paired; a difference uses the shared seeds."
+    return text
+
+
+def split(name: str) -> str:
+    """The tasks of links and clusters have their own names in place of a split's."""
+    return f"task {name}" if name in SCORES else f"split {name}"
+
+
+def conditions(group: CellGroup) -> str:
     """Return what stands beside every score: the split and the number of seeds."""
-    return f"split {task.split}, {count(task.seeds, 'seed')}"
+    return f"{split(group.split)}, {seeds(group.cells)}"
+
+
+def scope(result: Result, cells: Sequence[Cell]) -> str:
+    """Say in one sentence what the differences between these cells are about."""
+    if not result.paired_t:
+        return "An earlier release stored these intervals: they add the luck of the graph, so are wider than today's."
+    graph = "this graph" if len({cell.data for cell in cells}) == 1 else "its own graph"
+    fixed = dict.fromkeys(cell.split for cell in cells if cell.has_fixed_test)
+    if result.task == "clusters":
+        return f"A difference is about {graph}, over random initialisations; clustering has no split."
+    if all(cell.has_fixed_test for cell in cells):
+        return f"A difference is about the fixed test nodes of {graph}, and not about other splits."
+    exception = f"; under {' and '.join(fixed)}, about that split alone" if fixed else ""
+    return f"A difference is about {graph}, over random splits and initialisations{exception}."
 
 
 def interval_note(result: Result) -> str:
-    note = f"Differences are paired, in points of test {SCORE_NAMES[result.score]}, with {result.level:.0%} intervals"
+    test = " from the paired t-test over seeds" if result.paired_t else ""
+    looks = ", and allow for stopping at 5, 10 or 20 seeds" if result.plan.get("seeds") == "auto" else ""
     return (
-        f"{note} that allow for shared and linked nodes. Holm's correction applies within each family of questions, "
-        f"on each graph and split. “As good” is within {count(result.margin, 'point')} either way."
+        f"Differences are in points of test {SCORE_NAMES[result.score]}, on the seeds that both cells have. Their "
+        f"{result.level:.0%} intervals{test} have Holm's correction within each family of questions{looks}. "
+        f"“As good” is within {count(result.margin, 'point')} either way."
     )

@@ -82,7 +82,7 @@ def against_labels(tasks: Sequence[CellGroup], names: ShortNames, score: Score) 
     lines: dict[tuple[str, str], list[tuple[int, float, float]]] = {}
     for task in tasks:
         for cell in task.cells:
-            if test := cell.scored(score):
+            if (test := cell.scored(score)) and not cell.reads_like:
                 validation = summary.mean if (summary := cell.scored(score, "val")) else 0
                 lines.setdefault((cell.model, cell.method), []).append((task.labels, 100 * test.mean, validation))
     ranked = sorted(lines, key=lambda key: -sum(point[2] for point in lines[key]))
@@ -122,20 +122,22 @@ def cost(cells: Sequence[Cell], names: ShortNames, score: Score) -> bytes:
 
 
 def curves(cells: Sequence[Cell], names: ShortNames) -> bytes:
-    """Means over the seeds."""
+    """Means over the seeds. Only the checkpoints of the task of nodes record a validation score."""
     figure = new_figure(3)
-    losses, scores = figure.subplots(1, 2, sharex=True)
+    is_validated = any(cell.summary("val_accuracy") for cell in cells)
+    losses, *scores = figure.subplots(1, 1 + is_validated, sharex=True, squeeze=False)[0]
     for cell in cells:
         mean = np.mean([run.losses for run in cell.runs], axis=0)
         (line,) = losses.plot(np.arange(1, len(mean) + 1), mean - mean[0], label=names.method(cell.method))
         if cell.summary("val_accuracy"):
             accuracy = np.mean([[point.val_accuracy or 0 for point in run.checkpoints] for run in cell.runs], axis=0)
-            scores.plot(
+            scores[0].plot(
                 [point.epoch for point in cell.runs[0].checkpoints], 100 * accuracy, "o-", color=line.get_color()
             )
     losses.set(xlabel="epoch", ylabel="loss, less the first epoch's")
     losses.xaxis.set_major_locator(MaxNLocator(integer=True))
-    scores.set(xlabel="epoch", ylabel="validation accuracy (%)")
+    for axes in scores:
+        axes.set(xlabel="epoch", ylabel="validation accuracy (%)")
     figure.legend(loc="outside right upper")
     return svg(figure)
 

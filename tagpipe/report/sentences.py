@@ -1,74 +1,176 @@
 """The verdict: a few plain sentences on what to use, and on what each part of the pipeline adds."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tagpipe.benchmark.conclusions import Choice, Difference, Rank
-from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, caveats, fallbacks
+from tagpipe.benchmark.conclusions import Difference, Rank
+from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, caveats, fallbacks, readouts
+from tagpipe.benchmark.questions import best_on_validation
 from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF
+from tagpipe.config.registry import METHODS
 from tagpipe.report import phrases
+from tagpipe.report.command import train_command
+from tagpipe.report.layout import ranking_scope
 from tagpipe.report.names import ShortNames
 
 _QUESTIONS = {"edges": "Do the edges help?", "training": "Does training help?"}
-_REPLIES = {"better": "Yes", "worse": "No, it is worse", "as good": "No, not by the margin"}
+_REPLIES = {"better": "Yes", "worse": "No, it is worse", "as good": "No"}
 
 
 class Verdict:
-    """The sentences about one graph under one split."""
+    """The sentences about one graph under one split.
+
+    Attributes:
+        leader: The best cell on validation that a user would run. With no validation it is the highest on the test.
+        advised: The leader, or `ppr` on its model where a trained leader is shown to be within the margin of that.
+    """
 
     def __init__(self, result: Result, task: CellGroup) -> None:
         self.result, self.task, self.names = result, task, ShortNames.of(result.cells)
         self.cells = {(cell.model, cell.method): cell for cell in task.cells}
         self.differences = result.differences_of(task)
+        self.leader = self.advised = self._leader()
+        self.over_ppr = None
+        if self.leader and self.leader.is_trained:
+            self.over_ppr = self._gap(self.leader, self.cells.get((self.leader.model, "ppr")))
+        if self.over_ppr and self._is_within_margin(self.over_ppr):
+            self.advised = self.cells[self.over_ppr.second]
+
+    def _leader(self) -> Cell | None:
+        candidates = [cell for cell in self.task.cells if cell.scored(self.result.score) and cell.is_candidate]
+        if len(self.task.cells) < 2 or not candidates:
+            return None
+        choice = self.result.choice_of(self.task)
+        named = [(choice.model, choice.method)] if choice else []
+        named += [each.first for each in self.differences if each.family == "methods" and not choice]
+        if named and self.cells[named[0]].is_candidate:  # an earlier release could choose a network with no epochs
+            return self.cells[named[0]]
+        highest = max(candidates, key=lambda cell: (standing(cell, self.result), not cell.is_trained))
+        return best_on_validation(candidates, self.result.score) or highest
+
+    def _gap(self, first: Cell, second: Cell | None) -> Difference | None:
+        """Return `first` minus `second`, if the comparison asked about that pair."""
+        wanted = (first.model, first.method), second and (second.model, second.method)
+        both_ways = (gap for each in self.differences for gap in (each, each.reversed()))
+        return next((gap for gap in both_ways if (gap.first, gap.second) == wanted), None)
+
+    def _is_within_margin(self, gap: Difference) -> bool:
+        """Whether the first is shown to be less than the margin above the second."""
+        return gap.high is not None and 100 * gap.high < self.result.margin
+
+    def _overtaking(self, cell: Cell) -> list[Difference]:
+        """Return the differences that show a method to be better on the test, perhaps by more than the margin."""
+        rivals = [other for other in self.task.cells if other.model == cell.model and other.is_candidate]
+        gaps = filter(None, (self._gap(rival, cell) for rival in rivals))
+        return [gap for gap in gaps if gap.answer == "better" and not self._is_within_margin(gap)]
+
+    @property
+    def skips_training(self) -> bool:
+        """Whether a trained method was tried, and the advice is one with no training that none of those overtakes."""
+        cell = self.advised
+        if cell is None or cell.is_trained or any(self.cells[gap.first].is_trained for gap in self._overtaking(cell)):
+            return False
+        return any(other.is_trained and other.runs and other.model == cell.model for other in self.task.cells)
+
+    def headline(self) -> str:
+        if (cell := self.advised) is None:
+            return ""
+        model, method = self.names.model(cell.model), self.names.method(cell.method)
+        if self.skips_training:
+            return f"Skip training: use {method}{f' on {model}' if cell.uses_features else ', which reads no text'}."
+        name = f"{model} with {method}" if cell.uses_features else f"{method}, which reads no text"
+        return f"Use {name}." if cell.scored(self.result.score, "val") else f"The highest is {name}."
 
     def sentences(self) -> list[str]:
-        choice = self.result.choice_of(self.task)
-        scored = [cell for cell in self.task.cells if cell.summary()]
-        leader = self.cells[choice.model, choice.method] if choice else scored[0] if scored else None
+        """Return them with the most important first."""
         found = []
-        if leader and choice:
-            found += [self._use(leader), *self._cheapest(leader), *self._language_model(leader)]
-        elif len(scored) > 1:
-            found.append("The split has no validation nodes, so nothing is recommended.")
-        if leader:
-            found += [*self._parts(leader), *self._optimism(choice)]
-        failed = [cell for cell in self.task.cells if cell.error]
-        return found + [f"{self.names.cell(cell.model, cell.method)} failed: {cell.error}" for cell in failed]
+        if self.leader and self.advised:
+            found += [self._use(self.leader, self.advised), *self.command()]
+        found += failures(self.task.cells, self.names)
+        if self.differences:
+            found.append(phrases.scope(self.result, self.task.cells))
+        if self.leader:
+            found += [*self._against_ppr(self.leader), *self._language_model(self.leader), *self._parts(self.leader)]
+            found += [*self._cheapest(self.leader), *self._optimism()]
+        return found
 
-    def _use(self, leader: Cell) -> str:
+    def command(self) -> list[str]:
+        """Return the command that trains the advised cell, with what a user must know to run it."""
+        if (cell := self.advised) is None:
+            return []
+        if (command := train_command(self.result, cell)) is None:
+            return [f"To fit it, call tagpipe.train with the same graph, model and options, and {cell.method!r}."]
+        if (base := MethodName.parse(cell.method).base) in METHODS.built_in:
+            return [command]
+        return [command, f"Unless {base} is installed, write its package.module:Class in its place."]
+
+    def _use(self, leader: Cell, advised: Cell) -> str:
         score = self.result.score
-        text = (
-            f"Use {self.names.cell(leader.model, leader.method)}. It is the best on validation, and its test "
-            f"{phrases.SCORE_NAMES[score]} is {phrases.percent(leader.scored(score))}%."
-        )
-        if fell := fallbacks(leader):
-            text += f" In {fell} of {phrases.count(len(leader.runs), 'seed')} it fell back to untrained features."
-        if below := sum(BELOW_MAJORITY in caveats(run) for run in leader.runs):
-            text += f" In {phrases.count(below, 'seed')} it was below always answering the commonest class."
-        return f"{text} {caveats(leader.runs[0]).get(CUT, '')}".strip()
+        is_validated = leader.scored(score, "val") is not None
+        best = "the best on validation" if is_validated else "the highest"
+        test = f"Its test {phrases.SCORE_NAMES[score]} is {phrases.percent(advised.scored(score))}%."
+        parts = [self.headline(), test]
+        if self.over_ppr and advised is not leader:
+            name, margin = self.names.method(leader.method), phrases.count(self.result.margin, "point")
+            parts.append(f"{name} is {best}, but gains less than {margin} over it: {phrases.points(self.over_ppr)}.")
+        elif is_validated:
+            parts.append(f"It is {best}.")
+        if not is_validated:
+            parts += ["With no validation, it is picked by its test score, which flatters it.", self._shown(leader)]
+        for gap in sorted(self._overtaking(advised), key=lambda gap: -gap.mean)[:1]:
+            parts.append(f"On the test, though, {self.names.method(gap.first[1])} is better: {phrases.points(gap)}.")
+        if fell := fallbacks(advised):
+            parts.append(f"In {fell} of {phrases.count(len(advised.runs), 'seed')} it fell back to untrained features.")
+        if below := sum(BELOW_MAJORITY in caveats(run) for run in advised.runs):
+            parts.append(f"In {phrases.count(below, 'seed')} it was below always answering the commonest class.")
+        return " ".join(filter(None, [*parts, caveats(advised.runs[0]).get(CUT)]))
+
+    def _shown(self, leader: Cell) -> str:
+        """Say which of the cells that the highest was held against it is shown to be better than."""
+        own = [each for each in self.differences if each.first == (leader.model, leader.method)]
+        gaps = [each for each in own if self.cells[each.second].is_candidate]
+        name = self.names.method(leader.method)
+        if close := [self.names.cell(*each.second) for each in gaps if each.answer != "better"]:
+            return f"{name} is not shown to be better than {', '.join(close)}."
+        return f"{name} is better than all {len(gaps)} that it was held against." if len(gaps) > 1 else ""
+
+    def _against_ppr(self, leader: Cell) -> Iterator[str]:
+        """Say whether a trained leader beats plain smoothing, and whether its training is why."""
+        if (gain := self.over_ppr) is None or self.advised is not leader:
+            return
+        text = f"Does it beat ppr, which needs no training? {self._reply(gain)}"
+        own = (each for each in self.differences if each.family == "training" and each.first == gain.first)
+        if gain.answer == "better" and (training := next(own, None)) and training.high is not None:
+            most = training.mean if training.answer in ("as good", "worse") else training.high
+            if most < gain.mean / 2:
+                readout = readouts(leader)[0]
+                source = "the untrained backbone" if readout == "learned" else f"the readout ({readout})"
+                text += f" That gain comes mostly from {source}, and not from training."
+        yield text
 
     def _against_models(self, leader: Cell) -> list[tuple[Difference, Cell]]:
         own = [each for each in self.differences if each.first == (leader.model, leader.method)]
-        return [(each, self.cells[each.second]) for each in own if each.second[0] != leader.model]
+        return [(each, self.cells[each.second]) for each in own if each.family == "models"]
 
     def _cheapest(self, leader: Cell) -> Iterator[str]:
         if not (rivals := self._against_models(leader)):
             return
-        name, cost = self.names.model(leader.model), phrases.seconds(leader.encoding_seconds)
+        name, cost = self.names.model(leader.model), phrases.encoding_time(leader)
         cheaper = sorted(
             (pair for pair in rivals if pair[1].encoding_seconds < leader.encoding_seconds),
             key=lambda pair: pair[1].encoding_seconds,
         )
-        close = [pair for pair in cheaper if pair[0].high is not None and 100 * pair[0].high < self.result.margin]
+        close = [pair for pair in cheaper if self._is_within_margin(pair[0])]
         open_ = sorted((pair for pair in cheaper if pair[0].answer != "better"), key=lambda pair: pair[0].mean)
         if not cheaper:
-            yield f"It is also the cheapest model, at {cost} to encode."
+            yield f"{name} is also the cheapest model to encode, at {cost}."
             return
         gap, rival = (close or open_ or cheaper)[0]
         other = self.names.model(rival.model)
-        costs = f"takes {phrases.seconds(rival.encoding_seconds)} to encode against {cost}"
-        lead = f"{name} leads it by {phrases.points(gap)}"
+        costs = f"encodes in {phrases.encoding_time(rival)} against {cost}"
+        lead = f"{name} − {other} is {phrases.points(gap)}"
         if close:
             yield f"The cheapest model that is as good is {other}, which {costs}: {lead}."
         elif open_:
@@ -78,18 +180,31 @@ class Verdict:
             yield f"Every cheaper model is worse. The cheapest, {other}, {costs}: {lead}."
 
     def _language_model(self, leader: Cell) -> Iterator[str]:
-        pairs = [(gap, (leader, rival)) for gap, rival in self._against_models(leader)]
-        if _parts_of(leader) == {TFIDF}:
-            pairs = [(gap.reversed(), (rival, leader)) for gap, (_, rival) in pairs]
-        gaps = [gap for gap, (a, b) in pairs if _parts_of(a) - {TFIDF, GIVEN} and _parts_of(b) == {TFIDF}]
-        if gaps:
-            best = max(gaps, key=lambda gap: _validation(self.cells[gap.first], self.result))
-            joined = TFIDF in _parts_of(self.cells[best.first])
-            question = "Does a language model add to TF-IDF?" if joined else "Does a language model beat TF-IDF?"
-            yield f"{question} {self._replies([best])}"
+        """Answer against TF-IDF on the whole texts, and against TF-IDF on as much of them as the model read."""
+        gaps = [
+            gap
+            for each in self.differences
+            for gap in (each, each.reversed())
+            if each.family == "models"
+            and _parts_of(self.cells[gap.first]) - {TFIDF, GIVEN}
+            and _parts_of(self.cells[gap.second]) == {TFIDF}
+        ]
+        if not gaps:
+            return
+        whole = max(gaps, key=lambda gap: (gap.first[1] == leader.method, standing(self.cells[gap.first], self.result)))
+        model = self.cells[whole.first]
+        question = f"Does a language model {'add to' if TFIDF in _parts_of(model) else 'beat'} TF-IDF"
+        if not (cut := model.runs[0].truncated_share):
+            yield f"{question}? {self._reply(whole)}"
+            return
+        yield f"{question} on the whole text? {self._reply(whole)}"
+        if same := [each for each in self.differences if each.family == "reading" and each.first[0] == model.model]:
+            yield f"And TF-IDF on only what the model read, with {cut:.0%} of the texts cut? {self._reply(same[0])}"
+        else:
+            yield f"The model had {cut:.0%} of the texts cut, and no control here read as little."
 
     def _parts(self, leader: Cell) -> Iterator[str]:
-        """Answer for the leader's model, and count the answers on the others."""
+        """Answer for the best cell on the leader's model, and count the answers for the others."""
         questions: dict[str, list[Difference]] = {}
         for each in self.differences:
             if each.family == "corrections":
@@ -98,34 +213,31 @@ class Verdict:
             elif each.family in _QUESTIONS:
                 questions.setdefault(_QUESTIONS[each.family], []).append(each)
         for question, gaps in questions.items():
-            own = [each for each in gaps if each.first[0] == leader.model] or gaps[:1]
-            text = f"{question} {self._replies(own)}"
-            others = [each for each in gaps if each not in own]
-            for verdict in ("better", "worse"):
-                if models := dict.fromkeys(self.names.model(e.first[0]) for e in others if e.answer == verdict):
-                    text += f" Of the other models, it is {verdict} on {', '.join(models)}."
-            yield text
+            own = max(gaps, key=lambda gap: self._nearness(gap, leader))
+            others = Counter(gap.answer for gap in gaps if gap is not own)
+            tally = ", ".join(f"{count} {answer}" for answer, count in others.most_common())
+            yield f"{question} {self._reply(own)} Other cells: {tally}." if others else f"{question} {self._reply(own)}"
 
-    def _replies(self, gaps: Sequence[Difference]) -> str:
-        replies = []
-        for gap in gaps:
-            reply = _REPLIES.get(gap.answer, "Undecided")
-            if gap.answer == "better" and 100 * (gap.high or 0) < self.result.margin:
-                reply += ", by less than the margin"
-            cell = self.cells[gap.first]
-            replies.append(f"{reply}: {phrases.contrast(gap, self.names)} is {phrases.points(gap)}.")
-            if gap.family != "models" and (fell := fallbacks(cell)):
-                replies.append(
-                    f"It fell back to untrained features in {fell} of {phrases.count(len(cell.runs), 'seed')}."
-                )
-            replies.append(_remedy(gap))
-        return " ".join(filter(None, replies))
+    def _nearness(self, gap: Difference, leader: Cell) -> tuple[bool, bool, float]:
+        cell = self.cells[gap.first]
+        return cell is leader, cell.model == leader.model, standing(cell, self.result)
 
-    def _optimism(self, choice: Choice | None) -> Iterator[str]:
+    def _reply(self, gap: Difference) -> str:
+        reply, cell = _REPLIES.get(gap.answer, "Undecided"), self.cells[gap.first]
+        if gap.answer in ("better", "as good") and self._is_within_margin(gap):
+            reply += f", {'by under' if gap.answer == 'better' else 'it is within'} "
+            reply += phrases.count(self.result.margin, "point")
+        parts = [f"{reply}: {phrases.contrast(gap, self.names)} is {phrases.points(gap)}."]
+        if gap.family in ("training", "corrections") and (fell := fallbacks(cell)):
+            parts.append(f"It fell back to untrained features in {fell} of {phrases.count(len(cell.runs), 'seed')}.")
+        return " ".join([*parts, _remedy(gap)]).strip()
+
+    def _optimism(self) -> Iterator[str]:
+        choice = self.result.choice_of(self.task)
         if choice and choice.optimism is not None and round(100 * choice.optimism, 1) > 0:
             yield (
                 f"The leader's score may be optimistic by {100 * choice.optimism:.1f} points, since one seed's "
-                "validation nodes are another's test nodes: choosing within each seed alone scores that much less."
+                "validation set overlaps another's test set."
             )
 
 
@@ -135,16 +247,31 @@ def _remedy(gap: Difference) -> str:
     if gap.low is None:
         return f"One seed gives no interval: run at least {gap.seeds_needed}."
     if gap.seeds_needed:
-        return f"About {gap.seeds_needed} seeds would settle it."
-    return "It would take over 1,000 seeds to settle it."
+        return f"About {gap.seeds_needed} seeds may settle it."
+    return "It may take over 1,000 seeds."
 
 
 def _parts_of(cell: Cell) -> set[str]:
     return {recipe["model"] for recipe in cell.runs[0].features}
 
 
-def _validation(cell: Cell, result: Result) -> float:
-    return summary.mean if (summary := cell.scored(result.score, "val")) else 0.0
+def standing(cell: Cell, result: Result) -> float:
+    """Return the mean validation score, or the test score where there is no validation."""
+    summary = cell.scored(result.score, "val") or cell.scored(result.score)
+    return summary.mean if summary else 0.0
+
+
+def failures(cells: Sequence[Cell], names: ShortNames) -> list[str]:
+    """Return a sentence for each error, which names the first cell that had it."""
+    by_error: dict[str, list[Cell]] = {}
+    for cell in cells:
+        if cell.error:
+            by_error.setdefault(cell.error, []).append(cell)
+    found = []
+    for error, (first, *others) in by_error.items():
+        more = f" and {phrases.count(len(others), 'other cell')}" if others else ""
+        found.append(f"{names.cell(first.model, first.method)} on {first.data}{more} failed: {error}")
+    return found
 
 
 def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
@@ -156,11 +283,12 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
         return names.model(rank.model) if by_model else names.method(rank.method)
 
     leader = names.cell(first.model, first.method) if by_model else name(first)
-    text = f"{leader} ranks first, with a mean test {phrases.SCORE_NAMES[result.score]} of {first.score:.1%}."
+    text = f"{leader} has the highest mean test {phrases.SCORE_NAMES[result.score]}, {first.score:.1%}."
+    if all(rank.low is None for rank in others):
+        return [text, ranking_scope(result, first.split)]
     close = [name(rank) for rank in others if rank.best_place == 1]
-    found = [
-        f"{text} " + (f"These could be first too: {', '.join(close)}." if close else "It is better than every other.")
-    ]
+    rivals = f"These could be first too: {', '.join(close)}." if close else "It is better than every other."
+    found = [f"{text} {rivals}", ranking_scope(result, first.split)]
     cheaper = [rank for rank in others if by_model and rank.encoding_seconds < first.encoding_seconds]
     if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
         best = min(as_good, key=lambda rank: rank.encoding_seconds)
@@ -174,10 +302,36 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     return found
 
 
+def overview(result: Result) -> str:
+    """Sum up the advice on several graphs or splits."""
+    every = [Verdict(result, group) for group in cell_groups(result.cells)]
+    advice = Counter(verdict.headline() for verdict in every if verdict.advised)
+    if not advice:
+        return ""
+    ((text, count),), skipped = advice.most_common(1), sum(verdict.skips_training for verdict in every)
+    cases = "graphs" if len({cell.split for cell in result.cells}) == 1 else "graphs and splits"
+    cases = "splits" if len({cell.data for cell in result.cells}) == 1 else cases
+    if count == len(every):
+        return f"{text} That holds for all {count} {cases}."
+    text = f"What is best differs among the {len(every)} {cases}."
+    return f"{text} Skip training on {skipped} of them." if skipped else text
+
+
+def headline(result: Result) -> str:
+    """Return the answer in a line."""
+    groups, rankings = cell_groups(result.cells), list(result.rankings().values())
+    if len(groups) == 1:
+        return Verdict(result, groups[0]).headline()
+    if len(rankings) != 1:
+        return overview(result)
+    first = rankings[0][0]
+    return f"{ShortNames.of(result.cells).cell(first.model, first.method)} has the highest mean over the graphs."
+
+
 def verdicts(result: Result) -> list[tuple[str, list[str]]]:
     """Return a heading and its sentences for each ranking across graphs, and then for each graph and split."""
     found = [
-        (f"Across the graphs, split {split}", across_graphs(result, ranks))
+        (f"Across the graphs, {phrases.split(split)}", across_graphs(result, ranks))
         for split, ranks in result.rankings().items()
     ]
     found += [
