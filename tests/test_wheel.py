@@ -111,8 +111,9 @@ def test_a_git_url_installs_the_same_files(from_wheel, from_git):
 def test_the_demo_beats_the_features_alone_and_writes_only_to_the_users_cache(installed, real, tmp_path):
     real("minilm")
     out = installed("demo")
-    rows = {words[0]: float(words[4]) for words in map(str.split, out.splitlines()) if words[2:3] == ["±"]}
-    assert list(rows) == ["gca", "gca+ifl", "raw", "sgc", "ppr", "untrained", "gca:epochs=0"]
+    rows = {words[1]: float(words[4]) for words in map(str.split, out.splitlines()) if words[5:6] == ["±"]}
+    assert set(rows) == {"gca+ifl", "raw", "sgc", "ppr", "untrained", "gca:epochs=0"}
+    assert "tagpipe train scipy-docs" in out.partition("The verdict on scipy-docs")[2]
     assert rows["gca+ifl"] > max(rows["raw"], 80)
     assert "The estimated accuracy is" in out and "What to try next" in out
     assert list((tmp_path / "user-cache" / "tagpipe").rglob("*.safetensors"))

@@ -30,19 +30,24 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
+    from tagpipe.benchmark.results import cell_groups
     from tagpipe.report.label_terminal import render_summary
+    from tagpipe.report.sentences import Verdict
 
     summary, accuracy = _labelled(device or "auto")
     if not json:
         show(Text(f"\n1. Labelling a graph: `tagpipe label`, with all but {KEPT} random labels hidden", "bold"))
         show(*render_summary(summary), f"Against the hidden labels, {accuracy:.0%} are right.")
         show(Text("\n2. Comparing enhancers: `tagpipe compare`", "bold"))
-    result = tagpipe.compare(GRAPH, methods="gca,gca+ifl", device=device)
+    result = tagpipe.compare(GRAPH, device=device)
     if json:
         show_json(result.brief() | {"labelling": summary.model_dump()})
     else:
         show_result(result, json)
         show(NEXT)
+        if (verdict := Verdict(result, cell_groups(result.cells)[0])).advised:
+            show(Text(f"\nThe verdict on {GRAPH}: {verdict.headline()} To train and save that:", "bold"))
+            show(*verdict.command())
     return 1 if any(cell.error for cell in result.cells) else 0
 
 

@@ -1,7 +1,5 @@
 """The options that shape a comparison's grid."""
 
-import shutil
-import subprocess
 import sys
 from dataclasses import replace
 
@@ -12,7 +10,6 @@ import tagpipe
 from tagpipe.config.registry import METHODS
 from tagpipe.features.encoders import transformer
 from tagpipe.graph.trainer import Trainer
-from tagpipe.report.export_formats import formatted
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import topic_graph
 
@@ -32,7 +29,6 @@ def test_splits_share_one_pretraining_and_give_what_each_gives_alone(folder, tmp
             [(r.outcomes, r.checkpoints) for r in c.runs] for c in alone
         ]
     assert [choice.split for choice in together.recommended] == splits
-    assert "topics (shots:3) |" in formatted(together, "markdown")
     trainings.clear()
     tagpipe.compare(folder, "tfidf", methods, split="shots:3", out=tmp_path / "out", **QUICK)
     assert trainings == []
@@ -54,7 +50,6 @@ def test_macro_f1_can_decide(folder):
     first, second = (cells[method].summary("test_macro_f1").mean for _, method in (gap.first, gap.second))
     assert gap.mean == pytest.approx(first - second, abs=1e-6)
     assert result.recommended[0].method == max(cells, key=lambda name: cells[name].summary("val_macro_f1").mean)
-    assert "Test macro-F1" in formatted(result, "latex")
 
 
 def test_a_gap_of_30_points_is_called_on_190_nodes_at_five_seeds():
@@ -73,22 +68,6 @@ def test_a_gap_of_30_points_is_called_on_190_nodes_at_five_seeds():
         graph, models, "raw", split="60/20/20", controls=False, settings={"probe_grid": 3}
     ).differences
     assert (gap.mean, gap.answer) == (pytest.approx(0.3, abs=0.06), "better")
-
-
-def test_names_lists_of_numbers_and_cut_texts_reach_a_table_that_compiles(folder, tiny, tmp_path, cli):
-    models, methods = f"{tiny()}:max_length=6+tfidf:name=Tiny+TF_IDF,tfidf", "gca:edge_drop=0.2,0.4:name=Ours,ppr"
-    grid = ["--models", models, "--methods", methods, "--set", "epochs=2", "--seeds", 2, "--no-controls"]
-    done = cli("compare", folder, *grid, "--out", tmp_path / "out", "--json")
-    assert done.status == 0, done.err
-    cell = done.json["cells"][0]
-    assert (cell["settings"]["edge_drop"], cell["runs"][0]["truncated_share"]) == ([0.2, 0.4], 1)
-    source = (tmp_path / "out" / "report.tex").read_text()
-    assert r"graph & method & Tiny+TF\_IDF & tfidf \\" in source
-    assert (source.count("& Ours &"), source.count(r"\ddagger")) == (1, 3)
-    if shutil.which("pdflatex"):
-        page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{source}\end{{document}}"
-        (tmp_path / "paper.tex").write_text(page)
-        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
 
 
 def test_a_dry_run_counts_a_shared_model_once_and_writes_nothing(folder, tiny, tmp_path, cli, cache):

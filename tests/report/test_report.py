@@ -2,7 +2,9 @@ import base64
 import csv
 import io
 import re
+import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -50,7 +52,7 @@ def test_markdown_is_the_papers_layout_with_delta_rows(result):
     page = MarkdownIt().enable("table").render(formatted(result, "markdown"))
     scores = page.split("<table>")[1].split("</table>")[0]
     assert (scores.count("<tr>"), scores.count(">Δ gca+ifl − gca</td>")) == (1 + 8, 1)
-    assert "&lt;b&gt;x&lt;/b&gt;[red]$a$ (10/10/80)" in scores
+    assert "&lt;b&gt;x&lt;/b&gt;[red]$a$ (10/10/80)</h2>" in page
     assert ">a_b%|&amp;</th>" in scores
     summary = result.cells[0].summary()
     assert f"{100 * summary.mean:.1f} ± {100 * summary.std:.1f}" in page
@@ -64,11 +66,73 @@ def test_latex_escapes_what_it_must(result):
     assert source.isascii()
 
 
+def test_every_format_names_the_preset_the_backbone_and_the_readout(result, tmp_path, cli):
+    result.save(tmp_path / "result.json")
+    captions = re.findall(r"\\caption.*", formatted(result, "latex"))
+    pages = [
+        cli("report", tmp_path).out,
+        formatted(result, "html"),
+        formatted(result, "markdown"),
+        result._repr_html_(),
+    ]
+    for text in [*pages, *captions[:2]]:
+        assert all(words in text for words in ("Preset: default", "backbone", "a linear map with PPR", "joined"))
+    frame = result.to_frame().query("method == 'gca'")
+    assert (set(frame.preset), set(frame.backbone), "joined" in set(frame.readout)) == ({"default"}, {"smooth"}, True)
+
+
+def test_the_table_for_a_paper_has_its_layout_and_compiles(folder, tiny, tmp_path, cli):
+    other = write_tables(topic_graph(90), tmp_path / "other_graph")
+    models = f"{tiny()}:max_length=6+tfidf:name=Tiny+TF_IDF,tfidf"
+    grid = ["--models", models, "--methods", "gca+ifl,grace:edge_drop=0.2,0.4:name=Ours,ppr,gca", "--preset", "paper"]
+    grid += ["--set", "epochs=2", "--set", "probe_grid=3", "--score", "macro-f1", "--seeds", 2, "--no-controls"]
+    done = cli("compare", folder, other, *grid, "--out", tmp_path / "out", "--json")
+    assert done.status == 0, done.err
+    assert done.json["cells"][1]["settings"]["edge_drop"] == [0.2, 0.4]
+    source = (tmp_path / "out" / "report.tex").read_text()
+    methods, controls = source.split(r"\begin{table}")[1:3]
+    assert r"& \multicolumn{2}{c}{topics} & \multicolumn{2}{c}{other\_graph} \\" in methods
+    assert r"method & Tiny+TF\_IDF & tfidf & Tiny+TF\_IDF & tfidf \\" in methods
+    rows = [line.split(" & ")[0] for line in methods.splitlines() if " & " in line]
+    assert rows == ["", "method", "gca", "gca+ifl", r"$\Delta$ gca+ifl $-$ gca", "", "Ours"]
+    assert all(words in methods for words in ("Test macro-F1", "Preset: paper", "backbone gcn", r"\ddagger"))
+    assert "\nppr & " in controls
+    if not shutil.which("pdflatex"):
+        pytest.skip("compiling needs pdflatex")
+    for packages in ("booktabs", "booktabs,graphicx"):
+        page = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{source}\end{{document}}"
+        (tmp_path / "paper.tex").write_text(page)
+        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "scores"),
+    [
+        (["--splits", "shots:3,20/20/60"], ["accuracy"]),
+        (["--task", "links"], ["MRR", "ROC AUC"]),
+        (["--task", "clusters"], ["NMI", "ARI"]),
+    ],
+)
+def test_each_task_is_reported_and_its_command_repeats_the_advised_cell(flags, scores, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = write_tables(topic_graph(90), tmp_path / "it's a $graph")
+    grid = ["--models", "tfidf", "--methods", "gca", "--set", "epochs=2", "--set", "scaling=sum", "--seeds", 3]
+    shown = cli("compare", folder.name, *grid, "--text-column", "text", *flags, "--out", "out").out
+    for text in [shown, *((tmp_path / "out" / f"report.{suffix}").read_text() for suffix in ("html", "md", "tex"))]:
+        assert all(score in text for score in scores)
+        assert ("accuracy" in text) == (scores == ["accuracy"])
+    command = re.search(r"^tagpipe (train .*?runs/best)", shown.replace("\\\n", ""), re.MULTILINE)[1]
+    assert cli(*shlex.split(command)).status == 0
+    compared, (again,) = Result.load("out"), Result.load("runs/best").cells
+    cell = next(each for each in compared.cells if (each.method, each.split) == (again.method, again.split))
+    assert (again.settings, again.scored(compared.score)) == (cell.settings, cell.scored(compared.score))
+
+
 def test_the_terminal_shows_names_as_they_are_and_a_verdict(result, tmp_path, cli):
     result.save(tmp_path / "result.json")
     shown = cli("report", tmp_path).out
-    assert f"{MARKUP} · {FORMULA} · split 10/10/80, 3 seeds" in shown
-    assert all(words in shown for words in ["best on validation", "undecided", "Do the edges help?"])
+    assert f"{MARKUP}, split 10/10/80, 3 seeds" in shown
+    assert all(words in shown for words in [FORMULA, "best on validation", "Do the edges help?", "tagpipe.train"])
     assert cli("report", tmp_path, "--out", tmp_path / "t.tex").status == 0
     assert (tmp_path / "t.tex").read_text() == formatted(Result.load(tmp_path), "latex")
 
@@ -82,7 +146,7 @@ def test_the_page_in_a_real_browser(result, tmp_path):
     path = tmp_path / "report.html"
     path.write_text(formatted(result, "html"), encoding="utf-8")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page, requests, errors = browser.new_page(viewport={"width": 400, "height": 800}), [], []
+        page, requests, errors = browser.new_page(viewport={"width": 390, "height": 800}), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: errors.append(message.text))
         page.goto(path.as_uri())
@@ -93,8 +157,11 @@ def test_the_page_in_a_real_browser(result, tmp_path):
         assert page.locator("b, script").count() == 0
         assert MARKUP in page.inner_text("#verdict")
         assert "<img src=x> {{ 7*7 }}" in page.inner_text("#mined")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        chosen = page.locator("#scores .chosen").bounding_box()
+        assert chosen["x"] + chosen["width"] <= 390
         page.click("#differences summary")
+        assert page.locator("#winner").bounding_box()["y"] == 0 < page.evaluate("scrollY")
         assert "undecided" in page.inner_text("#differences table")
 
 
