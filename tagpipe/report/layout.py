@@ -151,7 +151,8 @@ def _note(result: Result, cells: Sequence[Cell], score: Score) -> str:
     notes = [f"Test {phrases.SCORE_NAMES[score]} in percent{model}, {phrases.spread(cells)}", setup(result, cells)]
     corrected = {(each.data, each.split, each.first) for each in result.differences if each.family == "corrections"}
     if corrected & keys and score == result.score:
-        notes += [f"Δ is the paired difference, with its {result.level:.0%} interval.", phrases.scope(result, cells)]
+        notes.append(f"Δ is the paired difference, with its {result.level:.0%} interval after Holm's correction.")
+        notes.append(phrases.scope(result, cells))
     if len(result.cells) > 1:
         aside = ", but for those that mostly fell back" if any(map(fallbacks, result.cells)) else ""
         notes.append(f"Bold is the highest of all methods and controls on a graph and split{aside}.")
@@ -200,25 +201,26 @@ def ranking_scope(result: Result, split: str) -> str:
     if not result.paired_t:
         return "An earlier release stored this ranking. Its places speak of these graphs, and not of a new one."
     if graphs < MIN_GRAPHS:
-        return f"Across graphs the graphs are the units, and {graphs} are too few to tell: that takes {MIN_GRAPHS}."
-    return f"The {graphs} graphs are the units: a t-test over them, at {result.level:.0%} with Holm's correction."
+        return f"A claim across graphs has graphs as its units, and {graphs} are too few: it needs {MIN_GRAPHS}."
+    return f"The {graphs} graphs are the units of a paired t-test, at {result.level:.0%} with Holm's correction."
 
 
 def cost_table(result: Result) -> ReportTable:
     """A row for each model on each graph."""
     names, rows, before = ShortNames.of(result.cells), [], None
-    for (data, model), cell in {(cell.data, cell.model): cell for cell in result.cells if cell.runs}.items():
+    cells = {(cell.data, cell.model): cell for cell in result.cells if cell.runs and not cell.reads_like}
+    for (data, model), cell in cells.items():
         row = ["" if data == before else data, names.model(model)]
         if cost := cell.cost:
             row += ["–" if number is None else f"{number:,}" for number in (cost.parameters, cost.width, cost.tokens)]
-            row += [f"{cost.truncated_share:.0%}", f"{cost.seconds:,.1f}", phrases.CLOCKS[cost.clock]]
-            row += [f"{cost.earlier_share:.0%}", "–" if cost.peak_bytes is None else f"{cost.peak_bytes / 1e9:.2f}"]
+            row += [phrases.share(cost.truncated_share), f"{cost.seconds:,.1f}", phrases.CLOCKS[cost.clock]]
+            row += [f"{cost.earlier_share:.0%}", "–" if cost.peak_bytes is None else f"{cost.peak_bytes / 1e6:,.0f}"]
         else:
-            row += ["–", "–", "–", f"{cell.runs[0].truncated_share:.0%}", f"{cell.encoding_seconds:,.1f}"]
+            row += ["–", "–", "–", phrases.share(cell.runs[0].truncated_share), f"{cell.encoding_seconds:,.1f}"]
             row += ["wall", "–", "–"]
         rows.append(row)
         before = data
-    header = ["graph", "model", "parameters", "width", "tokens read", "cut", "seconds", "clock", "earlier", "peak GB"]
+    header = ["graph", "model", "parameters", "width", "tokens read", "cut", "seconds", "clock", "earlier", "peak MB"]
     note = (
         "What the features took, before any preset, backbone or readout. “Cut” is the share of texts that were cut to "
         "fit. CPU seconds add up all threads, device seconds are an accelerator's, and wall seconds include waiting. "

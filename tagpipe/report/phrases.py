@@ -46,6 +46,10 @@ def points(gap: Difference | Rank) -> str:
     return f"{100 * gap.mean:+z.1f}{bounds}".replace("-", "−")
 
 
+def share(fraction: float) -> str:
+    return "under 1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
+
+
 def seconds(cost: float) -> str:
     return f"{cost:.1f} s" if cost < 10 else f"{cost:.0f} s" if cost < 120 else f"{cost / 60:,.0f} min"
 
@@ -74,11 +78,9 @@ def contrast(difference: Difference, names: ShortNames) -> str:
 
 def answer(difference: Difference) -> str:
     """Return the answer and, where it is undecided, what would settle it."""
-    if difference.answer != "undecided":
-        return difference.answer
-    if difference.seeds_needed:
+    if difference.answer == "undecided" and difference.seeds_needed:
         return f"undecided: try {difference.seeds_needed} seeds"
-    return "undecided: over 1,000 seeds"
+    return difference.answer
 
 
 def discrepancy(cell: Cell) -> str:

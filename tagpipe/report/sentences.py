@@ -111,12 +111,13 @@ class Verdict:
         is_validated = leader.scored(score, "val") is not None
         best = "the best on validation" if is_validated else "the highest"
         test = f"Its test {phrases.SCORE_NAMES[score]} is {phrases.percent(advised.scored(score))}%."
-        parts = [self.headline(), test]
+        parts, margin = [self.headline(), test], phrases.count(self.result.margin, "point")
         if self.over_ppr and advised is not leader:
-            name, margin = self.names.method(leader.method), phrases.count(self.result.margin, "point")
+            name = self.names.method(leader.method)
             parts.append(f"{name} is {best}, but gains less than {margin} over it: {phrases.points(self.over_ppr)}.")
         elif is_validated:
-            parts.append(f"It is {best}.")
+            unbeaten = f", and no trained method is shown to beat it by {margin}" if self.skips_training else ""
+            parts.append(f"It is {best}{unbeaten}.")
         if not is_validated:
             parts += ["With no validation, it is picked by its test score, which flatters it.", self._shown(leader)]
         for gap in sorted(self._overtaking(advised), key=lambda gap: -gap.mean)[:1]:
@@ -199,9 +200,9 @@ class Verdict:
             return
         yield f"{question} on the whole text? {self._reply(whole)}"
         if same := [each for each in self.differences if each.family == "reading" and each.first[0] == model.model]:
-            yield f"And TF-IDF on only what the model read, with {cut:.0%} of the texts cut? {self._reply(same[0])}"
+            yield f"And TF-IDF on only what the model read, with {phrases.share(cut)} of the texts cut? {self._reply(same[0])}"
         else:
-            yield f"The model had {cut:.0%} of the texts cut, and no control here read as little."
+            yield f"The model had {phrases.share(cut)} of the texts cut, and no control here read as little."
 
     def _parts(self, leader: Cell) -> Iterator[str]:
         """Answer for the best cell on the leader's model, and count the answers for the others."""
@@ -216,7 +217,8 @@ class Verdict:
             own = max(gaps, key=lambda gap: self._nearness(gap, leader))
             others = Counter(gap.answer for gap in gaps if gap is not own)
             tally = ", ".join(f"{count} {answer}" for answer, count in others.most_common())
-            yield f"{question} {self._reply(own)} Other cells: {tally}." if others else f"{question} {self._reply(own)}"
+            text = f"{question} {self._reply(own)}"
+            yield f"{text} Other methods or models: {tally}." if others else text
 
     def _nearness(self, gap: Difference, leader: Cell) -> tuple[bool, bool, float]:
         cell = self.cells[gap.first]
@@ -245,10 +247,8 @@ def _remedy(gap: Difference) -> str:
     if gap.answer != "undecided":
         return ""
     if gap.low is None:
-        return f"One seed gives no interval: run at least {gap.seeds_needed}."
-    if gap.seeds_needed:
-        return f"About {gap.seeds_needed} seeds may settle it."
-    return "It may take over 1,000 seeds."
+        return "One seed gives no interval: run more."
+    return f"About {gap.seeds_needed} seeds may settle it." if gap.seeds_needed else ""
 
 
 def _parts_of(cell: Cell) -> set[str]:
@@ -312,7 +312,7 @@ def overview(result: Result) -> str:
     cases = "graphs" if len({cell.split for cell in result.cells}) == 1 else "graphs and splits"
     cases = "splits" if len({cell.data for cell in result.cells}) == 1 else cases
     if count == len(every):
-        return f"{text} That holds for all {count} {cases}."
+        return f"{text} That is the advice for each of the {count} {cases}."
     text = f"What is best differs among the {len(every)} {cases}."
     return f"{text} Skip training on {skipped} of them." if skipped else text
 

@@ -114,7 +114,7 @@ def test_a_cost_names_its_clock_and_an_earlier_run():
     cells = [cell("lm", "ppr", 0.8, cost=30).updated(cost=cost), cell("tfidf", "ppr", 0.7)]
     assert "30 s of CPU time, in an earlier run" in said(*cells)
     table = re.sub(r"[ |]+", " ", formatted(conclude(Plan(), cells), "markdown"))
-    assert "g lm 1,000 8 500 0% 30.0 CPU 100% 2.00" in table
+    assert "g lm 1,000 8 500 0% 30.0 CPU 100% 2,000" in table
 
 
 @pytest.mark.parametrize(("graphs", "splits", "length"), [(1, 1, 1), (1, 1, 40), (1, 3, 1), (6, 3, 1), (6, 3, 40)])
