@@ -225,7 +225,7 @@ def cost_table(result: Result) -> ReportTable:
         "What the features took, before any preset, backbone or readout. “Cut” is the share of texts that were cut to "
         "fit. CPU seconds add up all threads, device seconds are an accelerator's, and wall seconds include waiting. "
         "“Earlier” is the share of the seconds that the cache recorded in an earlier run, perhaps on another machine. "
-        "A dash is not known, or does not apply."
+        "The peak is how far the memory in use rose. A dash is not known, or does not apply."
     )
     return ReportTable("Cost of encoding", header, rows, note, 2, grouped=True)
 

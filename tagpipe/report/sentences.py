@@ -199,10 +199,11 @@ class Verdict:
             yield f"{question}? {self._reply(whole)}"
             return
         yield f"{question} on the whole text? {self._reply(whole)}"
+        shortened = f"{phrases.share(cut)} of the texts cut"
         if same := [each for each in self.differences if each.family == "reading" and each.first[0] == model.model]:
-            yield f"And TF-IDF on only what the model read, with {phrases.share(cut)} of the texts cut? {self._reply(same[0])}"
+            yield f"And TF-IDF on only what the model read, with {shortened}? {self._reply(same[0])}"
         else:
-            yield f"The model had {phrases.share(cut)} of the texts cut, and no control here read as little."
+            yield f"The model had {shortened}, and no control here read as little."
 
     def _parts(self, leader: Cell) -> Iterator[str]:
         """Answer for the best cell on the leader's model, and count the answers for the others."""
