@@ -1,10 +1,11 @@
 """Measuring what encoding costs, and adding up what the cache recorded of it."""
 
+import ctypes
 import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class Meter:
             while not done.wait(SAMPLE_SECONDS):
                 self._peak_bytes = max(self._peak_bytes, self._bytes_in_use())
 
+        _return_freed_memory()
         self._bytes_before = self._peak_bytes = self._bytes_in_use()
         thread = threading.Thread(target=watch, daemon=True)
         thread.start()
@@ -72,6 +74,12 @@ class Meter:
         rise = self._peak_bytes - self._bytes_before
         seconds = self._now() - self._started
         return Work(seconds, CLOCKS.index(self._clock), peak_bytes=rise or math.nan, finished=time.time())
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what earlier work freed, and work that reused it would seem to need none."""
+    with suppress(AttributeError, OSError, TypeError):  # any other C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Spent(NamedTuple):
