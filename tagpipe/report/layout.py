@@ -8,6 +8,7 @@ from tagpipe.benchmark.marks import MARKS, WARNED, fallbacks, legend, marks, set
 from tagpipe.benchmark.ranking import MIN_GRAPHS
 from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary, cell_groups
 from tagpipe.config.method_name import MethodName
+from tagpipe.config.model_spec import GIVEN
 from tagpipe.config.plan import Score
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
@@ -227,6 +228,8 @@ def cost_table(result: Result) -> ReportTable:
         "“Earlier” is the share of the seconds that the cache recorded in an earlier run, perhaps on another machine. "
         "The peak is how far the memory in use rose. A dash is not known, or does not apply."
     )
+    if any(GIVEN in phrases.parts_of(cell) for cell in cells.values()):
+        note += " The cost of features that were made elsewhere is not counted."
     return ReportTable("Cost of encoding", header, rows, note, 2, grouped=True)
 
 

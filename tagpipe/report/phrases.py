@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tagpipe.benchmark.conclusions import Difference, Rank
 from tagpipe.benchmark.marks import marks
 from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary
+from tagpipe.config.model_spec import GIVEN
 from tagpipe.config.plan import SCORES, Roles, Score
 from tagpipe.report.names import ShortNames
 
@@ -52,6 +53,11 @@ def share(fraction: float) -> str:
 
 def seconds(cost: float) -> str:
     return f"{cost:.1f} s" if cost < 10 else f"{cost:.0f} s" if cost < 120 else f"{cost / 60:,.0f} min"
+
+
+def parts_of(cell: Cell) -> set[str]:
+    """Return the models that made the cell's features. A file counts as given."""
+    return {GIVEN if recipe.get("kind") == "file" else recipe["model"] for recipe in cell.runs[0].features}
 
 
 def encoding_time(cell: Cell) -> str:

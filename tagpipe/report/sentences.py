@@ -152,8 +152,12 @@ class Verdict:
         yield text
 
     def _against_models(self, leader: Cell) -> list[tuple[Difference, Cell]]:
+        """Leave out features that were made elsewhere, whose cost is not known."""
         own = [each for each in self.differences if each.first == (leader.model, leader.method)]
-        return [(each, self.cells[each.second]) for each in own if each.family == "models"]
+        rivals = [(each, self.cells[each.second]) for each in own if each.family == "models"]
+        return [
+            (gap, rival) for gap, rival in rivals if GIVEN not in phrases.parts_of(rival) | phrases.parts_of(leader)
+        ]
 
     def _cheapest(self, leader: Cell) -> Iterator[str]:
         if not (rivals := self._against_models(leader)):
@@ -187,14 +191,14 @@ class Verdict:
             for each in self.differences
             for gap in (each, each.reversed())
             if each.family == "models"
-            and _parts_of(self.cells[gap.first]) - {TFIDF, GIVEN}
-            and _parts_of(self.cells[gap.second]) == {TFIDF}
+            and phrases.parts_of(self.cells[gap.first]) - {TFIDF, GIVEN}
+            and phrases.parts_of(self.cells[gap.second]) == {TFIDF}
         ]
         if not gaps:
             return
         whole = max(gaps, key=lambda gap: (gap.first[1] == leader.method, standing(self.cells[gap.first], self.result)))
         model = self.cells[whole.first]
-        question = f"Does a language model {'add to' if TFIDF in _parts_of(model) else 'beat'} TF-IDF"
+        question = f"Does a language model {'add to' if TFIDF in phrases.parts_of(model) else 'beat'} TF-IDF"
         if not (cut := model.runs[0].truncated_share):
             yield f"{question}? {self._reply(whole)}"
             return
@@ -252,10 +256,6 @@ def _remedy(gap: Difference) -> str:
     return f"About {gap.seeds_needed} seeds may settle it." if gap.seeds_needed else ""
 
 
-def _parts_of(cell: Cell) -> set[str]:
-    return {recipe["model"] for recipe in cell.runs[0].features}
-
-
 def standing(cell: Cell, result: Result) -> float:
     """Return the mean validation score, or the test score where there is no validation."""
     summary = cell.scored(result.score, "val") or cell.scored(result.score)
@@ -290,14 +290,16 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     close = [name(rank) for rank in others if rank.best_place == 1]
     rivals = f"These could be first too: {', '.join(close)}." if close else "It is better than every other."
     found = [f"{text} {rivals}", ranking_scope(result, first.split)]
-    cheaper = [rank for rank in others if by_model and rank.encoding_seconds < first.encoding_seconds]
+    if not by_model or any(GIVEN in phrases.parts_of(cell) for cell in result.cells if cell.runs):
+        return found  # the cost of features that were made elsewhere is not known
+    cheaper = [rank for rank in others if rank.encoding_seconds < first.encoding_seconds]
     if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
         best = min(as_good, key=lambda rank: rank.encoding_seconds)
         costs = (phrases.seconds(rank.encoding_seconds) for rank in (best, first))
         found.append(
             f"The cheapest model that is as good is {name(best)}, which takes {' to encode against '.join(costs)}."
         )
-    elif by_model:
+    else:
         worse = "Every cheaper model is worse." if all(rank.answer == "worse" for rank in cheaper) else ""
         found.append((worse or "No cheaper model is shown to be as good.") if cheaper else "It is also the cheapest.")
     return found

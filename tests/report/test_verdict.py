@@ -109,6 +109,12 @@ def test_the_optimism_of_the_choice_is_stated():
     assert "may be optimistic by 1.2 points" in formatted(result, "markdown")
 
 
+def test_a_file_of_features_is_neither_a_language_model_nor_cheap():
+    file = cell("tape.npy", "ppr", 0.8, cost=0, features=[{"model": "tape.npy", "kind": "file"}])
+    text = said(file, cell("tfidf", "ppr", 0.7))
+    assert (text.startswith("Use tape.npy"), "cheap" in text, "language model" in text) == (True, False, False)
+
+
 def test_a_cost_names_its_clock_and_an_earlier_run():
     cost = Cost(parameters=1000, width=8, tokens=500, seconds=30, clock="cpu", earlier_share=1, peak_bytes=2 * 10**9)
     cells = [cell("lm", "ppr", 0.8, cost=30).updated(cost=cost), cell("tfidf", "ppr", 0.7)]
