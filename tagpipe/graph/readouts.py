@@ -90,7 +90,8 @@ def _side_by_side(size: int, parts: Callable[[Tensor], list[Tensor]]) -> DenseRo
         return torch.cat(parts(torch.from_numpy(nodes)), dim=1).cpu().numpy()
 
     shape = size, compute(np.arange(1)).shape[1]
-    return scratch.LazyRows(shape, compute) if scratch.is_large(*shape) else compute(np.arange(size))
+    rows = scratch.LazyRows(shape, compute)
+    return rows if scratch.is_large(*shape) else np.asarray(rows)
 
 
 def mean_direction(rows: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import psutil
+import scipy.sparse as sp
 import torch
 
 from tagpipe.config.component import Context
@@ -37,13 +38,16 @@ class GraphSize(NamedTuple):
     free: int  # bytes on the device
     labels: int = 0
     held: int = 0  # bytes that the process has in the host's memory already
+    entries: int | None = None  # of the features, if they are sparse
 
     @classmethod
     def of(cls, graph: TextGraph, in_channels: int, device: torch.device) -> Self:
         """Measure the free memory now. Every process must make the same calls."""
         free, held = min(process_group().gather(free_memory(device))), psutil.Process().memory_info().rss
         labels = int(np.count_nonzero(graph.y != UNLABELLED))
-        return cls(len(graph), graph.edges.shape[1], in_channels, device, free, labels, held)
+        x = graph.x
+        entries = x.nnz if isinstance(x, sp.csr_array) and x.shape[1] == in_channels else None
+        return cls(len(graph), graph.edges.shape[1], in_channels, device, free, labels, held, entries)
 
 
 def sized_settings(
@@ -100,7 +104,7 @@ def _ways_of_training(
 
 def estimate(size: GraphSize, settings: RunSettings, pairs: int = 0) -> int:
     """Estimate the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
-    training, nodes, graph = settings.training, size.nodes, _for_graph(size)
+    training, nodes, graph = settings.training, size.nodes, _for_graph(size, settings)
     assert training is not None
     kept, for_readouts = training.backbone_settings.training_floats(size.in_channels)
     pairs = max([pairs, *(correction.nearest for correction in training.corrections())])
@@ -114,8 +118,19 @@ def estimate(size: GraphSize, settings: RunSettings, pairs: int = 0) -> int:
     return graph + 4 * nodes * (kept + for_readouts) + tiles + 180 * nodes * pairs
 
 
-def _for_graph(size: GraphSize) -> int:
-    return 4 * size.nodes * size.in_channels + 100 * (2 * size.edges + size.nodes)
+def _reads_features(size: GraphSize, settings: RunSettings) -> bool:
+    """Whether a readout or the head reads the features, which makes them dense. If not, only the backbone does."""
+    training = settings.training
+    assert training is not None
+    _, for_readouts = training.backbone_settings.training_floats(size.in_channels)
+    return for_readouts > 0 or training.readout not in ("auto", "learned") or not settings.components.head.reads_own_row
+
+
+def _for_graph(size: GraphSize, settings: RunSettings) -> int:
+    for_edges = 100 * (2 * size.edges + size.nodes)
+    if size.entries is None or _reads_features(size, settings):
+        return for_edges + 4 * size.nodes * size.in_channels
+    return for_edges + 50 * size.entries
 
 
 def _for_head(size: GraphSize, settings: RunSettings) -> int:
@@ -123,8 +138,9 @@ def _for_head(size: GraphSize, settings: RunSettings) -> int:
     assert settings.training is not None
     _, floats = settings.training.backbone_settings.training_floats(size.in_channels)
     floats = min(floats, size.in_channels) if scratch.is_large(size.nodes, size.in_channels) else floats
-    own = settings.components.head.working_floats(size.nodes, size.in_channels, size.labels)
-    return _for_graph(size) + 4 * (size.nodes * floats + own)
+    width = size.in_channels if _reads_features(size, settings) else settings.training.hidden
+    own = settings.components.head.working_floats(size.nodes, width, size.labels)
+    return _for_graph(size, settings) + 4 * (size.nodes * floats + own)
 
 
 def _described(settings: RunSettings) -> str:

@@ -11,7 +11,9 @@ from tagpipe.data.datasets.catalogue import CATALOGUE
 from tagpipe.features import scaling
 from tagpipe.features.scaling import Scaler
 from tagpipe.pipeline.resolution import IFL_GRAPHS, resolve_settings
+from tagpipe.pipeline.sizing import GraphSize, estimate
 from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.devices import CPU
 
 NODES, COLUMNS, REDUCED = 120, 90, 3
 
@@ -78,3 +80,13 @@ def test_the_paper_preset_trains_on_every_column_with_or_without_scaling():
     for name, expected in {"facebook100": normalize(bag), "planetoid-pubmed": bag}.items():
         pipeline = tagpipe.Pipeline(method="grace:epochs=1", preset="paper").fit(wide_graph(name).unlabelled())
         np.testing.assert_allclose(pipeline.graph_.x.toarray(), expected, rtol=1e-6)
+
+
+def test_the_estimate_counts_a_dense_copy_only_where_a_readout_makes_one():
+    size, dense_bytes = GraphSize(50_000, 0, 80_000, CPU, 0, entries=250_000), 4 * 50_000 * 80_000
+    gcn, hops = (
+        resolve_settings(MethodName.parse("grace"), Context("paper"), {"negatives": 256, "readout": readout})
+        for readout in ("auto", "hops")
+    )
+    assert estimate(size, gcn) < dense_bytes / 10
+    assert estimate(size, hops) > dense_bytes
