@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from bench_runtimes import runtimes
-from bench_scale import batches, kernel, million, million_labelled, predicting, processes
+from bench_scale import batches, kernel, million, million_labelled, predicting, processes, wide
 from bench_tools import ROUNDS, in_new_process, medians, report, timed
 from dense_baseline import epoch_seconds
 from torch_geometric.data import Data
@@ -153,7 +153,7 @@ def reading() -> None:
 
 if __name__ == "__main__":
     small = training, kernel, memory, reading, encoding, runtimes, processes
-    parts = {part.__name__: part for part in (*small, batches, predicting, million, million_labelled)}
+    parts = {part.__name__: part for part in (*small, batches, predicting, wide, million, million_labelled)}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"Choose from: {' '.join(parts)}")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")

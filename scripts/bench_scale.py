@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from bench_tools import Command, command, medians, report, timed
 from debian_index import write_index
-from generated_graph import generated_tables, write_generated
+from generated_graph import generated_tables, write_generated, write_schools
 
 import tagpipe
 from tagpipe.runtime.products import linear
@@ -47,6 +47,14 @@ def million_labelled(nodes: int = 1_000_000) -> None:
         graph = write_generated(Path(name) / "graph", nodes, labels=1000)
         done = command("label", graph, "--model", "tfidf", "--out", graph / "run", cache=Path(name))
     report_memory(f"label, {nodes:,} nodes", done, f"estimated accuracy {done.facts['accuracy']['mean']:.0%}")
+
+
+def wide() -> None:
+    """The default recipe with its three seeds, on one-hot attributes of Facebook100's shape."""
+    with tempfile.TemporaryDirectory() as name:
+        done = command("train", write_schools(Path(name) / "schools"), cache=Path(name))
+    detail = f"accuracy {done.run['test_accuracy']:.1%} against the majority's {done.run['majority_accuracy']:.1%}"
+    report_memory("train, Facebook100's shape", done, detail)
 
 
 def predicting() -> None:
