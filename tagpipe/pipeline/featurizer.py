@@ -184,7 +184,10 @@ def _fit_scaler(blocks: Sequence[Block], scaling: Scaling) -> tuple[list[dict[st
     if len(blocks) == 1 and "scaled" in recipes[0] and scaling != "sum":
         return recipes, Scaler.of_scaled(dense(blocks[0].x))
     standardise = [recipe["model"] != TFIDF and "scaled" not in recipe for recipe in recipes]
-    return recipes, Scaler.fit([block.x for block in blocks], standardise, scaling)
+    scaler = Scaler.fit([block.x for block in blocks], standardise, scaling)
+    for index, axes in scaler.axes.items():
+        recipes[index] = recipes[index] | {"reduced_to": axes.shape[1]}
+    return recipes, scaler
 
 
 def _is_from_elsewhere(recipe: Mapping[str, Any]) -> bool:
