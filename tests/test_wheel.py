@@ -111,7 +111,8 @@ def test_a_git_url_installs_the_same_files(from_wheel, from_git):
 def test_the_demo_beats_the_features_alone_and_writes_only_to_the_users_cache(installed, real, tmp_path):
     real("minilm")
     out = installed("demo")
-    rows = {words[1]: float(words[4]) for words in map(str.split, out.splitlines()) if words[5:6] == ["±"]}
+    lines = [line.split() for line in out.splitlines() if line.startswith("minilm+tfidf ")]
+    rows = {words[1]: float(words[4]) for words in lines}
     assert set(rows) == {"gca+ifl", "raw", "sgc", "ppr", "untrained", "gca:epochs=0"}
     assert "tagpipe train scipy-docs" in out.partition("The verdict on scipy-docs")[2]
     assert rows["gca+ifl"] > max(rows["raw"], 80)
