@@ -1,4 +1,4 @@
-"""The benchmarks behind docs/scale.md."""
+"""The benchmarks behind docs/performance.md."""
 
 import csv
 import json
