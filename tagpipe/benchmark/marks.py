@@ -36,8 +36,9 @@ def backbone(cell: Cell) -> str:
 
 
 def readouts(*cells: Cell) -> list[str]:
-    """Return the readouts of the cells' runs, with the commonest first."""
-    return [name for name, _ in Counter(run.readout for cell in cells for run in cell.runs).most_common()]
+    """Return the readouts of the cells' runs, with the commonest first. A control with no network has none."""
+    names = ("none" if backbone(cell) == "none" else run.readout for cell in cells for run in cell.runs)
+    return [name for name, _ in Counter(names).most_common()]
 
 
 def setup(result: Result, cells: Sequence[Cell], by_method: bool = True) -> str:

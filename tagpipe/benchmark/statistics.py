@@ -84,7 +84,11 @@ def paired_difference(
     The looks' shares add up to 1, so the chance of a false call at any look is at most 5%, wherever the runs stop.
     """
     gaps = paired_gaps(first, second, score)
-    return Estimate.of(gaps, LOOKS[len(gaps)] if sequential else 1.0)
+    estimate = Estimate.of(gaps, LOOKS[len(gaps)] if sequential else 1.0)
+    if abs(estimate.mean) > ROUNDING and len({run.split_fingerprint for run in first}) > 1:
+        # Scores move in whole test nodes, so a few random splits can give equal gaps by chance.
+        return replace(estimate, deviation=max(estimate.deviation, 0.5 / first[0].split_sizes["test"]))
+    return estimate
 
 
 def holm_divisor(estimates: Sequence[Estimate]) -> int:

@@ -38,7 +38,7 @@ def compare(
         splits: Several splits, such as shots:1,shots:5,10/10/80, for the score against the number of labels.
         score: The score that decides. By default accuracy for nodes, mrr for links and nmi for clusters.
         margin: The points within which two scores count as equally good. By default, 1.
-        no_controls: Leave out raw, sgc, ppr, untrained, and each trained method's own run with no epochs.
+        no_controls: Leave out raw, sgc, ppr, untrained, the runs with no epochs, and TF-IDF on cut texts.
         dry_run: Show what the whole grid would cost, without loading weights.
         out: A folder for the runs and the reports. Run again with the same one to go on, or to grow the grid.
     """

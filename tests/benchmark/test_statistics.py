@@ -13,7 +13,14 @@ AUTO = Plan(seeds="auto")
 
 
 def run_of(seed, score, fingerprint="a", validation=None):
-    return Run.model_construct(seed=seed, test_accuracy=score, val_accuracy=validation, split_fingerprint=fingerprint)
+    scores = {"test_accuracy": score, "val_accuracy": validation}
+    return Run.model_construct(seed=seed, split_fingerprint=fingerprint, split_sizes={"test": 1000}, **scores)
+
+
+@pytest.mark.parametrize(("splits", "answer"), [("ab", "as good"), ("aa", "better")])
+def test_two_equal_gaps_of_one_node_decide_only_a_fixed_split(splits, answer):
+    first, second = ([run_of(seed, score, split) for seed, split in enumerate(splits)] for score in (0.701, 0.7))
+    assert paired_difference(first, second).interval().answer(0.01) == answer
 
 
 def test_the_interval_is_scipys_paired_t_interval():
