@@ -65,10 +65,11 @@ def test_a_diagnosis_under_shift_still_opens(stored):
     assert "in domain" in formatted(result, "markdown")
 
 
+@pytest.mark.parametrize("version", "23")
 @pytest.mark.parametrize("run", ["trained", "labelled"])
-def test_a_pipeline_of_format_2_labels_its_graph_and_new_documents_as_it_did(stored, run):
-    folder = Path(__file__).parent / "stored" / "2"
-    for data, answers in (("graph", f"{run}.csv"), (folder / "new.csv", f"{run}-new.csv")):
+def test_a_pipeline_labels_its_graph_and_new_documents_as_it_did(stored, run, version):
+    folder = Path(__file__).parent / "stored" / version
+    for data, answers in (("graph", f"{run}.csv"), (folder.with_name("2") / "new.csv", f"{run}-new.csv")):
         prediction = tagpipe.predict(folder / run, data)
         with (folder / answers).open(newline="") as file:
             rows = list(csv.DictReader(file))
@@ -76,8 +77,16 @@ def test_a_pipeline_of_format_2_labels_its_graph_and_new_documents_as_it_did(sto
         np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
 
 
-def test_a_result_of_format_2_opens_and_its_runs_are_not_repeated(stored, cli):
-    shutil.copytree(Path(__file__).parent / "stored" / "2" / "compared", "second")
+def test_a_result_of_links_opens_whole():
+    path = Path(__file__).parent / "stored" / "3" / "links.json"
+    result, before = tagpipe.Result.load(path), json.loads(path.read_text())
+    assert [run.test_mrr for run in result.cells[0].runs] == [run["test_mrr"] for run in before["cells"][0]["runs"]]
+    assert "MRR" in formatted(result, "markdown")
+
+
+@pytest.mark.parametrize("version", "23")
+def test_a_result_opens_and_its_runs_are_not_repeated(stored, cli, version):
+    shutil.copytree(Path(__file__).parent / "stored" / version / "compared", "second")
     result = tagpipe.Result.load("second")
     assert all("gca+ifl" in formatted(result, name) for name in SUFFIXES)
     assert cli("compare", "--config", "second", "--out", "second").status == 0
