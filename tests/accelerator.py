@@ -105,6 +105,7 @@ def pretend_mps():
             patch("torch.cuda.is_available", return_value=False),
             patch("torch.backends.mps.is_available", return_value=True),
             patch("torch.mps.empty_cache"),
+            patch("torch.mps.driver_allocated_memory", return_value=0),
             DeviceNames(),
             Kernels() as kernels,
         ):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tagpipe.benchmark.results import Cell, Result, Run
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.settings import WITHOUT_TRAINING
 
 MARKS = "†‡§¶!"
@@ -30,9 +29,8 @@ def backbone(cell: Cell) -> str:
     """Return the name of the cell's network. A method with a fixed one has no such setting."""
     if not cell.runs:
         return ""
-    if MethodName.parse(cell.method).base == "untrained":
-        return "gcn"
-    return cell.settings.get("backbone", "none" if cell.kind == "control" else "own")
+    has_network = cell.kind != "control" or "hidden" in cell.settings
+    return cell.settings.get("backbone", "own" if has_network else "none")
 
 
 def readouts(*cells: Cell) -> list[str]:

@@ -135,5 +135,7 @@ def test_nap_lowers_the_discrepancy_on_the_block_model_on_each_of_five_seeds():
     settings = {"hidden": 16, "learning_rate": 0.01, "temperature": 0.2, "edge_drop": (0.2, 0.3), "column_drop": 0.2}
     settings |= {"nap_warmup": 10, "nap_ratio": 0.1, "checkpoints": 1, "epochs": 50}
     options = {"preset": "paper", "split": "domains", "hide_other_domains": True, "controls": False}
-    plain, corrected = tagpipe.compare(block_model(), methods="grace,grace+nap", settings=settings, **options).cells
+    plain, corrected = tagpipe.compare(
+        block_model(), methods="grace,grace+nap", settings=settings, seeds=5, **options
+    ).cells
     assert [a.discrepancy > b.discrepancy for a, b in zip(plain.runs, corrected.runs, strict=True)] == [True] * 5
