@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from tagpipe.api.label_function import explain, label
     from tagpipe.api.load_function import load
     from tagpipe.api.predicting import predict
+    from tagpipe.api.screen_function import screen
     from tagpipe.api.stages import encode, pretrain, probe
     from tagpipe.benchmark.results import Result, Run
+    from tagpipe.benchmark.screen import Screening
     from tagpipe.data.graph import TextGraph
     from tagpipe.graph.contrastive import ContrastiveMethod
     from tagpipe.graph.corrections.ifl import IFL
@@ -37,6 +39,7 @@ __all__ = [
     "Prediction",
     "Result",
     "Run",
+    "Screening",
     "TagpipeError",
     "TextGraph",
     "TrainedMethod",
@@ -52,6 +55,7 @@ __all__ = [
     "pretrain",
     "probe",
     "register",
+    "screen",
     "train",
     "tune",
 ]
@@ -69,6 +73,8 @@ _MODULES = {
     "diagnose": "api.experiments",
     "train": "api.experiments",
     "tune": "api.experiments",
+    "screen": "api.screen_function",
+    "Screening": "benchmark.screen",
     "predict": "api.predicting",
     "Result": "benchmark.results",
     "Run": "benchmark.results",

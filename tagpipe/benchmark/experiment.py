@@ -190,7 +190,7 @@ class Experiment:
                 continue
             at_seed = {task: cut(task.at(seed)) if cut else task.at(seed) for task in tasks}
             first = at_seed[tasks[0]]
-            chosen = featurizer.with_layers(graph, first.splits.get(seed))
+            chosen = first.with_layers(featurizer, seed)
             if (chosen.specs, first) != fitted_for:
                 fitted_for, fitted = (chosen.specs, first), {}
             for method in filter(grid.get, grid):

@@ -50,6 +50,8 @@ class RunSpec:
         named = self.cell.model_dump(mode="json", include=fields) | {"settings": settings or self.settings.recorded()}
         if self.settings.head.reads_class_names:
             named["class_names"] = class_texts(self.task.graph)
+            if scorer := self.featurizer.name_scorer:
+                named["name_scorer"] = scorer.label
         if self.cell.reads_like:
             named["cut_texts"] = self.task.graph.fingerprint
         if self.plan.task == "links":  # it chooses the readout

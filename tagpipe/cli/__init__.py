@@ -10,7 +10,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, stored, training
+from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, screen_command, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.config.plan import Plan
 from tagpipe.runtime import processes
@@ -34,6 +34,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     label_commands.explain,
     encode.inspect,
     encode.encode_features,
+    screen_command.screen,
     training.train,
     compare_command.compare,
     training.tune,

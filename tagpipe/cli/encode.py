@@ -62,7 +62,7 @@ def encode_features(
         scaled: Write the rows that the pipeline's methods get, which suit a network of your own.
         dry_run: Show what would be done and what it would cost, without loading weights.
         check: Compare the fast path with a slow reference on a few of the texts, with the real weights.
-        split: For `--layer auto`, which chooses on the validation labels of seed 0.
+        split: For `--layer auto`, which reads the training and validation labels of seed 0.
     """
     graph = tagpipe.load(data, **keywords(reading))
     from tagpipe.pipeline import export
@@ -92,7 +92,7 @@ def encode_features(
             outcome = "passed" if each["passed"] else "FAILED"
             found = f"error {each['error']:.1e}, allowed {each['tolerance']:g}"
             if each["cosine"] is not None:
-                found = f"least cosine {each['cosine']:.4f}, needed {1 - each['tolerance']:g}"
+                found = f"cosine {each['cosine']:.4f}, needed {1 - each['tolerance']:g}"
             show(f"{outcome}  {each['name']} ({found})")
     return 0 if all(each["passed"] for each in facts["checks"]) else 1
 

@@ -51,7 +51,7 @@ class ModelOptions(Record):
     )
     layer: int | Literal["auto"] | None = Field(
         default=None,
-        description="An index into hidden_states, or `auto` to choose on validation. By default, the last.",
+        description="An index into hidden_states, or `auto` for the best under `screen`'s score. By default, the last.",
     )
     max_length: PositiveInt | None = Field(
         default=None, description="Tokens in a prompt. By default, the repository's limit, or else 512."
@@ -126,6 +126,12 @@ def split_name(text: str) -> tuple[str, str | None]:
     if match and not match[1].strip():
         raise TagpipeError(f"{text!r} has an empty name. Write one after :name=, or leave that out.")
     return (text[: match.start()] + text[match.end() :], match[1].strip()) if match else (text, None)
+
+
+def typed_model(specs: list[ModelSpec]) -> str:
+    """Return what `parse_model` reads as these specs. Consent to run a model's code is not passed on."""
+    own = (spec.updated(trust_remote_code=False) for spec in specs)
+    return "+".join(spec.name + "".join(f":{key}={value}" for key, value in spec.options().items()) for spec in own)
 
 
 def model_label(specs: list[ModelSpec]) -> str:

@@ -102,8 +102,6 @@ class Plan(Reading, ModelOptions, Training):
             raise TagpipeError(f"--task {self.task} is scored by {' or '.join(SCORES[self.task])}, not {self.score}")
         if self.task != "nodes" and (self.splits or self.split != DEFAULT_SPLIT):
             raise TagpipeError(f"--task {self.task} splits no labels, so it takes no --split. Leave that out")
-        if self.task != "nodes" and "auto" in (self.layer, *(self.layers or ())):
-            raise TagpipeError(f"--layer auto reads labels, which --task {self.task} may not. Give it numbers")
         return self
 
     @model_validator(mode="after")

@@ -47,6 +47,14 @@ def make_split(graph: TextGraph, name: str, seed: int) -> Split:
     return split
 
 
+def untested_nodes(graph: TextGraph) -> np.ndarray:
+    """Return the labelled nodes, without those that the graph's own split keeps for a test."""
+    labelled = np.flatnonzero(graph.y != UNLABELLED)
+    parts = graph.columns.get("split")
+    tested = [node for node in labelled.tolist() if parts and _PARTS.get(parts[node].lower(), "").endswith("test")]
+    return np.setdiff1d(labelled, tested)
+
+
 def warn_of_rare_classes(graph: TextGraph) -> None:
     sizes = np.bincount(graph.y[graph.y != UNLABELLED], minlength=len(graph.classes))
     rare = [label for label, size in zip(graph.classes, sizes, strict=True) if size < 3]

@@ -36,6 +36,13 @@ class Batch(NamedTuple):
 BatchEncoder = Callable[[Sequence[Prompt]], Iterator[Batch]]
 
 
+def all_vectors(run: BatchEncoder, prompts: Sequence[Prompt]) -> list[np.ndarray]:
+    """Return each recipe's vectors of a few prompts, past the cache."""
+    batches = list(run(prompts))
+    order = np.argsort(np.concatenate([batch.positions for batch in batches]))
+    return [np.concatenate(parts)[order] for parts in zip(*(batch.values for batch in batches), strict=True)]
+
+
 class BadPrompt(TagpipeError):
     """One prompt cannot be encoded. The message completes the sentence "The text of node X ..."."""
 

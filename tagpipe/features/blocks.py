@@ -40,10 +40,12 @@ def encode_nodes(
     device: torch.device,
     nodes: Sequence[int] | None = None,
     encoder: Encoder | None = None,
+    trusts_int8: bool = False,
 ) -> list[Block]:
     """One block for each of `specs`, which differ only in layer and pooling and so share a pass.
 
-    With `encoder`, that object does the work and the spec gives only the prompt.
+    With `encoder`, that object does the work and the spec gives only the prompt. A fitted pipeline `trusts_int8`,
+    since it was trained on such vectors.
     """
     nodes = range(len(graph)) if nodes is None else nodes
     template = load_template(specs[0].prompt)
@@ -57,7 +59,7 @@ def encode_nodes(
         generated, generation_work = answers.values.tolist(), [answers.work]
         origin = {"generator": writer.entries[0].recipe.model_dump(exclude_none=True)}
 
-    job = encoding_job(graph, specs, template, device, nodes, generated, encoder)
+    job = encoding_job(graph, specs, template, device, nodes, generated, encoder, trusts_int8)
     if len(nodes) == len(graph):
         for entry in job.entries:
             log.info("Recipe: %s", entry.recipe)

@@ -26,6 +26,7 @@ from tagpipe.runtime.files import cache_folder, check_format, digest, read_docum
 FORMAT = 1
 FLUSH_SECONDS = 5.0  # the most work that a kill can cost
 FLUSH_ROWS = 8192
+CHECKED = "checked"  # an empty file in an entry whose int8 vectors were found to be close to float32's
 
 
 class CachedRow(NamedTuple):
@@ -54,6 +55,14 @@ class CacheEntry:
     @property
     def _holds_text(self) -> bool:
         return self.recipe.kind == "generator"
+
+    @property
+    def is_checked(self) -> bool:
+        return (self.folder / CHECKED).exists()
+
+    def mark_checked(self) -> None:
+        self.describe()
+        write_atomically(self.folder / CHECKED, "")
 
     def shards(self) -> list[Path]:
         return sorted(self.folder.glob("*.jsonl" if self._holds_text else "*.safetensors"))

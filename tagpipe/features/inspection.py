@@ -1,17 +1,18 @@
 """The plan that `--dry-run` shows, and the checks that `--check` runs."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from tagpipe.config.model_spec import ModelSpec
-from tagpipe.features.batches import BatchEncoder, explain_miss, overflow_remedy
+from tagpipe.features.batches import all_vectors, explain_miss, overflow_remedy
 from tagpipe.features.cache import prompt_key
 from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.cards import load_config
+from tagpipe.features.encoders.int8_damage import MIN_COSINE, checked_prompts, likeness
 from tagpipe.features.encoders.linear_layers import has_onednn
 from tagpipe.features.encoders.loading import load_tokenizer, text_model_class
 from tagpipe.features.encoders.repository import Repository
@@ -27,19 +28,20 @@ CHECKED_TEXTS = 6
 OVERHEAD = 1.3  # a pass's time over that of its weight products alone, as measured on a CPU
 INT8_GAIN = 2  # over float32, as measured on a CPU
 SERVER_TOLERANCE = 5e-2
-MIN_COSINE, MIN_CENTRED_COSINE = 0.95, 0.8  # of int8's vectors to float32's
 
 
 def _job(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> tuple[Job, int | None]:
     """The encoding job with the generated texts that the cache has, and the number that it lacks."""
     template, nodes = load_template(specs[0].prompt), range(len(graph))
     if template.generate is None:
-        return encoding_job(graph, specs, template, device, nodes), None
+        return encoding_job(graph, specs, template, device, nodes, trusts_int8=True), None
     writer = generation_job(graph, specs[0], template, device, nodes)
     keys = [prompt_key(prompt) for prompt in writer.prompts]
     written = writer.entries[0].read(keys)
     generated = [written[key].value if key in written else "(not generated yet)" for key in keys]
-    return encoding_job(graph, specs, template, device, nodes, generated), len(set(keys) - set(written))
+    return encoding_job(graph, specs, template, device, nodes, generated, trusts_int8=True), len(
+        set(keys) - set(written)
+    )
 
 
 def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device) -> dict[str, Any]:
@@ -134,13 +136,13 @@ def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device)
     by_size = sorted(job.prompts, key=lambda prompt: len(spelled(prompt)))
     prompts = [by_size[index] for index in np.unique(np.linspace(0, len(by_size) - 1, CHECKED_TEXTS).astype(int))]
     encoder = job.start()
-    alone = [np.concatenate(rows) for rows in zip(*(_vectors(encoder, [prompt]) for prompt in prompts), strict=True)]
+    alone = [np.concatenate(rows) for rows in zip(*(all_vectors(encoder, [prompt]) for prompt in prompts), strict=True)]
     if not all(np.isfinite(vectors).all() for vectors in alone):
         raise TagpipeError(f"The model gives vectors that are not finite. {overflow_remedy(job.entries[0].recipe)}.")
     if isinstance(encoder, TransformerEncoder) and not encoder.uses_library:
         together = encoder.pool(encoder.tokenize(prompts))  # one padded batch, whatever the token budget
     else:
-        together = _vectors(encoder, prompts)
+        together = all_vectors(encoder, prompts)
 
     checks = []
     for entry, single, batched in zip(job.entries, alone, together, strict=True):
@@ -163,31 +165,15 @@ def conformance(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device)
             checks.append(Check(name, relative_error(batched, expected), limit))
     if job.entries[0].recipe.dtype == "int8":
         exact, _ = _job(graph, [spec.updated(dtype="float32") for spec in specs], device)
-        for rounded, unrounded in zip(together, _vectors(exact.start(), prompts), strict=True):
-            checks += _cosine_checks(rounded, unrounded)
+        checked = checked_prompts(job.prompts)
+        for pair in zip(all_vectors(encoder, checked), all_vectors(exact.start(), checked), strict=True):
+            cosine = likeness(*pair)
+            checks.append(Check("int8 is close to float32, once scaled", 1 - cosine, round(1 - MIN_COSINE, 2), cosine))
     return checks
-
-
-def _cosine_checks(rounded: np.ndarray, exact: np.ndarray) -> Iterator[Check]:
-    """A language model's vectors share a large mean, which flatters their cosine, and which the graph stage removes."""
-
-    def check(name: str, mean: np.ndarray | float, least: float) -> Check:
-        cosine = float(torch.cosine_similarity(torch.tensor(rounded - mean), torch.tensor(exact - mean)).min())
-        return Check(name, 1 - cosine, round(1 - least, 2), cosine)
-
-    yield check("int8 is close to float32", 0.0, MIN_COSINE)
-    if len(np.unique(exact.round(3), axis=0)) > 2:
-        yield check("so it is with the texts' mean taken away", exact.mean(axis=0), MIN_CENTRED_COSINE)
 
 
 def _ends_with_only_field(prompt: Prompt) -> bool:
     return prompt[-1].is_field and not any(piece.is_field for piece in prompt[:-1])
-
-
-def _vectors(run: BatchEncoder, prompts: Sequence[Prompt]) -> list[np.ndarray]:
-    batches = list(run(prompts))
-    order = np.argsort(np.concatenate([batch.positions for batch in batches]))
-    return [np.concatenate(parts)[order] for parts in zip(*(batch.values for batch in batches), strict=True)]
 
 
 @torch.inference_mode()

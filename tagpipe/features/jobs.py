@@ -12,8 +12,9 @@ from tagpipe.features.batches import BatchEncoder, EncodedRows, Tokens, fill
 from tagpipe.features.cache import CacheEntry
 from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import CallableEncoder, Encoder, as_transformer
-from tagpipe.features.prompts import Prompt, Template, cut_to_characters, load_template, render
-from tagpipe.features.recipe import ModelCard, Recipe, choose_recipe
+from tagpipe.features.prefixes import prefixes_by_name
+from tagpipe.features.prompts import Prompt, Template, cut_to_characters, escaped, load_template, render
+from tagpipe.features.recipe import ModelCard, Recipe, choose_prefix, choose_recipe
 from tagpipe.features.resolve import Located, adopt_stored, locate_model
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -46,10 +47,14 @@ def encoding_job(
     nodes: Sequence[int],
     generated: Sequence[str] = (),
     encoder: Encoder | None = None,
+    trusts_int8: bool = False,
 ) -> Job:
+    """Unless it `trusts_int8`, a recipe in int8 is checked on a few of the prompts when it is first used."""
     spec = specs[0]
     if spec.generator and not template.generate:
         raise TagpipeError("--generator needs a generating prompt. Add --prompt keywords or --prompt explanation.")
+    if spec.endpoint and (prefix := choose_prefix(spec, prefixes_by_name([spec.name]))):
+        template = template.updated(template=escaped(prefix) + template.template)
     prompts = render(template.template, graph, nodes, generated)
     if pair := as_transformer(encoder):
         return _in_memory_job(specs, template, prompts, pair)
@@ -76,11 +81,15 @@ def encoding_job(
     def start() -> BatchEncoder:
         checkpoint = located.checkpoint
         # transformers takes seconds to import, and a cache hit needs none of it.
+        from tagpipe.features.encoders.int8_damage import MIN_SCALED_TEXTS, checked_prompts
         from tagpipe.features.encoders.transformer import TransformerEncoder
 
-        return TransformerEncoder.load(
-            checkpoint, located.card, [entry.recipe for entry in entries], device, spec.device_map
-        )
+        is_new = recipe.dtype == "int8" and not trusts_int8 and not all(entry.is_checked for entry in entries)
+        checked, recipes = checked_prompts(prompts) if is_new else [], [entry.recipe for entry in entries]
+        loaded = TransformerEncoder.load(checkpoint, located.card, recipes, device, spec.device_map, checked)
+        for entry in entries if len(checked) >= MIN_SCALED_TEXTS else ():
+            entry.mark_checked()
+        return loaded
 
     def tokenizer() -> Tokenize:
         checkpoint, limit = located.checkpoint, entries[0].recipe.max_length or 0
@@ -118,7 +127,8 @@ def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list
 
 def _callable_job(spec: ModelSpec, template: Template, prompts: list[Prompt], encoder: Encoder | None) -> Job:
     kind: Literal["endpoint", "object"] = "endpoint" if encoder is None else "object"
-    if unusable := sorted(spec.options().keys() - {"prompt", "endpoint", "generator", "max_characters"}):
+    usable = {"prompt", "endpoint", "generator", "max_characters"} | ({"prompt_name"} if spec.endpoint else set())
+    if unusable := sorted(spec.options().keys() - usable):
         remedy = "To cut long texts, use --max-characters" if unusable[0] == "max_length" else "Leave that option out"
         raise TagpipeError(f"An {kind} decides its own {unusable[0]}. {remedy}.")
     if template.pooling or template.pool_over != "all":

@@ -1,19 +1,25 @@
 """A recipe is everything, besides the prompt itself, that decides a vector. It names a cache entry."""
 
-import re
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from tagpipe.config.model_spec import NO_PREFIX, Dtype, ModelSpec, Pooling
 from tagpipe.config.records import Record
+from tagpipe.features.prefixes import hub_prefixes
 from tagpipe.features.prompts import Template, escaped
 from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import digest
 
 PLAIN_MODEL_LENGTH = 512
 REPOSITORY: Literal["repository"] = "repository"
-# E5's model cards require a prefix, and `query: ` where the vectors are features, but its files declare none.
-_E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", re.IGNORECASE)
-_E5_PROMPTS = {"query": "query: ", "passage": "passage: "}
+
+
+class UnusableRecipes(TagpipeError):
+    """Some of the recipes that share a pass cannot be encoded. The others can."""
+
+    def __init__(self, positions: Sequence[int], message: str) -> None:
+        super().__init__(message)
+        self.positions = positions
 
 
 class ModelCard(Record):
@@ -106,7 +112,7 @@ def choose_recipe(
     if not spec.dtype:
         why["dtype"] = "chosen for the device"
 
-    prefix = escaped(_choose_prefix(spec, model, card))
+    prefix = escaped(choose_prefix(spec, hub_prefixes(model), card))
     if prefix:
         why["template"] = "as asked" if spec.prompt_name else "the model's own prefix; --prompt-name none leaves it out"
     recipe = Recipe(
@@ -123,12 +129,12 @@ def choose_recipe(
     return recipe, why
 
 
-def _choose_prefix(spec: ModelSpec, model: str, card: ModelCard) -> str:
+def choose_prefix(spec: ModelSpec, required: Mapping[str, str], card: ModelCard | None = None) -> str:
     """The named prompt that was asked for. Without one, the plain prompt gets the model's default, and others none."""
-    implied = _E5_PROMPTS if _E5.fullmatch(model) else {}
-    named = card.prompts | implied | {NO_PREFIX: ""}
+    named = {**(card.prompts if card else {}), **required, NO_PREFIX: ""}
     if spec.prompt_name is None:
-        return (card.prefix or implied.get("query", "")) if spec.prompt in (None, "plain") else ""
+        default = (card and card.prefix) or next(iter(required.values()), "")
+        return default if spec.prompt in (None, "plain") else ""
     if spec.prompt_name not in named:
         raise unknown("prompt name", spec.prompt_name, named)
     return named[spec.prompt_name]

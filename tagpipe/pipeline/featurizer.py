@@ -13,17 +13,20 @@ from tagpipe.config.plan import DEFAULT_SPLIT
 from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.readers.feature_files import FeatureFile
-from tagpipe.data.splits import make_split
+from tagpipe.data.splits import TooFewLabelsError, make_split
 from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.cost import Meter, Spent
 from tagpipe.features.encoders.callable import Encoder, encoder_name
+from tagpipe.features.encoders.repository import Unreachable
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import check_encodable
+from tagpipe.features.prefixes import prefixes_by_name
 from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
 from tagpipe.features.scaling import Scaler, Scaling, is_scaled
 from tagpipe.features.tfidf_cache import fit_cached
-from tagpipe.pipeline.layers import choose_layer
+from tagpipe.pipeline.class_names import encoded_names, regressed_names, scored_nodes
+from tagpipe.pipeline.screening import choose_layer
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
 from tagpipe.runtime.devices import CPU, choose_device
 from tagpipe.runtime.errors import TagpipeError, log
@@ -45,6 +48,7 @@ class Featurizer:
     recipes: Sequence[dict[str, Any]] = ()
     tfidf: Tfidf | None = None
     scaler: Scaler | None = None
+    name_recipes: list[dict[str, Any]] = field(default_factory=list)  # of the sentence encoder, once it scored names
     # Of the kept graph.
     spent: Spent = field(default_factory=Spent)  # what encoding it took, whenever that happened
     truncated_share: float = 0.0  # of its texts, in the model that cut the most
@@ -108,21 +112,29 @@ class Featurizer:
         return self._files[path.resolve()]
 
     def with_layers(self, graph: TextGraph, split: Split | str | None = DEFAULT_SPLIT) -> Self:
-        """Choose each `auto` layer on a split's validation labels. A split's name stands for its seed 0."""
+        """Choose each `auto` layer, reading no label that a split tests. A split's name stands for its seed 0."""
         if not self.chooses_layer:
             return self
         if isinstance(split, str):
-            split = make_split(graph, split, 0) if graph.classes else None
+            try:
+                split = make_split(graph, split, 0) if (graph.y != UNLABELLED).any() else None
+            except TooFewLabelsError:
+                split = None
+        labelled = np.zeros(0, int)
+        if split:
+            labelled = np.concatenate([split.train, split.val]) if split.selects else split.train
         device = choose_device(self.device)
         specs = [
-            spec.updated(layer=choose_layer(graph, spec, split, device, self.encoder)) if spec.layer == "auto" else spec
+            spec.updated(layer=choose_layer(graph, spec, labelled, device, self.encoder))
+            if spec.layer == "auto"
+            else spec
             for spec in self.specs
         ]
         return replace(self, specs=specs)
 
     def fit(self, graph: TextGraph, scaling: Scaling = "auto") -> Self:
         """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
-        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None)
+        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None, name_recipes=[])
         blocks, tfidf = _encode(fresh, graph)
         recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
@@ -154,25 +166,47 @@ class Featurizer:
         truncated_share = max(block.truncated for block in blocks) / len(graph)
         return replace(self, spent=spent, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
 
+    @property
+    def name_scorer(self) -> "Featurizer | None":
+        """The sentence encoder that scores class names in place of a plain language model: a part, or the default."""
+        poolings = [recipe.get("pooling") for recipe in self.recipes]
+        if set(poolings) <= {None, REPOSITORY}:
+            return None
+        own = [spec for spec, pooling in zip(self.specs, poolings, strict=True) if pooling == REPOSITORY]
+        specs = own or parse_model(DEFAULT_MODEL)
+        return Featurizer(specs, model_label(specs), device=self.device)
+
     def transform_class_names(self, graph: TextGraph) -> np.ndarray | None:
-        """Return the rows of the classes' names, as nodes without links. A name that says nothing has zeros."""
-        models = {recipe["model"] for recipe in self.recipes}
+        """Return the rows of the classes' names. `graph.x` is its scaled rows. A name that says nothing has zeros."""
         if any(map(_is_from_elsewhere, self.recipes)):
             return None
         texts = class_texts(graph)
-        if models == {TFIDF} and self.tfidf:
+        if {recipe["model"] for recipe in self.recipes} == {TFIDF} and self.tfidf:
             known = np.diff(self.tfidf.weights(texts).indptr) > 0
             texts = [text if has_words else "" for text, has_words in zip(texts, known, strict=True)]
         if (key := (*graph.classes, *texts)) not in self._names:
             rows = np.zeros((len(texts), self.width), np.float32)
             if named := [code for code, text in enumerate(texts) if text]:
-                ids, own = [graph.classes[code] for code in named], [texts[code] for code in named]
-                columns = dict.fromkeys(graph.columns, own)  # a prompt may quote any
-                unlinked, unlabelled = np.zeros((2, 0), np.int64), np.full(len(named), UNLABELLED)
-                names = TextGraph("The class names", ids, unlinked, unlabelled, texts=own, columns=columns)
-                rows[named] = dense(self.transform(names))
+                if (found := self._name_rows(graph, [texts[code] for code in named])) is None:
+                    return None
+                rows[named] = found
             self._names[key] = rows
         return self._names[key]
+
+    def _name_rows(self, graph: TextGraph, texts: list[str]) -> np.ndarray | None:
+        if (scorer := self.name_scorer) is None:
+            return encoded_names(self, graph, texts)
+        log.info("%s is no sentence encoder, so %s scores the class names.", self.label, scorer.label)
+        sample = graph.only(scored_nodes(graph))
+        assert sample.x is not None
+        try:
+            scorer = scorer.fit(sample)
+            rows = regressed_names(scorer, sample, sample.x, texts)
+        except Unreachable as error:
+            log.warning("The class names are not used, since the sentence encoder for them is missing. %s", error)
+            return None
+        self.name_recipes[:] = scorer.recipes
+        return rows
 
 
 def _fit_scaler(blocks: Sequence[Block], scaling: Scaling) -> tuple[list[dict[str, Any]], Scaler]:
@@ -205,7 +239,8 @@ def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfid
         raise TagpipeError("A run that was trained with a Python encoder needs it again, as `encoder`.")
     for spec in featurizer.specs:
         if encoder is not None or spec.is_language_model:
-            (block,) = encode_nodes(graph, [spec], choose_device(featurizer.device), encoder=encoder)
+            device, is_fitted = choose_device(featurizer.device), bool(featurizer.recipes)
+            (block,) = encode_nodes(graph, [spec], device, encoder=encoder, trusts_int8=is_fitted)
         elif spec.name == TFIDF:
             tfidf, block = _tfidf_block(require_texts(graph), tfidf)
         elif spec.is_file:
@@ -230,13 +265,14 @@ def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfid
 
 def pinned_specs(specs: Sequence[ModelSpec], recipes: Sequence[Mapping[str, Any]]) -> list[ModelSpec]:
     """Pin each spec to the recipe that it once gave, whatever the defaults have become since."""
-    return [
-        _pinned(spec, recipe) if recipe.get("kind") == "checkpoint" else spec
-        for spec, recipe in zip(specs, recipes, strict=True)
-    ]
+    return [_pinned(spec, recipe) for spec, recipe in zip(specs, recipes, strict=True)]
 
 
 def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
+    if recipe.get("kind") == "endpoint" and recipe["template"] == PLAIN and prefixes_by_name([spec.name]):
+        return spec.updated(prompt_name=NO_PREFIX)
+    if recipe.get("kind") != "checkpoint":
+        return spec
     return spec.updated(
         # A pinned spec has a folder's absolute path, where the recipe has the path as it was typed.
         name=spec.name if Path(spec.name).is_absolute() else recipe["model"],

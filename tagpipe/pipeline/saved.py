@@ -70,6 +70,7 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         "checksum": digest(content),
         "models": [spec.model_dump(exclude_defaults=True) for spec in specs],
         "recipes": featurizer.recipes,
+        "name_recipes": featurizer.name_recipes,
         "tfidf": tfidf,
         "row_norm": scaler.row_norm,
         "standardised": scaler.standardised,
@@ -180,7 +181,15 @@ def _parts(
     }
     return arguments, {
         "featurizer_": Featurizer(
-            specs, label, encoder, device, settings.stages.scaling, stored["recipes"], tfidf, scaler
+            specs,
+            label,
+            encoder,
+            device,
+            settings.stages.scaling,
+            stored["recipes"],
+            tfidf,
+            scaler,
+            stored.get("name_recipes", []),
         ),
         "embedder_": embedder,
         "head_": stored["head"] and settings.components.head(settings.head).restore(stored["head"], group("head")),

@@ -1,6 +1,7 @@
-"""The command that trains one cell of a result."""
+"""The commands that reports print for their reader to run."""
 
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 from tagpipe.benchmark.results import Cell, Result
@@ -34,13 +35,18 @@ def train_command(result: Result, cell: Cell) -> Command | None:
         if key not in _LEFT_OUT and plan.get(key) and plan[key] != field.default:
             flags[key] = plan[key]
     flags |= {key: plan[key] for key in _UNLABELLED if key in plan}
-    arguments = [["tagpipe", "train", plan["data"][graphs.index(cell.data)]]]
-    for key, value in flags.items():
+    settings = merged(plan.get("method_settings", {}).get(cell.method, {}), plan.get("settings", {}))
+    changes = [("set", f"{key}={_typed(value)}") for key, value in settings.items() if key in cell.settings]
+    data = plan["data"][graphs.index(cell.data)]
+    return command_line("train", data, [*flags.items(), *changes, ("out", "runs/best")])
+
+
+def command_line(command: str, data: str, flags: Iterable[tuple[str, Any]]) -> Command:
+    arguments = [["tagpipe", command, data]]
+    for key, value in flags:
         flag = f"--{key.replace('_', '-')}"
         arguments.append([flag] if value is True else [flag, _typed(value)])
-    settings = merged(plan.get("method_settings", {}).get(cell.method, {}), plan.get("settings", {}))
-    arguments += [["--set", f"{key}={_typed(value)}"] for key, value in settings.items() if key in cell.settings]
-    return _wrapped([*map(shlex.join, arguments), "--out runs/best"])
+    return _wrapped(list(map(shlex.join, arguments)))
 
 
 def _model(plan: dict[str, Any], label: str) -> str:
@@ -60,7 +66,7 @@ def _unlabelled(options: dict[str, str]) -> set[tuple[str, str]]:
 
 
 def _typed(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return "none" if value is None else str(value)
 

@@ -1,12 +1,12 @@
 """Short names for a result's models and methods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Self
 
 from tagpipe.benchmark.results import Cell
-from tagpipe.config.model_spec import split_options
+from tagpipe.config.model_spec import ALIASES, split_options
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,15 @@ class ShortNames:
         for cell in cells:
             meanings[self.model(cell.model)] = "TF-IDF on what that model read" if cell.reads_like else cell.model
         pairs = [f"{name} is {meaning}" for name, meaning in meanings.items() if name != meaning]
-        return f"Names: {'; '.join(pairs)}." if pairs else ""
+        shortened = f"Names: {'; '.join(pairs)}." if pairs else ""
+        return f"{shortened} {repositories(cell.model for cell in cells if not cell.reads_like)}".strip()
+
+
+def repositories(labels: Iterable[str]) -> str:
+    """Say which repository each alias in these models' labels stands for."""
+    names = dict.fromkeys(split_options(part)[0] for label in labels for part in label.split("+"))
+    pairs = [f"{name} is {ALIASES[name.lower()]}" for name in names if name.lower() in ALIASES]
+    return f"On the Hub, {'; '.join(pairs)}." if pairs else ""
 
 
 def _shortened(label: str, labels: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from tagpipe.benchmark.marks import backbone, legend, marks, readouts, setup
 from tagpipe.benchmark.results import Cell, Result, Summary, cell_groups
 from tagpipe.report import phrases
 from tagpipe.report.command import Command
-from tagpipe.report.names import ShortNames
+from tagpipe.report.names import ShortNames, repositories
 from tagpipe.report.sentences import Verdict, across_graphs, failures, overview, standing
 from tagpipe.runtime.text import printable
 
@@ -56,6 +56,7 @@ def render(result: Result) -> list[RenderableType]:
         is_scored = any(cell.scored(result.score) for cell in shown)
         scores = f"Test scores in percent, {phrases.spread(shown)}" if is_scored else "Nothing was scored."
         below = [setup(result, shown, by_method=False), scores, legend(shown), *notes]
+        below.append(repositories(cell.model for cell in shown if not cell.reads_like))
         parts = [*said, Text(), _scores(result, shown), *_within(list(filter(None, below)), MAX_NOTE_LINES, "dim")]
         if len(result.cells) > 1:
             hidden = len(result.cells) - len(shown)

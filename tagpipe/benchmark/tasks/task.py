@@ -1,6 +1,6 @@
 """What is hidden from a pipeline, and how its answers are scored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
@@ -60,6 +60,13 @@ class Task:
     def fingerprint(self, seed: int) -> str | None:
         """Return a hash of what that seed hides. Only runs with the same one are paired."""
         return None
+
+    def with_layers(self, featurizer: Featurizer, seed: int) -> Featurizer:
+        """Choose each `auto` layer from what that seed may see."""
+        graph = self.graph
+        if self.visible and featurizer.chooses_layer:
+            graph = replace(graph, edges=graph.edges[:, np.isin(graph.edges, self.anchors).all(axis=0)])
+        return featurizer.with_layers(graph, self.splits.get(seed))
 
     def fit_featurizer(self, featurizer: Featurizer, scaling: Scaling) -> Featurizer:
         """Hidden nodes are encoded apart, so that TF-IDF, the scaling and the prompts see nothing of them."""

@@ -1,9 +1,11 @@
 """Reading a model's card (its depth, limits, pooling and prompts) from its configuration files."""
 
+from pathlib import Path
 from typing import Any
 
 from tagpipe.config.model_spec import Pooling
 from tagpipe.features.encoders.repository import Repository
+from tagpipe.features.prefixes import prefixes_by_name
 from tagpipe.features.recipe import ModelCard
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 
@@ -67,7 +69,19 @@ def read_card(checkpoint: Repository, stored: ModelCard | None = None) -> ModelC
     card = stored or _read_new_card(checkpoint, subfolder, prompts.get(own.get("default_prompt_name", ""), ""))
     # Cards that earlier releases stored have neither of these two facts.
     raw = (checkpoint.base or checkpoint).json(subfolder, "config.json") or {}
-    return with_reserved_positions(card.updated(prompts=prompts), raw)
+    card = card.updated(prompts=prompts)
+    if checkpoint.is_folder and (required := prefixes_by_name(_names_of(Path(checkpoint.name).resolve(), raw))):
+        card = card.updated(prompts=required | prompts, prefix=card.prefix or next(iter(required.values())))
+    return with_reserved_positions(card, raw)
+
+
+def _names_of(folder: Path, config: dict[str, Any]) -> list[str]:
+    """Return what may tell a folder's model: its own name, the one that it was saved from, and its card's title."""
+    name = folder.parent.parent.name if folder.parent.name == "snapshots" else folder.name
+    readme = folder / "README.md"
+    lines = readme.read_text("utf-8", "replace").splitlines() if readme.is_file() else []
+    title = next((line for line in lines if line.startswith(("# ", "## "))), "")
+    return [name, Path(str(config.get("_name_or_path", ""))).name, title]
 
 
 def _read_new_card(checkpoint: Repository, subfolder: str, prefix: str) -> ModelCard:

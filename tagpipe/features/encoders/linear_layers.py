@@ -59,6 +59,18 @@ class Float32Linear(nn.Module):
         return onednn_operator("linear_pointwise")(x.contiguous(), self._packed, self.bias, "none", [], "")
 
 
+class UnroundedLinear(nn.Module):
+    """Computes in float32 and keeps its weight as it was saved, so that int8's reference needs no more memory."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.out_features, self.in_features = weight.shape
+        self.weight, self.bias = weight.detach(), None if bias is None else bias.detach().float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x.float(), self.weight.float(), self.bias)
+
+
 class Int8Linear(nn.Module):
     """Rounds the weights and the tokens to integers, and multiplies them in float32, which every device can do."""
 
@@ -107,5 +119,5 @@ def replace_linear_layers(network: Any, layer: Callable[[Tensor, Tensor | None],
     """Subclasses of the plain layers are left alone, since they may compute something else."""
     for parent in network.modules():
         for name, child in parent.named_children():
-            if type(child) in (nn.Linear, Conv1D):
-                setattr(parent, name, layer(child.weight if type(child) is nn.Linear else child.weight.T, child.bias))
+            if type(child) in (nn.Linear, Conv1D, UnroundedLinear):
+                setattr(parent, name, layer(child.weight.T if type(child) is Conv1D else child.weight, child.bias))

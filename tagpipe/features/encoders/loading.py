@@ -107,8 +107,9 @@ def load_network(
         model_class = (
             transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
         )
-    with _loading(checkpoint):
-        model, report = model_class.from_pretrained(
+
+    def load(model_class: Any) -> tuple[Any, dict[str, Any]]:
+        return model_class.from_pretrained(
             base.name,
             subfolder=transformer_subfolder(base) or "",
             dtype=_loaded_as(dtype),
@@ -116,6 +117,12 @@ def load_network(
             output_loading_info=True,
             **base.loading,
         )
+
+    with _loading(checkpoint):
+        model, report = load(model_class)
+        saved_as = getattr(transformers, (config.architectures or [""])[0], type(model))
+        if _needed(report["missing_keys"]) and report["unexpected_keys"] and not generates:
+            model, report = load(saved_as)  # one model type may have several classes, which name their weights apart
         _refuse_missing(base, report["missing_keys"])
         if checkpoint.base:
             merge_adapter(model, checkpoint)
@@ -123,7 +130,12 @@ def load_network(
         if device_map is None:
             model.to(device)
     checkpoint.record_download()
-    return (model if generates else without_decoder(model)).eval()
+    return (model if generates else without_decoder(_innermost(model))).eval()
+
+
+def _innermost(model: Any) -> Any:
+    """Return the transformer inside a wrapper that gives one vector a text, as DPR's encoders do."""
+    return _innermost(model.base_model) if model.config.model_type == "dpr" and model.base_model is not model else model
 
 
 def without_decoder(model: Any) -> Any:
@@ -160,8 +172,12 @@ def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, 
     return LoadedModel(checkpoint.name, network, _with_fixed_date(library.tokenizer) if network else None, library)
 
 
+def _needed(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if "pooler" not in name)
+
+
 def _refuse_missing(checkpoint: Repository, names: Iterable[str]) -> None:
-    if missing := sorted(name for name in names if "pooler" not in name):
+    if missing := _needed(names):
         raise TagpipeError(
             f"{checkpoint.name} lacks {len(missing)} of its architecture's weights, such as {missing[0]}, which "
             "would be random. Check that the download is whole and that config.json belongs to these weights."

@@ -7,15 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tagpipe.features.batches import Batch, Tokens
+from tagpipe.features.batches import Batch, Tokens, all_vectors
 from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
-from tagpipe.features.encoders.linear_layers import Float32Linear, has_onednn, int8_layer, replace_linear_layers
+from tagpipe.features.encoders.int8_damage import refuse_damage
+from tagpipe.features.encoders.linear_layers import (
+    Float32Linear,
+    UnroundedLinear,
+    has_onednn,
+    int8_layer,
+    replace_linear_layers,
+)
 from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Piece, Prompt, escaped, spelled
-from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe
+from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe, UnusableRecipes
 from tagpipe.runtime.errors import TagpipeError, log
 
 # On a CPU small batches win, since their activations stay in the processor's cache.
@@ -60,7 +67,9 @@ class TransformerEncoder:
         recipes: Sequence[Recipe],
         device: torch.device,
         device_map: str | None,
+        checked: Sequence[Prompt] = (),
     ) -> Self:
+        """In int8, the model is refused if the rounding damages its vectors of the `checked` prompts."""
         dtype = recipes[0].dtype
         assert dtype
         rounded = int8_layer(checkpoint.name, card.layers, device, device_map) if dtype == "int8" else None
@@ -70,12 +79,16 @@ class TransformerEncoder:
         loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
         parameters = _count_parameters(loaded)  # the layers that replace the linear ones hold their weights otherwise
         if rounded:
-            replace_linear_layers(loaded.network, rounded)
+            replace_linear_layers(loaded.network, UnroundedLinear)
             (loaded.network if loaded.library is None else loaded.library).float()
+            exact = all_vectors(cls(loaded, card, recipes, device), checked) if checked else []
+            replace_linear_layers(loaded.network, rounded)
         elif dtype == "float32" and card.layers and has_onednn(device, device_map):
             replace_linear_layers(loaded.network, Float32Linear)
         encoder = cls(loaded, card, recipes, device)
         encoder.parameters = parameters
+        if rounded and checked:
+            refuse_damage(recipes, all_vectors(encoder, checked), exact)
         return encoder
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
@@ -147,7 +160,8 @@ class TransformerEncoder:
 
     def _through_library(self, prompts: Sequence[Prompt], size: int = 64) -> Iterator[Batch]:
         if len(self.recipes) > 1:
-            raise TagpipeError("This repository's own recipe cannot share a pass with others. Encode it alone.")
+            others = [index for index, recipe in enumerate(self.recipes) if recipe.pooling != REPOSITORY]
+            raise UnusableRecipes(others, "This repository's own recipe cannot share a pass. Encode others apart.")
         for start in range(0, len(prompts), size):
             part = prompts[start : start + size]
             tokens = self.tokenize(part) if self.card.layers else []

@@ -1,0 +1,142 @@
+"""`screen`: which model, layer and pooling to use, judged on one small sample before the big run."""
+
+import heapq
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from tagpipe.benchmark.statistics import Estimate
+from tagpipe.config.model_spec import TFIDF, ModelSpec, typed_model
+from tagpipe.config.records import Record
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.splits import untested_nodes
+from tagpipe.features.cost import CLOCKS, Clock, Spent
+from tagpipe.pipeline.featurizer import Featurizer
+from tagpipe.pipeline.screening import Evidence, Sample, encode_sample, scaled, variants_of
+from tagpipe.runtime.arrays import dense
+from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.errors import FAILURES, cause_of, log
+
+JOINED_VARIANTS = 4  # of each part, where several language models are joined
+
+
+class Candidate(Record):
+    """One model at one layer and pooling. Scores are shares, and higher is better."""
+
+    spec: str  # as `--model` takes it
+    model: str  # as it was named, whatever the layer and pooling
+    repositories: list[str]  # of its language models
+    layer: int | None  # these two are known where it has one language model that runs here
+    pooling: str | None
+    score: float
+    low: float
+    high: float
+    clearly_behind: bool  # whether the paired interval of its difference from the first excludes zero
+    cpu_seconds: float | None  # to encode the whole graph, by `clock`; not known for features made elsewhere
+    clock: Clock
+    parameters: int | None
+    unmatched: bool  # whether no cheaper candidate scores as well
+
+
+class Screening(Record):
+    """What `screen` returns. `candidates` has the best first, and `failures` each failed model's error."""
+
+    data: str
+    evidence: Evidence
+    sample: int  # texts
+    texts: int  # the graph's distinct ones, for which the costs are projected
+    candidates: list[Candidate]
+    failures: dict[str, str]
+    command: str | None = None  # confirms the top three; None for a graph or a model from memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One variant of one model, on the sample."""
+
+    spec: ModelSpec
+    recipe: dict[str, Any]
+    rows: np.ndarray
+    spent: Spent | None  # projected for the whole graph
+
+
+def screen(graph: TextGraph, models: Sequence[Featurizer], size: int) -> Screening:
+    """If `tfidf` is among the models, each language model that stands alone is also scored joined with it."""
+    sample, texts = Sample.draw(graph, untested_nodes(graph), size), len(set(graph.texts or graph.ids))
+    log.info("Screening by the %s of %d texts.", sample.evidence, len(sample.nodes))
+    scored: dict[str, tuple[np.ndarray, dict[str, Any]]] = {}
+    failures, tfidf = {}, list[_Part]()
+    for model in sorted(models, key=lambda each: each.label != TFIDF):
+        try:
+            parts = [_parts(replace(model, specs=[spec]), graph, sample, texts) for spec in model.specs]
+        except FAILURES as error:
+            failures[model.label] = cause_of(error)
+            continue
+        if sum(len(own) > 1 for own in parts) > 1:
+            parts = [
+                heapq.nlargest(JOINED_VARIANTS, own, lambda part: sample.scores(part.rows).mean()) for own in parts
+            ]
+        joins = [(model.label, joined) for joined in product(*parts)]
+        if model.label == TFIDF:
+            tfidf = parts[0]
+        elif len(parts) == 1 and model.encoder is None and model.specs[0].is_language_model:
+            joins += [(f"{model.label}+{TFIDF}", joined) for joined in product(parts[0], tfidf)]
+        for label, joined in joins:
+            scores = sample.scores(np.hstack([part.rows for part in joined]))
+            scored.setdefault(typed_model([part.spec for part in joined]), (scores, {"model": label, **_facts(joined)}))
+    return Screening(
+        data=graph.name,
+        evidence=sample.evidence,
+        sample=len(sample.nodes),
+        texts=texts,
+        candidates=_ranked(scored),
+        failures=failures,
+    )
+
+
+def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> list[_Part]:
+    (spec,) = model.specs
+    if model.encoder is None and not spec.is_language_model:  # TF-IDF is fitted on the whole graph, as in the full run
+        fitted = model.fit(graph)
+        rows = normalize(dense(fitted.transform(graph)[sample.nodes]))
+        return [_Part(spec, fitted.recipes[0], rows, fitted.spent if spec.name == TFIDF else None)]
+    device, parts = choose_device(model.device), []
+    variants = variants_of(graph, spec, device, model.encoder)
+    for variant, block in encode_sample(graph, sample, variants, device, model.encoder).items():
+        spent = Spent.of(block.model_work, [], model.created)
+        projected = spent._replace(seconds=spent.seconds * texts / len(sample.nodes))
+        parts.append(_Part(variant, block.recipe, dense(scaled(block)), projected))
+    return parts
+
+
+def _facts(parts: Sequence[_Part]) -> dict[str, Any]:
+    """Return the fields of a `Candidate` that do not depend on its scores."""
+    recipes = [part.recipe for part in parts if part.spec.is_language_model]
+    only, costs = recipes[0] if len(recipes) == 1 else {}, [part.spent for part in parts if part.spent]
+    return {
+        "repositories": [recipe["model"] for recipe in recipes],
+        "layer": only.get("layer"),
+        "pooling": only.get("pooling"),
+        "cpu_seconds": sum(cost.seconds for cost in costs) if len(costs) == len(parts) else None,
+        "clock": max((cost.clock for cost in costs), key=CLOCKS.index, default="cpu"),
+        "parameters": sum(cost.parameters or 0 for cost in costs) or None,
+    }
+
+
+def _ranked(scored: Mapping[str, tuple[np.ndarray, dict[str, Any]]]) -> list[Candidate]:
+    ranked = sorted(scored, key=lambda spec: (-scored[spec][0].mean(), scored[spec][1]["cpu_seconds"] or 0))
+    candidates, cheapest = [], math.inf
+    for spec in ranked:
+        scores, facts = scored[spec]
+        score, low, high = Estimate.of(scores.tolist()).interval()
+        behind = Estimate.of((scored[ranked[0]][0] - scores).tolist()).interval().excludes_zero
+        cost = math.inf if facts["cpu_seconds"] is None else facts["cpu_seconds"]
+        found = {"score": score, "low": low, "high": high, "clearly_behind": behind, "unmatched": cost < cheapest}
+        candidates.append(Candidate.parse({"spec": spec, **facts, **found}))
+        cheapest = min(cheapest, cost)
+    return candidates
