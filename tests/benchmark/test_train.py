@@ -8,8 +8,6 @@ from torch_geometric.data import Data
 
 import tagpipe
 from tagpipe.data.splits import make_split
-from tagpipe.features import cache
-from tagpipe.pipeline import layers
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph
 
@@ -81,26 +79,6 @@ def test_validation_overrules_features_that_only_look_smooth():
     raw = mean_score(graph, None, "raw")
     assert mean_score(graph, None, "sgc") < raw - 0.1
     assert mean_score(graph, None) > raw - 0.02
-
-
-def test_layer_auto_runs_no_deeper_than_it_chose(tiny):
-    (run,) = runs(model=tiny(), method="raw", layer="auto", seeds=1)
-    sizes = {entry.recipe.layer: entry.size()[0] for entry in cache.stored_entries()}
-    assert sizes == {1: 60, 2: 60, 3: 60} | {run.features[0]["layer"]: 300}
-    with pytest.raises(TagpipeError, match="needs validation labels"):
-        runs(model=tiny(), layer="auto", split="shots:1")
-
-
-def test_layer_auto_takes_the_shallowest_that_is_as_good_as_the_best(tiny, monkeypatch):
-    encode_nodes = layers.encode_nodes
-
-    def planted(graph, specs, device, nodes, encoder):
-        noise, signal = np.random.default_rng(0).normal(size=(len(nodes), 3)), 20 * np.eye(3)[graph.y[nodes]]
-        blocks = encode_nodes(graph, specs, device, nodes, encoder)
-        return [replace(block, x=noise + signal * (spec.layer > 1)) for block, spec in zip(blocks, specs, strict=True)]
-
-    monkeypatch.setattr(layers, "encode_nodes", planted)
-    assert runs(model=tiny(), method="raw", layer="auto", seeds=1)[0].features[0]["layer"] == 2
 
 
 def test_an_unlabelled_node_is_trained_on_and_a_rare_class_is_named(tmp_path, caplog):

@@ -83,7 +83,6 @@ def test_a_tokenizer_without_offsets_still_cuts_only_the_text(tmp_path):
 @pytest.mark.parametrize(
     ("architecture", "sizes", "cause"),
     [
-        ("dpr", {}, "no vector for each token"),
         ("clip", {"text_config": SIZES | {"vocab_size": 64}, "vision_config": SIZES}, "does not run on text alone"),
         ("vit", {}, "does not run on text alone"),
     ],
@@ -201,6 +200,34 @@ def test_a_model_that_was_built_in_memory_needs_its_tokenizer(tmp_path):
     with pytest.raises(TagpipeError, match=r"Pass the pair \(model, tokenizer\)"):
         vectors(GRAPH, model)
     np.testing.assert_allclose(vectors(GRAPH, (model, tokenizer)).x, means(model, tokenizer), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["DPRContextEncoder", "DPRQuestionEncoder"])
+def test_both_of_dprs_encoders_give_their_own_vectors(tmp_path, kind):
+    tokenizer = tiny_tokenizer("<s> $A </s>", "<pad>")
+    model = getattr(transformers, kind)(transformers.DPRConfig(vocab_size=len(tokenizer), **SIZES)).eval()
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "m")
+    expected = model(**tokenizer(GRAPH.texts, padding=True, return_tensors="pt")).pooler_output.detach()
+    np.testing.assert_allclose(vectors(GRAPH, tmp_path / "m", pooling="cls").x, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "prefix"),
+    [
+        ("e5-small-v2", "", "query: "),
+        ("models--intfloat--multilingual-e5-large/snapshots/0dc5", "", "query: "),
+        ("copy", "# E5-base-v2", "query: "),
+        ("nomic_embed_text_v1.5", "", "classification: "),
+        ("multilingual-e5-large-instruct", "", ""),
+        ("e5-small-runs/bert", "# BERT", ""),
+    ],
+)
+def test_a_folder_keeps_the_prefix_that_its_model_requires(tiny, tmp_path, name, title, prefix):
+    folder = shutil.copytree(tiny("bert"), tmp_path / name)
+    (folder / "README.md").write_text(f"---\ntags: []\n---\n{title}\n")
+    assert vectors(GRAPH, folder).recipe["template"] == prefix + "{text}"
+    assert vectors(GRAPH, folder, prompt_name="none").recipe["template"] == "{text}"
 
 
 def test_e5_has_its_prefix_unless_a_stored_recipe_had_none(real):

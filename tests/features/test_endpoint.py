@@ -9,6 +9,8 @@ import pytest
 import tenacity
 import torch
 
+from tagpipe.config.model_spec import ModelSpec
+from tagpipe.pipeline.featurizer import pinned_specs
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors
 
@@ -46,6 +48,24 @@ def test_replies_are_ordered_by_index_and_cached(serve, path):
     address = serve(answer) + path
     assert vectors(GRAPH, "nomic:latest", endpoint=address).x.tolist() == rows(GRAPH.texts)
     assert vectors(GRAPH, "nomic:latest", endpoint=address).encoded == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "prefix"),
+    [
+        ("nomic-embed-text:latest", {}, "classification: "),
+        ("text-embedding-nomic-embed-text-v1.5", {"prompt_name": "clustering"}, "clustering: "),
+        ("intfloat/e5-small-v2", {}, "query: "),
+        ("e5-small", {"prompt_name": "none"}, ""),
+        ("e5-mistral-7b-instruct", {}, ""),
+    ],
+)
+def test_a_served_model_gets_its_prefix_unless_a_stored_recipe_had_none(server, model, options, prefix):
+    address = server(lambda texts: reply(rows(texts)))
+    block = vectors(GRAPH, model, endpoint=address, **options)
+    assert block.x.tolist() == rows([prefix + text for text in GRAPH.texts])
+    (spec,) = pinned_specs([ModelSpec(name=model, endpoint=address)], [block.recipe | {"template": "{text}"}])
+    assert vectors(GRAPH, model, **spec.options()).x.tolist() == rows(GRAPH.texts)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 import tagpipe
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features.blocks import encode_nodes
-from tagpipe.features.encoders import linear_layers
+from tagpipe.features.encoders import int8_damage, linear_layers
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.products import HAS_ONEDNN
 from tests.helpers import ARCHITECTURES, text_graph, topic_graph, vectors, write_tables
@@ -61,12 +61,28 @@ def test_the_check_reports_the_cosine_to_float32(cli, real, tmp_path, name):
     graph, model = text_graph(TEXTS, [(0, 1)]), real(name)
     folder = write_tables(graph, tmp_path / "graph")
     done = cli("encode-features", folder, "--model", model, "--dtype", "int8", "--check", "--json")
-    plain, centred = (check["cosine"] for check in done.json["checks"] if check["cosine"])
+    (cosine,) = (check["cosine"] for check in done.json["checks"] if check["cosine"])
+    scaled = [tagpipe.encode(graph, model, dtype=dtype).x.numpy() for dtype in ("int8", "float32")]
     assert done.status == 0
-    assert 0.9 < centred < 1
-    assert plain == pytest.approx(
-        cosines(vectors(graph, model, dtype="int8").x, vectors(graph, model).x).min(), abs=5e-3
+    assert cosine == pytest.approx(cosines(*scaled).mean(), abs=0.01)
+
+
+def test_int8_is_checked_once_and_refused_where_it_damages_the_vectors(cli, tiny, folder, monkeypatch):
+    graph, checks, likeness = tagpipe.load(folder), [], int8_damage.likeness
+    monkeypatch.setattr(int8_damage, "likeness", lambda *pair: checks.append(likeness(*pair)) or checks[-1])
+    for part in (graph.only(np.arange(40)), graph):
+        assert vectors(part, tiny(), dtype="int8", layer=1).encoded
+    assert len(checks) == 1
+    assert 0.99 < checks[0] < 1
+    monkeypatch.setattr(
+        linear_layers.Int8Linear, "forward", lambda self, x: torch.randn(*x.shape[:-1], self.out_features)
     )
+    for _ in range(2):
+        with pytest.raises(TagpipeError, match=r"int8 damages .* layer 2 .* --dtype float32"):
+            vectors(graph, tiny(), dtype="int8", layer=2)
+    assert cli("encode-features", folder, "--model", tiny(), "--dtype", "int8", "--check").status == 1
+    screened = tagpipe.screen(graph, [tiny()], dtype="int8", pooling="mean", sample=30)
+    assert [each.layer for each in screened.candidates] == [0]
 
 
 def test_a_pipeline_saved_in_int8_predicts_on_another_processor(tiny, tmp_path, monkeypatch, caplog):
