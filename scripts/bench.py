@@ -1,4 +1,4 @@
-"""The benchmarks behind docs/performance.md and docs/performance.md. Run them with scripts/bench."""
+"""The benchmarks behind docs/performance.md. Run them with scripts/bench."""
 
 import os
 import sys

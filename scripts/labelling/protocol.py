@@ -13,6 +13,7 @@ from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.probe import Probe
 from tagpipe.labelling.assessment import with_given_labels
+from tagpipe.pipeline.class_names import class_name_rows
 from tagpipe.pipeline.prediction import Prediction
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
@@ -48,7 +49,8 @@ class Task:
     def renamed(self, names):
         """The embeddings, with other names for the classes."""
         graph = replace(self.graph, classes=names, class_table=None)
-        return replace(self.embeddings, class_names=self.pipeline.featurizer_.transform_class_names(graph))
+        names, sentences = class_name_rows(self.pipeline.featurizer_, graph, self.pipeline.sentences_)
+        return replace(self.embeddings, class_names=names, sentences=sentences and sentences.rows)
 
     def labels(self, train, y=None):
         return Labels.of_split(self.y if y is None else y, train, train[:0], False)

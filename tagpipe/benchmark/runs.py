@@ -14,6 +14,7 @@ from tagpipe.benchmark.tasks import Task
 from tagpipe.config.plan import Plan, Score
 from tagpipe.data.classes import class_texts
 from tagpipe.graph.checkpoint import CheckpointFile
+from tagpipe.pipeline.class_names import sentence_encoder
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.pipeline.featurizer import Featurizer
@@ -50,8 +51,8 @@ class RunSpec:
         named = self.cell.model_dump(mode="json", include=fields) | {"settings": settings or self.settings.recorded()}
         if self.settings.head.reads_class_names:
             named["class_names"] = class_texts(self.task.graph)
-            if scorer := self.featurizer.name_scorer:
-                named["name_scorer"] = scorer.label
+            if spec := sentence_encoder(self.featurizer):
+                named["sentence_encoder"] = spec.name
         if self.cell.reads_like:
             named["cut_texts"] = self.task.graph.fingerprint
         if self.plan.task == "links":  # it chooses the readout

@@ -79,7 +79,7 @@ class LabelSummary(Record):
     precision: float
     accepted: int  # among the nodes that had no label
     class_names: Literal["used", "absent", "meaningless", "contradicted"]
-    names_scored_by: list[str] = []  # the models that stood in for a plain language model
+    names_scored_by: str | None = None  # the sentence encoder that stood in for a plain language model
     links: Literal["used", "absent", "unhelpful"]
     weights: dict[str, float]  # each view's share of the kernel
     self_training: float

@@ -60,7 +60,7 @@ def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **fac
         calibrated=head.calibrated,
         accepted=int(prediction.accepted[~prediction.given].sum()),
         class_names=_role_of_names(head) if pipeline.embeddings_.class_names is not None else "absent",
-        names_scored_by=[recipe["model"] for recipe in pipeline.featurizer_.name_recipes],
+        names_scored_by=pipeline.sentences_.recipe["model"] if pipeline.sentences_ else None,
         links="absent" if not graph.edges.size else "used" if head.link_trust >= LITTLE_TRUST else "unhelpful",
         weights=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
         self_training=head.choices.self_training,

@@ -26,6 +26,7 @@ from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS, mean_direction
 from tagpipe.heads.base import Embeddings, Head, Labels
+from tagpipe.pipeline.class_names import Sentences, class_name_rows
 from tagpipe.pipeline.embedder import Embedder, check_trainable
 from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.pipeline.new_data import read_like
@@ -92,6 +93,7 @@ class Pipeline(BaseEstimator):
     run_settings_: RunSettings
     graph_: TextGraph  # the training graph, whose `x` holds the scaled features
     words_: sp.csr_array | None  # its full TF-IDF rows, for a head that reads them
+    sentences_: Sentences | None
     learned_mean_: np.ndarray | None  # its mean embedding, if the readout is centred by that
     label_values_: dict[str, Any]  # each label of `y` as it was given, by its text
     seconds_: dict[str, float]  # that `embedding` and the `head` took, at all checkpoints together
@@ -154,7 +156,7 @@ class Pipeline(BaseEstimator):
 
         self.featurizer_, self.embedder_, self.head_, self.run_settings_ = featurizer, embedder, None, settings
         self.graph_, self.label_values_ = replace(graph, x=x), values
-        self.words_ = None
+        self.words_, self.sentences_ = None, None
         if head.keeps_texts and featurizer.tfidf and graph.texts:
             self.words_ = featurizer.tfidf.weights(graph.texts)
         self._choose_checkpoint(inputs, labels, None if labels else choose, on_checkpoint)
@@ -276,9 +278,9 @@ class Pipeline(BaseEstimator):
     def _fit_head(self, labels: Labels | None) -> None:
         settings, started = self.run_settings_, time.perf_counter()
         if labels and settings.head.reads_class_names:
-            self._embeddings = replace(
-                self.embeddings_, class_names=self.featurizer_.transform_class_names(self.graph_)
-            )
+            names, self.sentences_ = class_name_rows(self.featurizer_, self.graph_, self.sentences_)
+            rows = self.sentences_.rows if self.sentences_ else None
+            self._embeddings = replace(self.embeddings_, class_names=names, sentences=rows)
         self.head_ = settings.components.head(settings.head).fit(self.embeddings_, labels) if labels else None
         self.readout_ = self.head_.readout if self.head_ else self.embeddings_.readouts[0]
         self.seconds_["head"] += time.perf_counter() - started
@@ -384,7 +386,8 @@ class Pipeline(BaseEstimator):
             if (x := self.graph_.x) is None:
                 raise TagpipeError("This run keeps no graph. Train again, or give `prediction` the graph.")
             inputs = self.embedder_.inputs_for(x, self.graph_.edges)
-            self._embeddings = self.embedder_.transform(inputs, self.graph_.edges, [self.readout_], self.words_)
+            embeddings = self.embedder_.transform(inputs, self.graph_.edges, [self.readout_], self.words_)
+            self._embeddings = replace(embeddings, sentences=self.sentences_.rows if self.sentences_ else None)
         return self._embeddings
 
     @property

@@ -10,14 +10,12 @@ import numpy as np
 
 from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, NO_PREFIX, TFIDF, ModelSpec, model_label, parse_model
 from tagpipe.config.plan import DEFAULT_SPLIT
-from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.splits import TooFewLabelsError, make_split
 from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.cost import Meter, Spent
 from tagpipe.features.encoders.callable import Encoder, encoder_name
-from tagpipe.features.encoders.repository import Unreachable
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prefixes import prefixes_by_name
@@ -25,7 +23,6 @@ from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
 from tagpipe.features.scaling import Scaler, Scaling, is_scaled
 from tagpipe.features.tfidf_cache import fit_cached
-from tagpipe.pipeline.class_names import encoded_names, regressed_names, scored_nodes
 from tagpipe.pipeline.screening import choose_layer
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
 from tagpipe.runtime.devices import CPU, choose_device
@@ -48,7 +45,6 @@ class Featurizer:
     recipes: Sequence[dict[str, Any]] = ()
     tfidf: Tfidf | None = None
     scaler: Scaler | None = None
-    name_recipes: list[dict[str, Any]] = field(default_factory=list)  # of the sentence encoder, once it scored names
     # Of the kept graph.
     spent: Spent = field(default_factory=Spent)  # what encoding it took, whenever that happened
     truncated_share: float = 0.0  # of its texts, in the model that cut the most
@@ -83,6 +79,11 @@ class Featurizer:
     def is_given(self) -> bool:
         """Whether the features are the graph's own, and no language model's."""
         return self.encoder is None and all(spec.name == GIVEN for spec in self.specs)
+
+    @property
+    def has_given_part(self) -> bool:
+        """Whether some of its features were made elsewhere, so that it cannot encode a new text."""
+        return any(map(_is_from_elsewhere, self.recipes))
 
     @property
     def width(self) -> int:
@@ -134,7 +135,7 @@ class Featurizer:
 
     def fit(self, graph: TextGraph, scaling: Scaling = "auto") -> Self:
         """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
-        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None, name_recipes=[])
+        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None)
         blocks, tfidf = _encode(fresh, graph)
         recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
@@ -166,47 +167,11 @@ class Featurizer:
         truncated_share = max(block.truncated for block in blocks) / len(graph)
         return replace(self, spent=spent, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
 
-    @property
-    def name_scorer(self) -> "Featurizer | None":
-        """The sentence encoder that scores class names in place of a plain language model: a part, or the default."""
-        poolings = [recipe.get("pooling") for recipe in self.recipes]
-        if set(poolings) <= {None, REPOSITORY}:
-            return None
-        own = [spec for spec, pooling in zip(self.specs, poolings, strict=True) if pooling == REPOSITORY]
-        specs = own or parse_model(DEFAULT_MODEL)
-        return Featurizer(specs, model_label(specs), device=self.device)
-
-    def transform_class_names(self, graph: TextGraph) -> np.ndarray | None:
-        """Return the rows of the classes' names. `graph.x` is its scaled rows. A name that says nothing has zeros."""
-        if any(map(_is_from_elsewhere, self.recipes)):
-            return None
-        texts = class_texts(graph)
-        if {recipe["model"] for recipe in self.recipes} == {TFIDF} and self.tfidf:
-            known = np.diff(self.tfidf.weights(texts).indptr) > 0
-            texts = [text if has_words else "" for text, has_words in zip(texts, known, strict=True)]
-        if (key := (*graph.classes, *texts)) not in self._names:
-            rows = np.zeros((len(texts), self.width), np.float32)
-            if named := [code for code, text in enumerate(texts) if text]:
-                if (found := self._name_rows(graph, [texts[code] for code in named])) is None:
-                    return None
-                rows[named] = found
-            self._names[key] = rows
+    def transform_names(self, names: TextGraph) -> np.ndarray:
+        """Return the scaled rows of the class names, as nodes. They are kept, since each fit of a head asks again."""
+        if (key := (*names.ids, *(names.texts or ()))) not in self._names:
+            self._names[key] = dense(self.transform(names))
         return self._names[key]
-
-    def _name_rows(self, graph: TextGraph, texts: list[str]) -> np.ndarray | None:
-        if (scorer := self.name_scorer) is None:
-            return encoded_names(self, graph, texts)
-        log.info("%s is no sentence encoder, so %s scores the class names.", self.label, scorer.label)
-        sample = graph.only(scored_nodes(graph))
-        assert sample.x is not None
-        try:
-            scorer = scorer.fit(sample)
-            rows = regressed_names(scorer, sample, sample.x, texts)
-        except Unreachable as error:
-            log.warning("The class names are not used, since the sentence encoder for them is missing. %s", error)
-            return None
-        self.name_recipes[:] = scorer.recipes
-        return rows
 
 
 def _fit_scaler(blocks: Sequence[Block], scaling: Scaling) -> tuple[list[dict[str, Any]], Scaler]:

@@ -35,12 +35,14 @@ def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embedding
     tfidf, words = pipeline.featurizer_.tfidf, None
     if pipeline.words_ is not None and tfidf and graph.texts:
         words = tfidf.weights(graph.texts)
+    sentences = pipeline.sentences_.encode(graph, pipeline.device) if pipeline.sentences_ else None
 
-    def embedded(rows: Matrix, edges: np.ndarray, words: sp.csr_array | None) -> Embeddings:
-        return embedder.transform(embedder.inputs_for(rows, edges), edges, [readout], words)
+    def embedded(rows: Matrix, edges: np.ndarray, words: sp.csr_array | None, sentences: Matrix | None) -> Embeddings:
+        embeddings = embedder.transform(embedder.inputs_for(rows, edges), edges, [readout], words)
+        return replace(embeddings, sentences=sentences)
 
     if training.x is None:
-        return embedded(x, graph.edges, words)
+        return embedded(x, graph.edges, words, sentences)
     old = np.array([training.positions.get(node, -1) for node in graph.ids])
     known = np.flatnonzero(old >= 0)
     same = known[_cosines(x, known, training.x, old[known]) > SAME_NODE]
@@ -48,7 +50,7 @@ def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embedding
     if len(new):
         _warn_if_unlike(training.x, x, new)
     if len(known) == len(training) and 2 * len(same) > len(known):  # ids alone may be two tables' row numbers
-        return replace(embedded(x, graph.edges, words), training_nodes=known[np.argsort(old[known])])
+        return replace(embedded(x, graph.edges, words, sentences), training_nodes=known[np.argsort(old[known])])
 
     queries = old.copy()
     queries[new] = len(training) + np.arange(len(new))
@@ -60,7 +62,9 @@ def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embedding
             return Embeddings.of(rows, graph.edges, readout)
     if words is not None:
         words = sp.vstack([pipeline.words_, words[new]], format="csr")
-    embeddings = embedded(_stacked(training.x, x[new]), edges, words)
+    if pipeline.sentences_ and sentences is not None:
+        sentences = np.vstack([pipeline.sentences_.rows, sentences[new]])
+    embeddings = embedded(_stacked(training.x, x[new]), edges, words, sentences)
     return replace(embeddings, training_nodes=np.arange(len(training)), queries=queries)
 
 

@@ -23,6 +23,7 @@ from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.prompts import load_template
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph.trainer import restored
+from tagpipe.pipeline.class_names import Sentences
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
 from tagpipe.pipeline.resolution import resolve_settings
@@ -47,7 +48,7 @@ _UNLABELLED_OPTIONS = {"endpoint", "device_map", "trust_remote_code"}  # that a 
 def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
     """Write a fitted pipeline into a folder that exists."""
     featurizer, settings, auxiliary = pipeline.featurizer_, pipeline.run_settings_, pipeline.embedder_.auxiliary
-    scaler = featurizer.scaler
+    scaler, sentences = featurizer.scaler, pipeline.sentences_
     assert scaler is not None
     tfidf, tfidf_arrays = featurizer.tfidf.state() if featurizer.tfidf else (None, {})
     head, head_arrays = pipeline.head_.state() if pipeline.head_ else (None, {})
@@ -59,6 +60,7 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         "axes": {str(index): axes for index, axes in scaler.axes.items()},
         "tfidf": tfidf_arrays,
         "head": head_arrays,
+        "sentences": {"rows": sentences.rows} if sentences else {},
         "graph": graph_arrays,
         "learned": {} if pipeline.learned_mean_ is None else {"mean": pipeline.learned_mean_},
     }
@@ -70,7 +72,7 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         "checksum": digest(content),
         "models": [spec.model_dump(exclude_defaults=True) for spec in specs],
         "recipes": featurizer.recipes,
-        "name_recipes": featurizer.name_recipes,
+        "sentence_encoder": sentences and sentences.recipe,
         "tfidf": tfidf,
         "row_norm": scaler.row_norm,
         "standardised": scaler.standardised,
@@ -168,7 +170,11 @@ def _parts(
     if changed := [key for key, now in settings.versions().items() if stored["versions"].get(key, now) != now]:
         log.warning("%s has changed since %s was saved, so its answers may differ.", " and ".join(changed), folder)
     tfidf = stored["tfidf"] and Tfidf.from_state(stored["tfidf"], group("tfidf"))
-    words = group("graph.words")
+    words, sentences = group("graph.words"), None
+    if recipe := stored.get("sentence_encoder"):
+        trusted = any(spec.trust_remote_code for spec in specs)  # which `Pipeline.load` asks consent for
+        (spec,) = pinned_specs([ModelSpec(name=recipe["model"], trust_remote_code=trusted)], [recipe])
+        sentences = Sentences(spec, recipe, group("sentences")["rows"])
     arguments = {
         "model": label if encoder is None else encoder,
         "method": stored["method"],
@@ -181,15 +187,7 @@ def _parts(
     }
     return arguments, {
         "featurizer_": Featurizer(
-            specs,
-            label,
-            encoder,
-            device,
-            settings.stages.scaling,
-            stored["recipes"],
-            tfidf,
-            scaler,
-            stored.get("name_recipes", []),
+            specs, label, encoder, device, settings.stages.scaling, stored["recipes"], tfidf, scaler
         ),
         "embedder_": embedder,
         "head_": stored["head"] and settings.components.head(settings.head).restore(stored["head"], group("head")),
@@ -199,6 +197,7 @@ def _parts(
         "words_": sp.csr_array((words["data"], words["indices"], words["indptr"]), tuple(words["shape"]))
         if words
         else None,
+        "sentences_": sentences,
         "learned_mean_": group("learned").get("mean"),
         "label_values_": {},
     }

@@ -84,7 +84,7 @@ def confidence_sentence(summary: LabelSummary) -> str:
 
 
 def evidence_sentence(summary: LabelSummary) -> str:
-    scorer = f" The names were scored by {' and '.join(summary.names_scored_by)}." if summary.names_scored_by else ""
+    scorer = f" The names were scored by {summary.names_scored_by}." if summary.names_scored_by else ""
     if summary.links == summary.class_names == "used":
         return f"The links and the class names were both used.{scorer}"
     return f"{_LINKS[summary.links]} {_NAMES[summary.class_names]}{scorer}"

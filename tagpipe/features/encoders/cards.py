@@ -131,6 +131,26 @@ def _declared_pooling(checkpoint: Repository, modules: list[dict[str, Any]]) -> 
     return None
 
 
+def only_pools(checkpoint: Repository, card: ModelCard) -> bool:
+    """Whether a repository is a BERT-like tokenizer and network, one usual pooling and perhaps `Normalize`.
+
+    Its vectors then need no sentence-transformers, which takes over a second to import.
+    """
+    modules = checkpoint.json("modules.json") or []
+    kinds = [each["type"].removeprefix("sentence_transformers.models.") for each in modules]
+    if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]) or not card.pooling:
+        return False
+    declared = checkpoint.json(modules[0]["path"], "sentence_bert_config.json") or {}
+    tokenizer = checkpoint.json(modules[0]["path"], "tokenizer_config.json") or {}
+    return (
+        not (checkpoint.base or checkpoint.trust_remote_code or tokenizer.get("chat_template"))
+        and tokenizer.get("tokenizer_class") in ("BertTokenizer", "MPNetTokenizer")
+        and not any(value for key, value in declared.items() if key != "max_seq_length")
+        and (checkpoint.json(modules[1]["path"], "config.json") or {}).get("include_prompt", True)
+        and not (checkpoint.json("config_sentence_transformers.json") or {}).get("truncate_dim")
+    )
+
+
 def _is_causal(config: Any) -> bool:
     from transformers.models.auto import modeling_auto
 

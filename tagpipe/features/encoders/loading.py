@@ -1,6 +1,6 @@
 """Loading a checkpoint's weights and tokenizer, in an explicit dtype and on an explicit device."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -22,6 +22,9 @@ class LoadedModel(NamedTuple):
     network: Any  # a transformer without a head; None in a repository that has no transformer
     tokenizer: Any
     library: Any = None  # the SentenceTransformer that holds the two, where the recipe uses its modules
+    # These two are for a repository that only pools, and so runs without that library.
+    normalises: bool = False
+    reference: Callable[[], Any] | None = None  # loads the library, for `--check`
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The encoder that runs a Hugging Face model."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tagpipe.features.batches import Batch, Tokens, all_vectors
-from tagpipe.features.encoders.cards import unsupported
+from tagpipe.features.encoders.cards import only_pools, unsupported
 from tagpipe.features.encoders.hidden_states import LayerReader
 from tagpipe.features.encoders.int8_damage import refuse_damage
 from tagpipe.features.encoders.linear_layers import (
@@ -38,6 +39,7 @@ class TransformerEncoder:
         assert first.max_length
         self.recipes, self.card, self._device = recipes, card, device
         self.network, self.library = loaded.network, loaded.library
+        self._loaded = loaded
         self.parameters = _count_parameters(loaded)
         # Some repositories leave their prompt out of the pooling, so they must be told where it ends.
         prefixes = (text for text in (card.prefix, *card.prompts.values()) if first.template.startswith(escaped(text)))
@@ -76,7 +78,14 @@ class TransformerEncoder:
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
-        loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
+        if with_modules and only_pools(checkpoint, card):
+            normalises = checkpoint.json("modules.json")[-1]["type"].endswith("Normalize")
+            reference = cache(lambda: load_with_modules(checkpoint, "float32", device, device_map).library)
+            loaded = load_plain(checkpoint, dtype, device, device_map)._replace(
+                normalises=normalises, reference=reference
+            )
+        else:
+            loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
         parameters = _count_parameters(loaded)  # the layers that replace the linear ones hold their weights otherwise
         if rounded:
             replace_linear_layers(loaded.network, UnroundedLinear)
@@ -121,6 +130,9 @@ class TransformerEncoder:
         return [pooled[index].float().cpu().numpy() for index in range(len(self.recipes))]
 
     def _pool(self, recipe: Recipe, states: Tensor, mask: Tensor, batch: Sequence[Tokens]) -> Tensor:
+        if recipe.pooling == REPOSITORY and self.library is None:
+            pooled = self._pool(recipe.model_copy(update={"pooling": self.card.pooling}), states, mask, batch)
+            return torch.nn.functional.normalize(pooled) if self._loaded.normalises else pooled
         if recipe.pooling == REPOSITORY:
             return self._repository_head(states, mask)
         if recipe.pooling == "cls":
@@ -149,7 +161,10 @@ class TransformerEncoder:
         """What `SentenceTransformer.encode` makes of the same prompts."""
         texts = [spelled(prompt).removeprefix(self._prefix) for prompt in prompts]
         size = 32 if self.uses_library else 1  # as a reference, it must not depend on the tokenizer's pad token
-        vectors = self.library.encode(texts, prompt=self._prefix, batch_size=size, show_progress_bar=False)
+        library = self._loaded.reference() if self._loaded.reference else self.library
+        if self._loaded.reference:
+            library.max_seq_length = self.recipes[0].max_length
+        vectors = library.encode(texts, prompt=self._prefix, batch_size=size, show_progress_bar=False)
         return vectors.astype(np.float32)
 
     def _matches_library(self) -> bool:

@@ -90,7 +90,7 @@ class Ensemble(Head):
         if (key := (Evidence, self.readout)) not in embeddings.derived:
             embeddings.derived[key] = Evidence.of(embeddings, self.readout)
         evidence = embeddings.derived[key]
-        problem, self.link_trust = self._problem(evidence, self.labelled), evidence.link_trust
+        problem, self.link_trust = self._problem(embeddings, evidence, self.labelled), evidence.link_trust
         usable = ~np.isin(self.labelled, labels.suggested)
         chosen = choose(problem, usable, self.settings.ensemble_self_training)
         self.choices, self.sample = chosen.choices, chosen.sample
@@ -118,16 +118,18 @@ class Ensemble(Head):
         """[labels, classes]: each label's probabilities from a fit without it."""
         return self.confidence.probabilities(self.held_out_scores)
 
-    def _problem(self, evidence: Evidence, labelled: np.ndarray) -> Problem:
+    def _problem(self, embeddings: Embeddings, evidence: Evidence, labelled: np.ndarray) -> Problem:
         shape = len(evidence.compact), len(self.classes)
-        scores = name_scores(evidence, self.names) if self.names.any() else np.zeros(shape, np.float32)
+        scores = (
+            name_scores(evidence, self.names, embeddings.sentences) if self.names.any() else np.zeros(shape, np.float32)
+        )
         return Problem(evidence, labelled, self.truth, scores, self.multi_label)
 
     def solved(self, embeddings: Embeddings) -> Solved:
         if self._solved is None or self._solved.embeddings is not embeddings:
             self._solved = None  # frees the last graph's views
             labelled = self.labelled if embeddings.training_nodes is None else embeddings.training_nodes[self.labelled]
-            problem = self._problem(Evidence.of(embeddings, self.readout, self.link_trust), labelled)
+            problem = self._problem(embeddings, Evidence.of(embeddings, self.readout, self.link_trust), labelled)
             kernel = problem.kernel(self.choices.weights)
             self._solved = Solved(embeddings, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
         return self._solved
