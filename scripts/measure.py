@@ -63,6 +63,8 @@ def measure(name: str) -> None:
     out = RUNS / name
     if name == "labelling":
         python(SCRIPTS / "labelling" / "run.py", out)
+    elif name == "screening":
+        python(SCRIPTS / "screening.py")
     else:
         run(EXPERIMENTS[name], out)
     page = PAGES / f"{name}.md"
@@ -75,7 +77,10 @@ def descriptions() -> dict[str, str]:
     """Return the first comment of each experiment."""
     first_lines = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in EXPERIMENTS.items()}
     found = {name: line.removeprefix("# ") for name, line in first_lines.items()}
-    return found | {"labelling": "The accuracy of `label` and of its estimates, from scripts/labelling."}
+    return found | {
+        "labelling": "The accuracy of `label` and of its estimates, from scripts/labelling.",
+        "screening": "How well `screen` predicts the full run.",
+    }
 
 
 def main(names: list[str]) -> None:

@@ -45,7 +45,7 @@ def cross_validate(
     return best and best[1]
 
 
-def leave_one_out_errors(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+def leave_one_out_errors(rows: np.ndarray, y: np.ndarray, ridge: float = RIDGE) -> np.ndarray:
     """A ridge regression's squared error on each label that is not its class's only one, or none if those are few.
 
     It tells two readouts apart on 40 labels, where their accuracies are mostly noise.
@@ -54,5 +54,5 @@ def leave_one_out_errors(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
     if np.count_nonzero(has_another := sizes[code] > 1) < MIN_HELD_OUT:
         return np.zeros(0)
     target = np.eye(len(classes))[code] - sizes / len(y)
-    inverse = np.linalg.inv(cosine_similarity(rows) + RIDGE * np.eye(len(y)))
+    inverse = np.linalg.inv(cosine_similarity(rows) + ridge * np.eye(len(y)))
     return np.square(inverse @ target / inverse.diagonal()[:, None]).sum(1)[has_another]

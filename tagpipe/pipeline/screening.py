@@ -21,6 +21,7 @@ from tagpipe.runtime.errors import TagpipeError, log
 
 Evidence = Literal["labels", "edges"]
 SAMPLE = 300  # texts
+RIDGE = 1.0  # a weaker penalty flatters wide rows, and ranked the leaderboard's validation scores worse
 ENOUGH_LABELS = 50  # with fewer, the edges are the better evidence if there are more of them
 
 
@@ -64,7 +65,7 @@ class Sample:
         """
         if self.evidence == "labels":
             variance = 1 - np.square(np.bincount(self.truth) / len(self.truth)).sum()
-            return 1 - leave_one_out_errors(rows, self.truth) / variance
+            return 1 - leave_one_out_errors(rows, self.truth, RIDGE) / variance
         cosines, ends = cosine_similarity(rows).round(6), np.arange(len(self.nodes))
         signs = np.sign(cosines[ends, ends ^ 1][:, None] - cosines) * ~self.truth
         return (0.5 + signs.sum(axis=1) / (2 * np.maximum((~self.truth).sum(axis=1), 1))).reshape(-1, 2).mean(axis=1)

@@ -14,9 +14,8 @@ import tagpipe
 from tagpipe.data.splits import make_split
 from tagpipe.features import cache
 from tagpipe.features.encoders.transformer import TransformerEncoder
-from tagpipe.heads.selection import RIDGE
 from tagpipe.pipeline import screening
-from tagpipe.pipeline.screening import Sample
+from tagpipe.pipeline.screening import RIDGE, Sample
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph, vectors, write_tables
 
