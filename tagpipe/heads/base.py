@@ -27,7 +27,7 @@ class Embeddings:
     words: sp.csr_array | None = None  # the full TF-IDF rows, if the model has that part
     auxiliary: DenseRows | None = None  # the auxiliary embedder's output, if the graph has edges
     class_names: np.ndarray | None = None  # [classes, width], as features; zeros where a name says nothing
-    sentences: Matrix | None = None  # a sentence encoder's rows, if `class_names` scores those and not the features
+    sentences: np.ndarray | None = None  # a sentence encoder's rows, if `class_names` scores those and not the features
     # When predicting, new nodes may have been put beside the training graph's.
     training_nodes: np.ndarray | None = None  # where the training graph's nodes are, in their order
     queries: np.ndarray | None = None  # where the nodes that were asked about are; None is all

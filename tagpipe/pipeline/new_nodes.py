@@ -37,7 +37,9 @@ def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embedding
         words = tfidf.weights(graph.texts)
     sentences = pipeline.sentences_.encode(graph, pipeline.device) if pipeline.sentences_ else None
 
-    def embedded(rows: Matrix, edges: np.ndarray, words: sp.csr_array | None, sentences: Matrix | None) -> Embeddings:
+    def embedded(
+        rows: Matrix, edges: np.ndarray, words: sp.csr_array | None, sentences: np.ndarray | None
+    ) -> Embeddings:
         embeddings = embedder.transform(embedder.inputs_for(rows, edges), edges, [readout], words)
         return replace(embeddings, sentences=sentences)
 

@@ -1,6 +1,6 @@
 """The views of the nodes that the ensemble weighs, and how far it trusts the links. No label is read here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -43,6 +43,7 @@ PRIORS = {
 class Evidence:
     views: dict[str, Matrix]  # each [N, width], with rows of length 1 or 0
     link_trust: float  # from 0 to 1
+    links: sp.csr_array  # A
     adjacency: sp.csr_array  # Â
     similar: sp.csr_array  # [N, pool]: the mean over each node's most similar nodes there
     pool: np.ndarray  # the nodes that every statistic is taken from, so that new nodes do not sway one another
@@ -80,7 +81,15 @@ class Evidence:
         similar = similarity_graph(torch.from_numpy(compact), torch.from_numpy(compact[pool]))
         views["clustered"] = centred(diffuse_through_pool(similar, pool, compact), pool)
         views["local"] = _landmark_features(compact, pool)
-        return cls(views, trust, adjacency, similar, pool)
+        return cls(views, trust, links, adjacency, similar, pool)
+
+    def through(self, sentences: np.ndarray) -> Self:
+        """Return the evidence for class names that a sentence encoder scores. It also judges the links and the likeness."""
+        components = principal_components(sentences, self.pool)
+        trust = trust_in_links(components, self.links)
+        rows = centred(diffuse(self.adjacency, components, restart=1 - 0.8 * trust**0.5), self.pool)
+        similar = similarity_graph(torch.from_numpy(rows), torch.from_numpy(rows[self.pool]))
+        return replace(self, views={"text": sentences}, link_trust=trust, similar=similar)
 
     @property
     def compact(self) -> np.ndarray:

@@ -119,10 +119,10 @@ class Ensemble(Head):
         return self.confidence.probabilities(self.held_out_scores)
 
     def _problem(self, embeddings: Embeddings, evidence: Evidence, labelled: np.ndarray) -> Problem:
-        shape = len(evidence.compact), len(self.classes)
-        scores = (
-            name_scores(evidence, self.names, embeddings.sentences) if self.names.any() else np.zeros(shape, np.float32)
-        )
+        scores = np.zeros((len(evidence.compact), len(self.classes)), np.float32)
+        if self.names.any():
+            own = evidence if embeddings.sentences is None else evidence.through(embeddings.sentences)
+            scores = name_scores(own, self.names)
         return Problem(evidence, labelled, self.truth, scores, self.multi_label)
 
     def solved(self, embeddings: Embeddings) -> Solved:

@@ -6,20 +6,19 @@ from sklearn.preprocessing import normalize
 
 from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
-from tagpipe.runtime.arrays import Matrix
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
 SLOPE = 0.65
 SLOPE_SPREAD = 0.2
 
 
-def name_scores(evidence: Evidence, names: np.ndarray, sentences: Matrix | None = None) -> np.ndarray:
+def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
     """[N, classes]: cosines to the names, smoothed over the links and then over similar nodes.
 
     They have the spread of one-hot targets. A class whose row of `names` is zero has no name, and scores zero.
     """
     named, pool, count = names.any(axis=1), evidence.pool, len(names)
-    scores = (evidence.views["text"] if sentences is None else sentences) @ normalize(names[named]).T
+    scores = evidence.views["text"] @ normalize(names[named]).T
     scores -= scores[pool].mean(axis=0)  # or a name that is near every text would win everywhere
     if named.sum() > 1:
         scores -= scores.mean(axis=1, keepdims=True)
