@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from bench_runtimes import runtimes
 from bench_scale import batches, kernel, million, million_labelled, predicting, processes, wide
+from bench_screen import screening_pass, screening_ranker, screening_share
 from bench_tools import ROUNDS, in_new_process, medians, report, timed
 from dense_baseline import epoch_seconds
 from torch_geometric.data import Data
@@ -153,7 +154,8 @@ def reading() -> None:
 
 if __name__ == "__main__":
     small = training, kernel, memory, reading, encoding, runtimes, processes
-    parts = {part.__name__: part for part in (*small, batches, predicting, wide, million, million_labelled)}
+    screening = screening_pass, screening_share, screening_ranker
+    parts = {part.__name__: part for part in (*small, *screening, batches, predicting, wide, million, million_labelled)}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"Choose from: {' '.join(parts)}")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")

@@ -11,7 +11,7 @@ from tagpipe.features.scaling import Scaler
 
 CHECKED_TEXTS = 16
 MIN_SCALED_TEXTS = 4  # fewer distinct vectors give no usable mean and spread
-MIN_COSINE = 0.9
+MIN_COSINE = 0.8  # the lowest that we have seen is 0.90, in SmolLM2's layer 12 on short texts
 
 
 def checked_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:

@@ -84,7 +84,7 @@ class Evidence:
         return cls(views, trust, links, adjacency, similar, pool)
 
     def through(self, sentences: np.ndarray) -> Self:
-        """Return the evidence for class names that a sentence encoder scores. It also judges the links and the likeness."""
+        """Return the evidence for class names under a sentence encoder, which also judges links and likeness."""
         components = principal_components(sentences, self.pool)
         trust = trust_in_links(components, self.links)
         rows = centred(diffuse(self.adjacency, components, restart=1 - 0.8 * trust**0.5), self.pool)
