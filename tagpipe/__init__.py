@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from tagpipe.api.predicting import predict
     from tagpipe.api.screen_function import screen
     from tagpipe.api.stages import encode, pretrain, probe
+    from tagpipe.benchmark.candidates import Screening
     from tagpipe.benchmark.results import Result, Run
-    from tagpipe.benchmark.screen import Screening
     from tagpipe.data.graph import TextGraph
     from tagpipe.graph.contrastive import ContrastiveMethod
     from tagpipe.graph.corrections.ifl import IFL
@@ -74,7 +74,7 @@ _MODULES = {
     "train": "api.experiments",
     "tune": "api.experiments",
     "screen": "api.screen_function",
-    "Screening": "benchmark.screen",
+    "Screening": "benchmark.candidates",
     "predict": "api.predicting",
     "Result": "benchmark.results",
     "Run": "benchmark.results",

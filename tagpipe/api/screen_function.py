@@ -14,7 +14,7 @@ from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError
 
 if TYPE_CHECKING:
-    from tagpipe.benchmark.screen import Screening
+    from tagpipe.benchmark.candidates import Screening
     from tagpipe.features.encoders.callable import Encoder
 
 SAMPLE_SIZES = range(20, 5001)  # the scores hold a matrix with the square of that many cells

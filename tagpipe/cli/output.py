@@ -27,7 +27,8 @@ def show(*parts: RenderableType) -> None:
     for part in parts if launched().is_main_process else ():
         if isinstance(part, Text):
             part.plain = printable(part.plain)
-        console.print(printable(part), soft_wrap=isinstance(part, str | Text) and not console.is_terminal)
+        is_unbroken = isinstance(part, str | Text) and (not console.is_terminal or getattr(part, "no_wrap", False))
+        console.print(printable(part), soft_wrap=bool(is_unbroken))
 
 
 def show_json(value: Mapping[str, Any]) -> None:

@@ -19,7 +19,6 @@ from tagpipe.heads.selection import MIN_HELD_OUT, leave_one_out_errors
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
 
-Evidence = Literal["labels", "edges"]
 SAMPLE = 300  # texts
 RIDGE = 1.0  # a weaker penalty flatters wide rows, and ranked the leaderboard's validation scores worse
 ENOUGH_LABELS = 50  # with fewer, the edges are the better evidence if there are more of them
@@ -29,7 +28,7 @@ ENOUGH_LABELS = 50  # with fewer, the edges are the better evidence if there are
 class Sample:
     """Nodes whose texts all differ, so that no duplicate gives its twin away."""
 
-    evidence: Evidence
+    evidence: Literal["labels", "edges"]
     nodes: np.ndarray  # under `edges`, nodes 2i and 2i + 1 are the ends of one edge
     truth: np.ndarray  # the nodes' labels, or the boolean matrix of the edges among them
 
@@ -92,11 +91,14 @@ def variants_of(graph: TextGraph, spec: ModelSpec, device: torch.device, encoder
     if job.card is None or job.card.layers == 0:
         return [spec]
     layers = [None, *range(job.card.layers)] if spec.layer is None else [spec.layer]
-    usual = {job.entries[0].recipe.pooling, job.card.pooling}
-    others = (
-        [] if spec.pooling else [each for each in ("mean", "last" if job.card.causal else "cls") if each not in usual]
-    )
-    return [spec.updated(layer=layer, pooling=pooling) for layer in layers for pooling in [spec.pooling, *others]]
+    usual = spec.pooling or job.card.pooling or job.entries[0].recipe.pooling
+    others = {"mean", "last" if job.card.causal else "cls"} - {usual}
+    return [
+        spec.updated(layer=layer, pooling=pooling)
+        for layer in layers
+        for pooling in [spec.pooling, *(() if spec.pooling else sorted(others))]
+        if len(layers) == 1 or (layer, pooling or usual) != (0, "cls")  # which is the same for every text
+    ]
 
 
 def encode_sample(
@@ -128,5 +130,5 @@ def choose_layer(
     blocks = encode_sample(graph, sample, variants, device, encoder).values()
     layer = max(blocks, key=lambda block: sample.scores(scaled(block)).mean()).recipe["layer"]
     message = "Layer %d of %d scores best, by the %s of %d texts."
-    log.info(message, layer, len(variants) - 1, sample.evidence, len(sample.nodes))
+    log.info(message, layer, max(block.recipe["layer"] for block in blocks), sample.evidence, len(sample.nodes))
     return layer

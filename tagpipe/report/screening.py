@@ -7,11 +7,11 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from tagpipe.benchmark.screen import Candidate, Screening
+from tagpipe.benchmark.candidates import Candidate, Screening
 from tagpipe.report import phrases
 from tagpipe.report.command import command_line
 from tagpipe.report.names import repositories
-from tagpipe.report.terminal import table
+from tagpipe.report.terminal import as_typed, table
 from tagpipe.runtime.files import write_atomically
 from tagpipe.runtime.spreadsheets import csv_text
 
@@ -52,7 +52,7 @@ def render(screening: Screening) -> list[RenderableType]:
     ]
     parts: list[RenderableType] = [Text(heading, "bold"), *map(Text, _sentences(screening))]
     if screening.command:
-        parts += [Text("To confirm the best on the whole graph:"), Text(screening.command, "cyan")]
+        parts += [Text("To confirm the best on the whole graph:"), as_typed(screening.command)]
     grid = table(["model", "score", "encoding", ""], rows, right=["score", "encoding"])
     return [*parts, Text(), grid, *(Text(note, "dim") for note in notes if note)]
 

@@ -1,9 +1,9 @@
 """The charts of `screen`: the score against depth, and against cost."""
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from tagpipe.benchmark.screen import Candidate, Screening
+from tagpipe.benchmark.candidates import Candidate, Screening
 from tagpipe.report import phrases
 from tagpipe.report.plots import GREY, new_figure, styled, svg
 from tagpipe.runtime.text import printable
@@ -53,6 +53,8 @@ def _by_cost(axes: Axes, models: dict[str, list[Candidate]]) -> None:
         axes.step(*_points(front), where="post", color=GREY, label="no cheaper one scores as well")
     clocks = " or ".join(dict.fromkeys(phrases.CLOCKS[each.clock] for each in every))
     axes.set(xscale="log", xlabel=f"{clocks} seconds to encode the whole graph, projected")
+    axes.xaxis.set_major_formatter("{x:g}")  # the usual labels are in TeX, which `styled` turns off
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _points(candidates: list[Candidate]) -> tuple[list[float], list[float]]:

@@ -37,6 +37,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequen
     return grid
 
 
+def as_typed(command: str) -> Text:
+    """A command gets no further line breaks, so that it can be copied."""
+    return Text(command, "cyan", no_wrap=True)
+
+
 def render(result: Result) -> list[RenderableType]:
     """Return the verdict and one table, in at most `MAX_LINES`. What does not fit is left to the report."""
     result = result.printable()
@@ -79,7 +84,7 @@ def _within(sentences: Sequence[str], lines: int, style: str = "") -> list[Text]
     """Return the sentences in their order, without those that no longer fit. A very long one is cut short."""
     kept: list[Text] = []
     for sentence in sentences:
-        text = Text(sentence, "cyan" if isinstance(sentence, Command) else style)
+        text = as_typed(sentence) if isinstance(sentence, Command) else Text(sentence, style)
         while _height(text) > MAX_SENTENCE_LINES and not isinstance(sentence, Command):
             text = text[: min(len(text), MAX_SENTENCE_LINES * WIDTH) - 10].append("…")
         if _height(*kept, text) <= lines or not kept:

@@ -105,7 +105,9 @@ def test_the_command_ranks_marks_draws_and_goes_on_past_a_failure(cli, tiny, tmp
     with (tmp_path / "screened/screen.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["spec"] for row in csv.DictReader(file)] == [each["spec"] for each in candidates]
     for name in ("depth", "cost"):
-        assert "tfidf" in "".join(ElementTree.parse(f"screened/{name}.svg").getroot().itertext())
+        words = "".join(ElementTree.parse(f"screened/{name}.svg").getroot().itertext())
+        assert "tfidf" in words
+        assert "$" not in words
     assert "./no/such/model failed" in cli(*arguments).out
     confirmed = cli(*shlex.split(done.json["command"].replace("\\\n", ""))[1:], "--seeds", 1, "--json")
     assert [cell["model"] for cell in confirmed.json["cells"]] == [each["spec"] for each in candidates[:3]]
