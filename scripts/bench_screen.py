@@ -8,11 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from bench_tools import command, medians, report, timed
 
 import tagpipe
@@ -20,7 +20,7 @@ from tagpipe.config.model_spec import ALIASES
 from tagpipe.data.splits import untested_nodes
 from tagpipe.pipeline.screening import Sample
 
-LENGTH = 64  # tokens
+LENGTH, SHORT = 64, 32  # tokens
 TABLES = Path(os.environ.get("TAGPIPE_DATA", "data"), "tables")
 RANKER = """
 import csv, sys, datasets, transformer_ranker
@@ -42,27 +42,17 @@ def sample_of(name: str) -> tagpipe.TextGraph:
 
 
 def screening_pass() -> None:
-    """Both sides load the model. The plain pass runs transformers on batches of 8, sorted by length."""
-    from transformers import AutoModel, AutoTokenizer
-
+    """The plain pass is tagpipe's own, for one layer and pooling. Both sides load the model."""
     graph = sample_of("cora")
 
-    def ours(model: str) -> None:
+    def run(function: Callable[..., object], model: str) -> float:
         with tempfile.TemporaryDirectory() as empty:
             os.environ["TAGPIPE_CACHE"] = empty
-            tagpipe.screen(graph, model, max_length=LENGTH, device="cpu")
+            return timed(partial(function, graph, model, max_length=LENGTH, device="cpu"), time.process_time)
 
-    @torch.inference_mode()
-    def plain(model: str) -> None:
-        network = AutoModel.from_pretrained(ALIASES[model], dtype=torch.float32)
-        tokenizer, texts = AutoTokenizer.from_pretrained(ALIASES[model]), sorted(graph.texts, key=len)
-        for start in range(0, len(texts), 8):
-            cut = {"truncation": True, "max_length": LENGTH, "padding": True, "return_tensors": "pt"}
-            network(**tokenizer(texts[start : start + 8], **cut))
-
-    ours("minilm")  # for the imports
+    run(tagpipe.encode, "minilm")  # for the imports
     for model, rounds in (("minilm", 3), ("smollm2-135m", 1)):
-        jobs = {job.__name__: partial(timed, partial(job, model), time.process_time) for job in (ours, plain)}
+        jobs = {"ours": partial(run, tagpipe.screen, model), "plain": partial(run, tagpipe.encode, model)}
         took = medians(jobs, rounds)
         detail = f"{took['ours']:.1f} s against {took['plain']:.1f} s"
         report(f"Screening {model}, over one plain pass", detail, took["ours"] / took["plain"], "×")
@@ -75,10 +65,10 @@ def screening_share() -> None:
     with tempfile.TemporaryDirectory() as folder:
         nodes, models = write_nodes(Path(folder, "nodes.csv"), texts, labels), ["tfidf", "minilm", "e5-small"]
         run = partial(command, cache=Path(folder, "screened"))
-        screened = run("screen", nodes, "--models", ",".join(models), "--max-length", LENGTH).cpu_seconds
+        screened = run("screen", nodes, "--models", ",".join(models), "--max-length", SHORT).cpu_seconds
         run = partial(command, cache=Path(folder, "whole"))
         whole = sum(
-            run("encode-features", nodes, "--model", each, "--max-length", LENGTH).cpu_seconds for each in models
+            run("encode-features", nodes, "--model", each, "--max-length", SHORT).cpu_seconds for each in models
         )
     report(
         "Screening 10,000 texts, over encoding them", f"{screened:.0f} s against {whole:.0f} s", screened / whole, "×"
