@@ -7,7 +7,7 @@ import datasets
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tagpipe
@@ -241,6 +241,9 @@ CELLS = st.text(st.sampled_from(list("ab7 ,;|\t\"'\n#é日")), min_size=1, max_s
 def test_any_table_comes_back_as_it_was_written(tmp_path, rows, style):
     nodes = [("id", "text", "label"), *((node, *cells) for node, cells in rows.items())]
     edges = [("source", "target"), (nodes[1][0], nodes[2][0])]
+    # A quoted cell whose every line could be a row is also valid TSV with no quoting, and is read as that.
+    lines = [("\t".join(row).split("\n"), len(row)) for row in nodes + edges if "\n" in "".join(row)]
+    assume(style != "\t" or not any({line.count("\t") + 1 for line in own} == {width} for own, width in lines))
     paths = [tmp_path / f"{name}.{'jsonl' if style == 'json' else 'csv'}" for name in "ab"]
     for path, table in zip(paths, (nodes, edges), strict=True):
         with path.open("w", newline="", encoding="utf-8") as file:
