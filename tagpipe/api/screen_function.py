@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tagpipe.api.keywords import given
+from tagpipe.api.keywords import given, reading_of
 from tagpipe.api.load_function import load
 from tagpipe.config.model_spec import ModelOptions, split_name
 from tagpipe.config.reading import Reading, listed
@@ -45,16 +45,15 @@ def screen(
     """
     if not isinstance(sample, int) or sample not in SAMPLE_SIZES:
         raise TagpipeError(f"--sample takes from {SAMPLE_SIZES[0]} to {SAMPLE_SIZES[-1]:,} texts, not {sample!r}.")
+    # A pair is one model, with its tokenizer.
     is_pair = isinstance(models, tuple) and len(models) == 2 and not isinstance(models[0], str | Path)
-    named: Any = (
-        listed(models) if isinstance(models, Sequence) and not is_pair else [models]
-    )  # a model and its tokenizer
+    named: Any = listed(models) if isinstance(models, Sequence) and not is_pair else [models]
     if not named:
         raise TagpipeError("There is no model to screen. Name some, as in --models tfidf,minilm.")
     folder = as_path(out, "out") if out else None
     if folder and folder.is_file():
         raise TagpipeError(f"{folder} is a file. Give --out a folder.")
-    asked = ModelOptions.parse(given(options, ModelOptions.model_fields), "option").model_dump(exclude_defaults=True)
+    asked = ModelOptions.asked(given(options, ModelOptions.model_fields))
     reading = given(options, Reading.model_fields)
     graph = load(data, **reading)
 
@@ -70,7 +69,7 @@ def screen(
     screening = run(graph, featurizers, sample)
     if not screening.candidates:
         raise TagpipeError(" ".join(f"{model} failed: {error}" for model, error in screening.failures.items()))
-    is_named = isinstance(data, str | Path) and isinstance(reading.get("edges", ""), str)
+    is_named = isinstance(data, str | Path) and reading_of(options)[1] is None
     if is_named and all(each.encoder is None for each in featurizers):
         screening = screening.updated(command=confirming_command(screening, str(data), reading))
     if folder:

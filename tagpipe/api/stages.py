@@ -49,7 +49,7 @@ def encode(
         >>> tagpipe.encode(graph, lambda texts: [[len(text), text.count("e")] for text in texts]).x.shape[1]
         2
     """
-    asked = ModelOptions.parse(given(options, ModelOptions.model_fields), "option").model_dump(exclude_defaults=True)
+    asked = ModelOptions.asked(given(options, ModelOptions.model_fields))
     graph = load(data, **given(options, Reading.model_fields))
     featurizer = Featurizer.of(model, graph, asked, device)
     featurizer.check(graph)

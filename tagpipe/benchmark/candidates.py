@@ -33,3 +33,10 @@ class Screening(Record):
     candidates: list[Candidate]
     failures: dict[str, str]
     command: str | None = None  # confirms the top three; None for a graph or a model from memory
+
+    def by_model(self) -> dict[str, list[Candidate]]:
+        """Return each model's candidates, with the best first."""
+        groups: dict[str, list[Candidate]] = {}
+        for each in self.candidates:
+            groups.setdefault(each.model, []).append(each)
+        return groups

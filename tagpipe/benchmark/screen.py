@@ -16,8 +16,9 @@ from tagpipe.config.model_spec import TFIDF, ModelSpec, typed_model
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.splits import untested_nodes
 from tagpipe.features.cost import CLOCKS, Spent
+from tagpipe.features.scaling import scaled_alone
 from tagpipe.pipeline.featurizer import Featurizer
-from tagpipe.pipeline.screening import Sample, encode_sample, scaled, variants_of
+from tagpipe.pipeline.screening import Sample, encode_sample, variants_of
 from tagpipe.runtime.arrays import dense
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import FAILURES, cause_of, log
@@ -80,7 +81,7 @@ def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> l
     for variant, block in encode_sample(graph, sample, variants, device, model.encoder).items():
         spent = Spent.of(block.model_work, [], model.created)
         projected = spent._replace(seconds=spent.seconds * texts / len(sample.nodes))
-        parts.append(_Part(variant, block.recipe, dense(scaled(block)), projected))
+        parts.append(_Part(variant, block.recipe, dense(scaled_alone(block.x)), projected))
     return parts
 
 

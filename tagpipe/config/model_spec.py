@@ -73,6 +73,11 @@ class ModelOptions(Record):
     )
     generator: str | None = Field(default=None, description="The instruction model of a generating prompt.")
 
+    @classmethod
+    def asked(cls, values: Mapping[str, Any], kind: str = "option") -> dict[str, Any]:
+        """Validate what a user wrote, and return the options that differ from their defaults."""
+        return cls.parse(values, kind).model_dump(exclude_defaults=True)
+
 
 class ModelSpec(ModelOptions):
     name: str = Field(min_length=1)

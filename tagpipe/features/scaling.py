@@ -108,6 +108,11 @@ class Scaler:
         return rows if self.row_norm == "none" else normalize(rows, self.row_norm, copy=False)
 
 
+def scaled_alone(rows: Matrix) -> Matrix:
+    """Scale one language model's rows as the pipeline does, by their own mean and spread."""
+    return Scaler.fit([rows], [True])([rows])
+
+
 def _is_too_wide(rows: int, columns: int) -> bool:
     return columns > MAX_COLUMNS and rows * columns > MAX_CELLS
 

@@ -195,7 +195,7 @@ class Pipeline(BaseEstimator):
         if isinstance(self.model, Featurizer):
             featurizer = self.model.keeping(graph)
         else:
-            options = ModelOptions.parse(self.model_options or {}, "model option").model_dump(exclude_defaults=True)
+            options = ModelOptions.asked(self.model_options or {}, "model option")
             featurizer = Featurizer.of(self.model, graph, options, self.device)
             featurizer.check(graph)
         context = Context(self.preset, graph.name, len(graph), featurizer.is_given)

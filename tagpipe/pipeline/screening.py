@@ -14,7 +14,7 @@ from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.recipe import UnusableRecipes
-from tagpipe.features.scaling import Scaler
+from tagpipe.features.scaling import scaled_alone
 from tagpipe.heads.selection import MIN_HELD_OUT, leave_one_out_errors
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
@@ -114,11 +114,6 @@ def encode_sample(
     return encode_sample(graph, sample, others, device, encoder)
 
 
-def scaled(block: Block) -> Matrix:
-    """Scale a language model's rows as the pipeline does."""
-    return Scaler.fit([block.x], [True])([block.x])
-
-
 def choose_layer(
     graph: TextGraph, spec: ModelSpec, labelled: np.ndarray, device: torch.device, encoder: Encoder | None
 ) -> int:
@@ -128,7 +123,7 @@ def choose_layer(
         raise TagpipeError(f"{spec.name} has no layers to choose from. Leave out --layer.")
     sample = Sample.draw(graph, labelled)
     blocks = encode_sample(graph, sample, variants, device, encoder).values()
-    layer = max(blocks, key=lambda block: sample.scores(scaled(block)).mean()).recipe["layer"]
+    layer = max(blocks, key=lambda block: sample.scores(scaled_alone(block.x)).mean()).recipe["layer"]
     message = "Layer %d of %d scores best, by the %s of %d texts."
     log.info(message, layer, max(block.recipe["layer"] for block in blocks), sample.evidence, len(sample.nodes))
     return layer

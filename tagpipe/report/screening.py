@@ -32,9 +32,7 @@ def confirming_command(screening: Screening, data: str, reading: Mapping[str, An
 
 
 def render(screening: Screening) -> list[RenderableType]:
-    by_model: dict[str, list[Candidate]] = {}
-    for each in screening.candidates:
-        by_model.setdefault(each.model, []).append(each)
+    by_model = screening.by_model()
     shown = [each for own in by_model.values() for each in own[:SHOWN]]
     shown += [each for each in [_cheapest_close(screening)] if each not in shown]
     rows = [

@@ -12,9 +12,7 @@ _STYLES = {"mean": ".-", "last": ".:", "cls": ".:"}
 
 
 def charts(screening: Screening) -> dict[str, bytes]:
-    models: dict[str, list[Candidate]] = {}
-    for each in screening.candidates:
-        models.setdefault(printable(each.model), []).append(each)
+    models = {printable(model): own for model, own in screening.by_model().items()}
     drawn = {}
     with styled():
         for name, draw in (("depth", _by_depth), ("cost", _by_cost)):

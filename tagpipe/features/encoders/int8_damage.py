@@ -7,7 +7,7 @@ import torch
 
 from tagpipe.features.prompts import Prompt
 from tagpipe.features.recipe import Recipe, UnusableRecipes
-from tagpipe.features.scaling import Scaler
+from tagpipe.features.scaling import scaled_alone
 
 CHECKED_TEXTS = 16
 MIN_SCALED_TEXTS = 4  # fewer distinct vectors give no usable mean and spread
@@ -23,7 +23,7 @@ def checked_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
 def likeness(rounded: np.ndarray, exact: np.ndarray) -> float:
     """Return the mean cosine of matching rows. Raw rows share a mean and a few huge columns, which hide the rest."""
     if len(np.unique(exact.round(3), axis=0)) >= MIN_SCALED_TEXTS:
-        rounded, exact = (np.asarray(Scaler.fit([rows], [True])([rows])) for rows in (rounded, exact))
+        rounded, exact = (np.asarray(scaled_alone(rows)) for rows in (rounded, exact))
     return float(torch.cosine_similarity(torch.tensor(rounded), torch.tensor(exact)).mean())
 
 

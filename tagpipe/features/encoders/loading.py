@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -148,6 +149,14 @@ def without_decoder(model: Any) -> Any:
 def load_plain(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
     """Load through transformers alone, leaving out any sentence-transformers modules."""
     return LoadedModel(checkpoint.name, load_network(checkpoint, dtype, device, device_map), load_tokenizer(checkpoint))
+
+
+def load_with_pooling(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
+    """Load a repository that only pools through transformers, and sentence-transformers only if a check asks for it."""
+    return load_plain(checkpoint, dtype, device, device_map)._replace(
+        normalises=checkpoint.json("modules.json")[-1]["type"].endswith("Normalize"),
+        reference=cache(lambda: load_with_modules(checkpoint, "float32", device, device_map).library),
+    )
 
 
 def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:

@@ -1,7 +1,6 @@
 """The encoder that runs a Hugging Face model."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from tagpipe.features.encoders.linear_layers import (
     int8_layer,
     replace_linear_layers,
 )
-from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules
+from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules, load_with_pooling
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Piece, Prompt, escaped, spelled
@@ -78,14 +77,11 @@ class TransformerEncoder:
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
-        if with_modules and only_pools(checkpoint, card):
-            normalises = checkpoint.json("modules.json")[-1]["type"].endswith("Normalize")
-            reference = cache(lambda: load_with_modules(checkpoint, "float32", device, device_map).library)
-            loaded = load_plain(checkpoint, dtype, device, device_map)._replace(
-                normalises=normalises, reference=reference
-            )
+        if not with_modules:
+            load = load_plain
         else:
-            loaded = (load_with_modules if with_modules else load_plain)(checkpoint, dtype, device, device_map)
+            load = load_with_pooling if only_pools(checkpoint, card) else load_with_modules
+        loaded = load(checkpoint, dtype, device, device_map)
         parameters = _count_parameters(loaded)  # the layers that replace the linear ones hold their weights otherwise
         if rounded:
             replace_linear_layers(loaded.network, UnroundedLinear)

@@ -87,7 +87,7 @@ class Evidence:
         """Return the evidence for class names under a sentence encoder, which also judges links and likeness."""
         components = principal_components(sentences, self.pool)
         trust = trust_in_links(components, self.links)
-        rows = centred(diffuse(self.adjacency, components, restart=1 - 0.8 * trust**0.5), self.pool)
+        rows = centred(diffuse(self.adjacency, components, restart=restart_for_names(trust)), self.pool)
         similar = similarity_graph(torch.from_numpy(rows), torch.from_numpy(rows[self.pool]))
         return replace(self, views={"text": sentences}, link_trust=trust, similar=similar)
 
@@ -99,6 +99,11 @@ class Evidence:
     @property
     def prior_weights(self) -> dict[str, float]:
         return {name: float(np.interp(self.link_trust, [0, 1], PRIORS[name][1:])) for name in self.views}
+
+
+def restart_for_names(link_trust: float) -> float:
+    """The more the links are trusted, the further the evidence for class names is smoothed over them."""
+    return 1 - 0.8 * link_trust**0.5
 
 
 def centred(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:

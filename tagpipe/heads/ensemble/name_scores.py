@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.preprocessing import normalize
 
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.evidence import Evidence, restart_for_names
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
@@ -22,7 +22,7 @@ def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
     scores -= scores[pool].mean(axis=0)  # or a name that is near every text would win everywhere
     if named.sum() > 1:
         scores -= scores.mean(axis=1, keepdims=True)
-    scores = diffuse(evidence.adjacency, scores, restart=1 - 0.8 * evidence.link_trust**0.5)
+    scores = diffuse(evidence.adjacency, scores, restart=restart_for_names(evidence.link_trust))
     scores = diffuse_through_pool(evidence.similar, pool, normalize(scores))
     full = np.zeros((len(scores), count), np.float32)
     full[:, named] = scores * (target_spread(count) / (scores[pool].std() + 1e-12))
