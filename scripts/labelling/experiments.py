@@ -52,7 +52,7 @@ def suggested(name, sets):
         chosen = np.sort(
             next_to_label(prediction, cold.evidence(task.embeddings), task.graph.texts, False, count, seed)
         )
-        yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0], suggested=chosen)
+        yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0])
         yield "2", seed, "random", task.ensemble_accuracy(task.draw(f"n={count}", seed))
 
 

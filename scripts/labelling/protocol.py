@@ -76,8 +76,8 @@ class Task:
     def accuracy(self, predicted, train):
         return float((predicted == self.y)[self.test(train)].mean())
 
-    def ensemble(self, train, embeddings=None, y=None, sets=None, suggested=(), **settings):
-        labels = replace(self.labels(train, y), sets=sets, suggested=np.array(suggested, int))
+    def ensemble(self, train, embeddings=None, y=None, sets=None, **settings):
+        labels = replace(self.labels(train, y), sets=sets)
         return Ensemble(Ensemble.Settings(**settings)).fit(embeddings or self.embeddings, labels)
 
     def prediction(self, head, precision):

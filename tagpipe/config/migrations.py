@@ -113,13 +113,13 @@ def _difference(stored: Document, cells: list[Document]) -> Document:
 
 def migrate_pipeline(stored: Document, arrays: Document, folder: Path) -> tuple[Document, Document]:
     """Return the description and the arrays of the pipeline in a folder."""
-    if (version := stored["format"]) >= 3:
-        return stored, arrays
-    result = folder / "result.json"
-    plan = read_document(result).get("plan", {}) if result.is_file() else {}
-    if version == 1:
-        stored, arrays = _pipeline_of_format_1(stored, arrays, plan)
-    return _pipeline_of_format_2(stored, arrays, plan, version)
+    if (version := stored["format"]) <= 2:
+        result = folder / "result.json"
+        plan = read_document(result).get("plan", {}) if result.is_file() else {}
+        if version == 1:
+            stored, arrays = _pipeline_of_format_1(stored, arrays, plan)
+        stored, arrays = _pipeline_of_format_2(stored, arrays, plan, version)
+    return _pipeline_of_format_3(stored, arrays) if version <= 3 else (stored, arrays)
 
 
 def _pipeline_of_format_1(stored: Document, arrays: Document, plan: Document) -> tuple[Document, Document]:
@@ -152,6 +152,16 @@ def _pipeline_of_format_2(
         "domains": plan.get("domains"),
     }
     return stored | changes, _renamed(arrays)
+
+
+def _pipeline_of_format_3(stored: Document, arrays: Document) -> tuple[Document, Document]:
+    """Up to format 3, the ensemble accepted by confidence alone, and did not keep which labels were random."""
+    stored = stored | {"descriptions": stored["graph"].get("classes")}
+    if "head.truth" not in arrays:
+        return stored, arrays
+    least = stored["head"]["accepted_from"]
+    head = stored["head"] | {"acceptance": None if least is None else {"min_confidence": least}}
+    return stored | {"head": head}, arrays | {"head.sampled": arrays["head.truth"].any(axis=1)}
 
 
 def _renamed(stored: Document) -> Document:

@@ -64,6 +64,13 @@ class TextGraph:
         return {node: index for index, node in enumerate(self.ids)}
 
     @cached_property
+    def copies(self) -> np.ndarray:
+        """[N]: the first node that has this one's text, but for case and spacing. Empty texts are no copies."""
+        first: dict[str | int, int] = {}
+        words = (" ".join(text.casefold().split()) for text in self.texts or [""] * len(self))
+        return np.array([first.setdefault(text or node, node) for node, text in enumerate(words)], int)
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the file it came from. Results record it."""
         hasher = xxhash.xxh3_128()

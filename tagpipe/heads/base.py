@@ -31,7 +31,7 @@ class Embeddings:
     # When predicting, new nodes may have been put beside the training graph's.
     training_nodes: np.ndarray | None = None  # where the training graph's nodes are, in their order
     queries: np.ndarray | None = None  # where the nodes that were asked about are; None is all
-    derived: dict[Any, Any] = field(default_factory=dict)  # what a head has computed from these, for its next fit
+    derived: dict[str, Any] = field(default_factory=dict)  # what a head has computed from these, for its next fit
 
     @classmethod
     def of(cls, rows: Any, edges: np.ndarray, readout: str = "given") -> Self:
@@ -55,7 +55,10 @@ class Labels:
     # What choices are made by. Under `nothing`, `val` is only scored.
     selection: Literal["validation", "cross-validation", "nothing"] = "cross-validation"
     sets: sp.csr_array | None = None  # boolean [N, classes], in place of `y`, where a node may have several labels
-    suggested: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # labelled nodes that are no random sample
+    # The random sample that confidences may be calibrated on; None is `train`. Its nodes without a label are gaps.
+    sample: np.ndarray | None = None
+    copies: np.ndarray | None = None  # [N]: the same number for nodes that have the same text
+    none: int | None = None  # the class of the nodes that fit no other
 
     @classmethod
     def all_of(cls, y: np.ndarray) -> Self:
@@ -85,7 +88,6 @@ class Head(Component):
     estimate: float | None = None  # of its accuracy on unlabelled nodes, where it cross-validates
     calibrated = False
     multi_label = False
-    accepted_from: float | None = None  # the least confidence that `label --precision` accepted
     learns_from_unlabelled: ClassVar[bool] = False
     reads_own_row: ClassVar[bool] = False  # whether a node's answer depends on nothing but its row of the readout
     takes_any_labels: ClassVar[bool] = False  # also none at all, or several a node
@@ -123,6 +125,12 @@ class Head(Component):
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each node's labels, as a boolean [nodes, K], and the chance that they are right."""
         return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None], probabilities.max(axis=1)
+
+    def accepts(
+        self, embeddings: Embeddings, at: np.ndarray, chosen: np.ndarray, confidences: np.ndarray
+    ) -> np.ndarray:
+        """Whether each of these answers, for the nodes `at`, is as precise as `label` was asked for."""
+        return np.zeros(len(at), bool)
 
     def state(self) -> HeadState:
         raise NotImplementedError

@@ -15,10 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from threadpoolctl import ThreadpoolController
 
+from tagpipe.heads.folds import FOLDS, stratified_folds
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows, Matrix, dense
-
-FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +104,6 @@ def _solve(x: np.ndarray, positive: np.ndarray, cost: np.ndarray, start: np.ndar
 
     found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options={"gtol": 1e-5, "maxiter": 300})
     return found.x.reshape(start.shape)
-
-
-def stratified_folds(y: np.ndarray, count: int = FOLDS) -> np.ndarray:
-    """Each label's fold, with every class spread evenly over them. The order is fixed, and not the nodes'."""
-    shuffled = np.random.default_rng(0).permutation(len(y))
-    fold = np.empty(len(y), int)
-    fold[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % count
-    return fold
 
 
 def capped_class_weights(y: np.ndarray) -> dict[int, float]:

@@ -11,6 +11,7 @@ from tagpipe.config.component import Context
 from tagpipe.config.settings import several
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.calibration import fit_inverse_temperature
+from tagpipe.heads.folds import is_clearly_better
 from tagpipe.heads.logistic import (
     LinearModel,
     capped_class_weights,
@@ -18,7 +19,7 @@ from tagpipe.heads.logistic import (
     one_against_rest,
     sample_with_every_class,
 )
-from tagpipe.heads.selection import cross_validate, is_clearly_better, leave_one_out_errors
+from tagpipe.heads.selection import cross_validate, leave_one_out_errors
 from tagpipe.runtime.arrays import DenseRows
 
 FIXED_C = 3.0  # where nothing can be chosen

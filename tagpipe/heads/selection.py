@@ -1,4 +1,4 @@
-"""Choosing with few labels: cross-validation, leave-one-out, and a test of significance."""
+"""Choosing with few labels: cross-validation and leave-one-out."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,12 @@ import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
 from tagpipe.heads.calibration import fit_inverse_temperature
-from tagpipe.heads.logistic import FOLDS, capped_class_weights, multinomial_path, stratified_folds
+from tagpipe.heads.folds import FOLDS, stratified_folds
+from tagpipe.heads.logistic import capped_class_weights, multinomial_path
 
 MIN_HELD_OUT = 10  # labels
 ENOUGH_HELD_OUT = 500  # labels
 RIDGE = 0.3
-
-
-def is_clearly_better(correct: np.ndarray, than: np.ndarray, errors: float = 1) -> bool:
-    """Whether one set of answers beats another on the same nodes by more than so many standard errors."""
-    gaps = correct.astype(float) - than
-    return len(gaps) > 0 and bool(gaps.mean() > errors * gaps.std() / np.sqrt(len(gaps)))
 
 
 def cross_validate(

@@ -12,6 +12,7 @@ from tagpipe.config.plan import DEFAULT_METHOD
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import TO_LABEL_HEADER, with_labels
 from tagpipe.heads.ensemble import Ensemble
+from tagpipe.heads.ensemble.acceptance import Acceptance
 from tagpipe.labelling.assessment import find_suspects, with_given_labels
 from tagpipe.labelling.schema import SUMMARY_FILE, LabelSamples, LabelSummary
 from tagpipe.labelling.suggestions import next_to_label
@@ -98,7 +99,7 @@ def label_graph(
         pipeline = Pipeline(method=DEFAULT_METHOD if graph.edges.size else "raw", head="ensemble", **options)
         labels = all_labels(graph, of_any_kind=True)
         assert labels is not None
-        head = pipeline.fit(graph, replace(labels, suggested=suggested)).head_
+        head = pipeline.fit(graph, replace(labels, sample=np.setdiff1d(labels.train, suggested))).head_
         assert isinstance(head, Ensemble)
         prediction = with_given_labels(pipeline.prediction(), head, precision)
         if unusable := [label for label in graph.classes if label not in prediction.classes]:
@@ -109,7 +110,7 @@ def label_graph(
             )
     assert prediction.confidences is not None
     if (accepted := prediction.accepted & ~prediction.given).any():
-        head.accepted_from = float(prediction.confidences[accepted].min())
+        head.acceptance = Acceptance(float(prediction.confidences[accepted].min()))
     evidence = head.evidence(pipeline.embeddings_)
     to_label = next_to_label(prediction, evidence, graph.texts, head.multi_label, suggest, pipeline.seed)
     warnings = list(dict.fromkeys([*graph.warnings, *warnings]))

@@ -24,7 +24,7 @@ LITTLE_TRUST = 0.25
 
 def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **facts: Any) -> LabelSummary:
     graph, tfidf, words = pipeline.graph_, pipeline.featurizer_.tfidf, pipeline.words_
-    truth, weights = head.truth, head.sample.weights
+    truth, weights = head.truth, head.sampled.astype(float)
     # With several labels a node, a node speaks for every class.
     estimable = assessment.can_estimate(weights, 1 if head.multi_label else int(truth.any(axis=0).sum()))
     weights = weights * estimable
@@ -54,7 +54,7 @@ def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **fac
         multi_label=head.multi_label,
         labelled=len(truth),
         assessed=int(np.count_nonzero(weights)),
-        sample=head.sample.kind,
+        sample="random",
         accuracy=assessment.wilson(correct, weights) if estimable else None,
         micro_f1=assessment.micro_f1(truth, predicted, weights) if estimable and head.multi_label else None,
         calibrated=head.calibrated,

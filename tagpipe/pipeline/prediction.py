@@ -10,13 +10,13 @@ import numpy as np
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Embeddings, Head
-from tagpipe.ops.search import closest_rows
 from tagpipe.runtime.arguments import as_path
 from tagpipe.runtime.arrays import DenseRows
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.files import write_atomically
 from tagpipe.runtime.scratch import LazyRows
 from tagpipe.runtime.spreadsheets import columns_as_csv
+from tagpipe.runtime.text import has_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,9 @@ class Prediction:
             return cls(ids, rows, [], empty, empty, None, np.full(len(ids), -1), nobody, nobody, encoded, graph.texts)
         probabilities = head.predict_proba(embeddings, queries)
         chosen, confidences = head.answers(probabilities)
-        accepted = nobody if head.accepted_from is None else confidences >= head.accepted_from
+        accepted = head.accepts(embeddings, np.arange(len(ids)) if queries is None else queries, chosen, confidences)
+        if graph.texts:
+            accepted &= np.array([has_words(text) for text in graph.texts])
         names, seconds = [classes[code] for code in head.classes], runners_up(probabilities, chosen)
         return cls(
             ids, rows, names, probabilities, chosen, confidences, seconds, accepted, nobody, encoded, graph.texts
@@ -90,6 +92,8 @@ class Prediction:
 
     def similar(self, node: str, count: int = 10) -> list[tuple[str, float]]:
         """Return the ids of the `count` nodes most similar to this one, with their cosines."""
+        from tagpipe.ops.search import closest_rows  # which imports torch
+
         own = position_of(node, self.ids)
         (cosines,), (others,) = closest_rows(self.rows[np.array([own])], self.rows, max(count, 0) + 1)
         ranked = zip(others, cosines.tolist(), strict=True)

@@ -27,6 +27,7 @@ from tagpipe.pipeline.class_names import Sentences
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
 from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.pipeline.saved_head import read_head, write_head
 from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 from tagpipe.runtime.files import check_format, digest, read_document
@@ -36,7 +37,7 @@ from tagpipe.runtime.text import excerpt
 if TYPE_CHECKING:
     from tagpipe.pipeline.estimator import Pipeline
 
-FORMAT = 3
+FORMAT = 4
 DESCRIPTION = "model.json"
 ARRAYS = "model.safetensors"
 FEATURES = "features.npy"
@@ -51,7 +52,7 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
     scaler, sentences = featurizer.scaler, pipeline.sentences_
     assert scaler is not None
     tfidf, tfidf_arrays = featurizer.tfidf.state() if featurizer.tfidf else (None, {})
-    head, head_arrays = pipeline.head_.state() if pipeline.head_ else (None, {})
+    write_head(pipeline.head_, pipeline.graph_, folder)
     graph, graph_arrays = _write_graph(pipeline, folder)
     groups = {
         "network": _weights(pipeline.embedder_),
@@ -59,7 +60,6 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         **{f"scaler.{i}": {"mean": mean, "scale": scaler.scales[i]} for i, mean in enumerate(scaler.means)},
         "axes": {str(index): axes for index, axes in scaler.axes.items()},
         "tfidf": tfidf_arrays,
-        "head": head_arrays,
         "sentences": {"rows": sentences.rows} if sentences else {},
         "graph": graph_arrays,
         "learned": {} if pipeline.learned_mean_ is None else {"mean": pipeline.learned_mean_},
@@ -83,8 +83,6 @@ def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
         "seed": int(pipeline.embedder_.seed),
         "domains": pipeline.domains,
         "readout": pipeline.readout_,
-        "head": head,
-        "classes": list(pipeline.graph_.classes),
         "graph": graph,
         "auxiliary": auxiliary and {"method": str(auxiliary.settings.name), "settings": auxiliary.settings.recorded()},
     }
@@ -100,8 +98,6 @@ def _write_graph(pipeline: "Pipeline", folder: Path) -> tuple[dict[str, Any], Ar
     """Dense features get a file of their own, which is written and read without holding all of it."""
     graph, x = pipeline.graph_, pipeline.graph_.x
     description: dict[str, Any] = {"read_from": dict(graph.read_from), "columns": list(graph.columns)}
-    if isinstance(graph.class_table, dict):
-        description["classes"] = graph.class_table
     if x is None:
         return description, {}
     arrays = {"ids": _packed(graph.ids), "edges": graph.edges}
@@ -131,7 +127,9 @@ def read_pipeline(folder: Path, encoder: Encoder | None, device: str) -> tuple[d
         content = (folder / ARRAYS).read_bytes()
         if digest(content) != stored["checksum"]:
             raise _damaged(folder / ARRAYS, "its checksum is not the recorded one")
-        return _parts(*migrate_pipeline(stored, safetensors.numpy.load(content), folder), folder, encoder, device)
+        head, head_arrays = read_head(folder) if stored["format"] >= 4 else ({}, {})
+        stored, arrays = migrate_pipeline(stored | head, safetensors.numpy.load(content) | head_arrays, folder)
+        return _parts(stored, arrays, folder, encoder, device)
     except TagpipeError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -175,6 +173,7 @@ def _parts(
         trusted = any(spec.trust_remote_code for spec in specs)  # which `Pipeline.load` asks consent for
         (spec,) = pinned_specs([ModelSpec(name=recipe["model"], trust_remote_code=trusted)], [recipe])
         sentences = Sentences(spec, recipe, group("sentences")["rows"])
+    graph = _read_graph(stored["graph"], group("graph"), folder, scaler.in_channels)
     arguments = {
         "model": label if encoder is None else encoder,
         "method": stored["method"],
@@ -193,7 +192,7 @@ def _parts(
         "head_": stored["head"] and settings.components.head(settings.head).restore(stored["head"], group("head")),
         "readout_": stored["readout"],
         "run_settings_": settings,
-        "graph_": _read_graph(stored["graph"], group("graph"), list(stored["classes"]), folder, scaler.in_channels),
+        "graph_": replace(graph, classes=list(stored["classes"]), class_table=stored["descriptions"]),
         "words_": sp.csr_array((words["data"], words["indices"], words["indptr"]), tuple(words["shape"]))
         if words
         else None,
@@ -203,7 +202,7 @@ def _parts(
     }
 
 
-def _read_graph(stored: Mapping[str, Any], arrays: Arrays, classes: list[str], folder: Path, width: int) -> TextGraph:
+def _read_graph(stored: Mapping[str, Any], arrays: Arrays, folder: Path, width: int) -> TextGraph:
     """A pipeline that kept no graph gets one without nodes. Of the texts, at most their openings were kept."""
     ids = json.loads(arrays["ids"].tobytes()) if "ids" in arrays else []
     x: Matrix | None = None
@@ -216,12 +215,10 @@ def _read_graph(stored: Mapping[str, Any], arrays: Arrays, classes: list[str], f
         ids=ids,
         edges=arrays.get("edges", np.zeros((2, 0), np.int64)),
         y=np.full(len(ids), UNLABELLED),
-        classes=classes,
         texts=json.loads(arrays["excerpts"].tobytes()) if "excerpts" in arrays else None,
         x=x,
         columns=dict.fromkeys(stored["columns"], ()),
         read_from=stored["read_from"],
-        class_table=stored.get("classes"),
     )
 
 

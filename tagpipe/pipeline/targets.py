@@ -31,6 +31,8 @@ def labelled(graph: TextGraph, y: Any, settings: RunSettings) -> tuple[TextGraph
 def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
     """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
     labels, sets = Labels.all_of(graph.y), graph.label_sets
+    if of_any_kind:
+        labels = replace(labels, copies=graph.copies)
     if of_any_kind and graph.classes:
         return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
     if (count := len(np.unique(graph.y[labels.train]))) == 1:

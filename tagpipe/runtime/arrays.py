@@ -14,3 +14,9 @@ UNLABELLED = -1  # in an array of class numbers
 
 def dense(x: Matrix) -> np.ndarray:
     return x if isinstance(x, np.ndarray) else x.toarray()
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1, as scikit-learn's `normalize` does, without the seconds that importing it takes."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)

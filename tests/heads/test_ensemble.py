@@ -9,10 +9,10 @@ from scipy.special import softmax
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import ridge
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import name_scores
 from tagpipe.heads.ensemble.scoring import Problem
+from tagpipe.heads.ensemble.views import build_evidence
 
 
 def random_kernel(size=40, dtype=np.float64):
@@ -57,7 +57,7 @@ def blobs(sizes=(150, 150, 150), homophily=0.9, noise=2.0):
     ends = [random.choice(np.flatnonzero((y == y[node]) | (random.random() > homophily))) for node in sources]
     edges = np.unique(np.sort([sources, ends], axis=0)[:, sources != ends], axis=1)
     return (
-        Evidence.of(Embeddings({"learned": x}.get, ["learned"], x - x.mean(0), edges), "learned"),
+        build_evidence(Embeddings({"learned": x}.get, ["learned"], x - x.mean(0), edges), "learned"),
         y,
         np.float32(centres - x.mean(0)),
     )
@@ -66,7 +66,7 @@ def blobs(sizes=(150, 150, 150), homophily=0.9, noise=2.0):
 def fitted(evidence, y, labelled, names=None):
     scores = np.zeros((len(y), y.max() + 1), np.float32) if names is None else name_scores(evidence, names)
     truth = np.eye(y.max() + 1, dtype=bool)[y[labelled]]
-    return choose(Problem(evidence, labelled, truth, scores, False), np.ones(len(labelled), bool), None)
+    return choose(Problem(evidence, labelled, truth, scores, False), labelled, None)
 
 
 def accuracy(chosen, y):
@@ -101,21 +101,9 @@ def test_labels_of_one_class_do_not_claim_every_node():
     assert accuracy(fitted(evidence, y, np.arange(30), names), y) > 0.9
 
 
-def test_balanced_labels_from_unequal_classes_are_reweighted():
+def test_balanced_labels_from_unequal_classes_serve():
     evidence, y, _ = blobs((400, 40, 40))
-    chosen = fitted(evidence, y, shots(y, 10))
-    assert chosen.sample.kind == "reweighted"
-    assert chosen.sample.weights[0] > 3 * chosen.sample.weights[-1]
-    assert accuracy(chosen, y) > 0.9
-
-
-def test_only_the_easiest_nodes_are_no_random_sample():
-    evidence, y, _ = blobs(noise=3.5, homophily=0.5)
-    drawn = np.random.default_rng(1).permutation(len(y))[:120]
-    chosen = fitted(evidence, y, np.sort(drawn))
-    assert chosen.sample.kind == "random"
-    easiest = np.sort(np.argsort(-chosen.scores[np.arange(len(y)), y])[:120])
-    assert fitted(evidence, y, easiest).sample.kind == "unrepresentative"
+    assert accuracy(fitted(evidence, y, shots(y, 10)), y) > 0.9
 
 
 def test_held_out_scores_know_nothing_of_their_own_labels():
@@ -129,8 +117,8 @@ def test_calibration_recovers_the_chances_that_labels_were_drawn_with():
     scores = random.normal(0, 0.3, (3000, 4))
     chances = softmax(4 * scores, axis=1)
     truth = random.multinomial(1, chances).astype(bool)
-    found = OneLabel.fit(scores, truth, np.ones(3000)).probabilities(scores)
+    found = OneLabel().calibrated(scores, truth[np.arange(3000), scores.argmax(1)]).probabilities(scores)
     assert np.abs(found - chances).mean() < 0.015
     chances = SeveralLabels(5, -1).probabilities(scores)
-    found = SeveralLabels.fit(scores, random.random(scores.shape) < chances, np.ones(3000)).probabilities(scores)
+    found = SeveralLabels.fit(scores, random.random(scores.shape) < chances).probabilities(scores)
     assert np.abs(found - chances).mean() < 0.015

@@ -11,7 +11,8 @@ from tagpipe.benchmark.tasks.nodes import calibration_error, score_on_test
 from tagpipe.data.graph import Split
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.calibration import fit_inverse_temperature
-from tagpipe.heads.logistic import multinomial_path, one_against_rest, stratified_folds
+from tagpipe.heads.folds import stratified_folds
+from tagpipe.heads.logistic import multinomial_path, one_against_rest
 from tagpipe.heads.probe import Probe
 from tests.helpers import text_graph, topic_graph
 

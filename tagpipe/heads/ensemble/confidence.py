@@ -1,7 +1,7 @@
 """From scores to probabilities. Each map has a few parameters with priors, so that 100 labels are enough to fit it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,17 +18,15 @@ class OneLabel:
     inverse_temperature: float = 7.0
     floor: float = 0.03
 
-    @classmethod
-    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> "OneLabel":
-        """By the log loss of the top label's confidence, which is what users act on."""
-        scores, prior = scores.astype(np.float64), cls()
-        correct = truth[np.arange(len(truth)), scores.argmax(axis=1)]
+    def calibrated(self, scores: np.ndarray, correct: np.ndarray) -> "OneLabel":
+        """Fit by the log loss of the top label's confidence, which is what users act on."""
+        scores, prior = scores.astype(np.float64), OneLabel()
 
         def at(point: np.ndarray) -> "OneLabel":
-            return cls(float(np.exp(point[0])), float(expit(point[1])))
+            return OneLabel(float(np.exp(point[0])), float(expit(point[1])))
 
         def loss(point: np.ndarray) -> float:
-            return weights @ _log_loss(at(point).probabilities(scores).max(axis=1), correct)
+            return _log_loss(at(point).probabilities(scores).max(axis=1), correct).sum()
 
         return at(_most_probable(loss, [np.log(prior.inverse_temperature), logit(prior.floor)], [0.25, 0.8]))
 
@@ -48,33 +46,41 @@ class SeveralLabels:
     threshold: float = 0.4
     set_slope: float = 1.0
     set_bias: float = 0.0
+    none: int | None = None  # the class that is never given beside another
 
     @classmethod
-    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Self:
+    def fit(cls, scores: np.ndarray, truth: np.ndarray, none: int | None = None) -> Self:
+        """Fit the scaling and the threshold, for which any labels will do."""
         scores, prior = scores.astype(np.float64), cls()
 
         def label_loss(point: np.ndarray) -> float:
-            return weights @ _log_loss(cls(*point).probabilities(scores), truth).sum(axis=1)
+            return _log_loss(cls(*point).probabilities(scores), truth).sum()
 
         slope, bias = _most_probable(label_loss, [prior.slope, prior.bias], [2, 1]).tolist()
         probabilities = cls(slope, bias).probabilities(scores)
 
         def micro_f1(threshold: float) -> float:
-            chosen = cls(threshold=threshold).answers(probabilities)[0]
-            return 2 * weights @ (chosen & truth).sum(axis=1) / (weights @ (chosen.sum(axis=1) + truth.sum(axis=1)))
+            chosen = cls(threshold=threshold, none=none).answers(probabilities)[0]
+            return 2 * (chosen & truth).sum() / (chosen.sum() + truth.sum())
 
-        threshold = max((0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2), key=micro_f1)
-        chosen, independent = cls(threshold=threshold).answers(probabilities)
-        logits, correct = logit(independent.clip(TINY, 1 - TINY)), (chosen == truth).all(axis=1)
-        whole = _most_probable(lambda p: weights @ _log_loss(expit(p[0] * logits + p[1]), correct), [1, 0], [0.5, 1])
-        return cls(slope, bias, threshold, *whole.tolist())
+        return cls(slope, bias, max((0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2), key=micro_f1), none=none)
+
+    def calibrated(self, scores: np.ndarray, correct: np.ndarray) -> Self:
+        """Fit the confidence in a node's whole set of labels."""
+        logits = logit(self.answers(self.probabilities(scores.astype(np.float64)))[1])
+        slope, bias = _most_probable(lambda p: _log_loss(expit(p[0] * logits + p[1]), correct).sum(), [1, 0], [0.5, 1])
+        return replace(self, set_slope=float(slope), set_bias=float(bias))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * scores + self.bias)
 
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each node gets at least its likeliest label, since every labelled node has one."""
-        chosen = (probabilities >= self.threshold) | OneLabel().answers(probabilities)[0]
+        likeliest = OneLabel().answers(probabilities)[0]
+        chosen = (probabilities >= self.threshold) | likeliest
+        if self.none is not None:
+            chosen[likeliest[:, self.none]] = False
+            chosen[:, self.none] = likeliest[:, self.none]
         independent = np.where(chosen, probabilities, 1 - probabilities).prod(axis=1).clip(TINY, 1 - TINY)
         return chosen, expit(self.set_slope * logit(independent) + self.set_bias)
 

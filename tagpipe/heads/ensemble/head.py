@@ -8,17 +8,17 @@ import numpy as np
 from pydantic import Field
 
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
+from tagpipe.heads.ensemble.acceptance import Acceptance, is_familiar
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence
+from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, evidence_for_names, evidence_of
 from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import name_scores
-from tagpipe.heads.ensemble.representativeness import LabelSample
 from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS
 from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
-MIN_CALIBRATION_LABELS = 100  # random labels
+MIN_CALIBRATION_LABELS = 60  # random labels
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(inverse_temperature=6.0)  # for under three labels a class, where the usual prior is too sure
 
@@ -61,9 +61,9 @@ class Ensemble(Head):
     choices: Choices
     link_trust: float
     confidence: OneLabel | SeveralLabels
-    # Only after `fit`: each label's scores from a fit without it, and what they can be trusted for.
-    held_out_scores: np.ndarray
-    sample: LabelSample
+    sampled: np.ndarray  # boolean [labels]: those of the random sample
+    acceptance: Acceptance | None = None  # set by `label`
+    held_out_scores: np.ndarray  # only after `fit`: each label's scores from a fit without it and its copies
     _solved: Solved | None = None
 
     @classmethod
@@ -87,31 +87,39 @@ class Ensemble(Head):
                 "or c1 say nothing. Give labels, or describe the classes in a classes.csv and use a language model."
             )
         self.truth, self.names = truth[:, self.classes], names[self.classes]
-        if (key := (Evidence, self.readout)) not in embeddings.derived:
-            embeddings.derived[key] = Evidence.of(embeddings, self.readout)
-        evidence = embeddings.derived[key]
+        evidence = evidence_of(embeddings, self.readout)
         problem, self.link_trust = self._problem(embeddings, evidence, self.labelled), evidence.link_trust
-        usable = ~np.isin(self.labelled, labels.suggested)
-        chosen = choose(problem, usable, self.settings.ensemble_self_training)
-        self.choices, self.sample = chosen.choices, chosen.sample
+        copies = self.labelled if labels.copies is None else labels.copies[self.labelled]
+        chosen = choose(problem, copies, self.settings.ensemble_self_training)
+        self.choices, self.held_out_scores = chosen.choices, chosen.held_out
         self._solved = Solved(embeddings, problem, chosen.scores)
-        self._calibrate(problem, chosen.held_out)
+        self._calibrate(embeddings, labels)
         if labels.selection == "validation":
             self.val_accuracy = self.accuracy(embeddings, labels.y, labels.val)
         return self
 
-    def _calibrate(self, problem: Problem, held_out: np.ndarray) -> None:
-        weights = self.sample.weights
-        self.calibrated = bool(np.count_nonzero(weights) >= MIN_CALIBRATION_LABELS)
-        if self.multi_label:  # the threshold is worth fitting on any labels
-            self.confidence = SeveralLabels.fit(held_out, self.truth, weights) if weights.any() else SeveralLabels()
-        else:
-            self.confidence = OneLabel.fit(held_out, self.truth, weights) if problem.per_class >= 3 else CAUTIOUS
-            self.calibrated = self.calibrated and problem.per_class >= 3
-        self.held_out_scores = held_out
-        if self.calibrated:
-            correct = (self.answers(self.held_out)[0] == self.truth).all(axis=1)
-            self.estimate = float(np.average(correct, weights=weights))
+    def _calibrate(self, embeddings: Embeddings, labels: Labels) -> None:
+        """Only the random sample calibrates. Its gaps count as mistakes, since people leave out the hard nodes."""
+        _, problem, scores = self.solved(embeddings)
+        self.confidence = OneLabel() if problem.per_class >= 3 else CAUTIOUS
+        if self.multi_label:
+            none = None if labels.none is None else int(np.searchsorted(self.classes, labels.none))
+            self.confidence = SeveralLabels(none=none)
+            if problem.can_regress:
+                self.confidence = SeveralLabels.fit(self.held_out_scores, self.truth, none)
+        sample = self.labelled if labels.sample is None else labels.sample
+        self.sampled = np.isin(self.labelled, sample)
+        self.calibrated = bool(self.sampled.sum() >= MIN_CALIBRATION_LABELS)
+        if not self.calibrated:
+            return
+        correct = (self.answers(self.held_out)[0] == self.truth).all(axis=1)[self.sampled]
+        self.estimate = float(correct.mean())
+        gaps = np.setdiff1d(sample, self.labelled)
+        if len(gaps):
+            gaps = gaps[self.is_familiar(embeddings, gaps)]
+        self.confidence = self.confidence.calibrated(
+            np.vstack([self.held_out_scores[self.sampled], scores[gaps]]), np.append(correct, np.zeros(len(gaps), bool))
+        )
 
     @property
     def held_out(self) -> np.ndarray:
@@ -121,15 +129,14 @@ class Ensemble(Head):
     def _problem(self, embeddings: Embeddings, evidence: Evidence, labelled: np.ndarray) -> Problem:
         scores = np.zeros((len(evidence.compact), len(self.classes)), np.float32)
         if self.names.any():
-            own = evidence if embeddings.sentences is None else evidence.through(embeddings.sentences)
-            scores = name_scores(own, self.names)
+            scores = name_scores(evidence_for_names(embeddings, evidence), self.names)
         return Problem(evidence, labelled, self.truth, scores, self.multi_label)
 
     def solved(self, embeddings: Embeddings) -> Solved:
         if self._solved is None or self._solved.embeddings is not embeddings:
             self._solved = None  # frees the last graph's views
             labelled = self.labelled if embeddings.training_nodes is None else embeddings.training_nodes[self.labelled]
-            problem = self._problem(embeddings, Evidence.of(embeddings, self.readout, self.link_trust), labelled)
+            problem = self._problem(embeddings, evidence_of(embeddings, self.readout, self.link_trust), labelled)
             kernel = problem.kernel(self.choices.weights)
             self._solved = Solved(embeddings, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
         return self._solved
@@ -144,6 +151,19 @@ class Ensemble(Head):
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.confidence.answers(probabilities)
 
+    def is_familiar(self, embeddings: Embeddings, at: np.ndarray) -> np.ndarray:
+        """Whether the text of each of these nodes is like some of the labelled texts."""
+        problem = self.solved(embeddings).problem
+        rows = problem.evidence.views["text"] if embeddings.sentences is None else embeddings.sentences
+        return is_familiar(rows, problem.labelled, problem.labelled[self.sampled], at)
+
+    def accepts(
+        self, embeddings: Embeddings, at: np.ndarray, chosen: np.ndarray, confidences: np.ndarray
+    ) -> np.ndarray:
+        if self.acceptance is None:
+            return super().accepts(embeddings, at, chosen, confidences)
+        return self.acceptance.accepts(chosen, confidences) & self.is_familiar(embeddings, at)
+
     @property
     def uses_class_names(self) -> bool:
         return max(self.choices.name_weights) > 0
@@ -155,14 +175,16 @@ class Ensemble(Head):
         return vars(self) | {"_solved": None}
 
     def state(self) -> HeadState:
-        facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate", "accepted_from")
-        description = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
-        arrays = {name: getattr(self, name) for name in ("classes", "labelled", "truth", "names")}
+        facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate")
+        description: dict[str, Any] = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
+        description["acceptance"] = self.acceptance and asdict(self.acceptance)
+        arrays = {name: getattr(self, name) for name in ("classes", "labelled", "truth", "names", "sampled")}
         return description | {name: getattr(self, name) for name in facts}, arrays
 
     def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         self.readout, self.multi_label = description["readout"], description["multi_label"]
-        self.link_trust, self.accepted_from = description["link_trust"], description["accepted_from"]
+        self.link_trust, self.sampled = description["link_trust"], arrays["sampled"]
+        self.acceptance = description["acceptance"] and Acceptance(**description["acceptance"])
         self.calibrated, self.estimate = description["calibrated"], description["estimate"]
         self.classes, self.labelled = arrays["classes"], arrays["labelled"]
         self.truth, self.names = arrays["truth"], arrays["names"]

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tagpipe.heads.ensemble.name_scores import names_posterior
-from tagpipe.heads.ensemble.representativeness import LabelSample, checked_for_difficulty, class_weights
 from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS, Kernel, fit_weights
 from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem
-from tagpipe.heads.logistic import stratified_folds
-from tagpipe.heads.selection import is_clearly_better
+from tagpipe.heads.folds import is_clearly_better, stratified_folds
 
 MIN_WEIGHT_LABELS = 100  # labels
 MAX_WEIGHT_LABELS = 800  # labels
@@ -26,21 +24,22 @@ class Chosen(NamedTuple):
     choices: Choices
     scores: np.ndarray  # [N, classes]
     held_out: np.ndarray  # [labels, classes]: each label's scores from a fit without its fold
-    sample: LabelSample
 
 
-def choose(problem: Problem, usable: np.ndarray, self_training: float | None) -> Chosen:
-    """`usable` marks the labels that may be a random sample. A `self_training` of None is chosen too."""
+def choose(problem: Problem, copies: np.ndarray, self_training: float | None) -> Chosen:
+    """Labels with the same number in `copies` are of one text. A `self_training` of None is chosen too."""
     count, classes = problem.truth.shape
     choices = Choices(problem.evidence.prior_weights, [1.0] * classes, 0.0 if problem.multi_label else SELF_TRAINING)
     choices = choices if self_training is None else replace(choices, self_training=self_training)
     if not problem.can_regress:
         kernel = problem.kernel(choices.weights)
         scores = problem.scores(choices, kernel, problem.duals(kernel)[-1])
-        return Chosen(choices, scores, scores[problem.labelled], LabelSample("random", np.zeros(count)))
+        return Chosen(choices, scores, scores[problem.labelled])
 
-    choices = replace(choices, weights=_view_weights(problem))
-    folds = stratified_folds(problem.truth.argmax(axis=1), FOLDS if count <= MAX_EXACT_LABELS else FOLDS_OF_MANY)
+    choices = replace(choices, weights=_view_weights(problem, copies))
+    folds = stratified_folds(
+        problem.truth.argmax(axis=1), FOLDS if count <= MAX_EXACT_LABELS else FOLDS_OF_MANY, copies
+    )
     kernel = problem.kernel(choices.weights)
     duals = problem.duals(kernel, folds)
     choices = replace(choices, name_weights=_name_weights(problem, duals[-1]))
@@ -52,24 +51,19 @@ def choose(problem: Problem, usable: np.ndarray, self_training: float | None) ->
     else:
         strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
         strengths = strengths[: 1 if problem.per_class < 3 or count > MAX_EXACT_LABELS else 2]
-    held_out, shares = _cross_validate(problem, kernel, duals, folds, choices, strengths)
-    sample = LabelSample("random", usable.astype(float))
-    if not problem.multi_label:
-        sample = class_weights(problem.truth, usable, held_out[0], shares)
+    held_out = _cross_validate(problem, kernel, duals[:-1], folds, choices, strengths)
     default, other = (problem.truth[np.arange(count), held_out[index].argmax(axis=1)] for index in (0, -1))
     best = -1 if count > 1 and is_clearly_better(other, default, 2) else 0
     choices = replace(choices, self_training=strengths[best])
-    scores = problem.scores(choices, kernel, duals[-1])
-    others = scores[np.setdiff1d(problem.evidence.pool, problem.labelled)]
-    return Chosen(choices, scores, held_out[best], checked_for_difficulty(sample, held_out[best], others))
+    return Chosen(choices, problem.scores(choices, kernel, duals[-1]), held_out[best])
 
 
-def _view_weights(problem: Problem) -> dict[str, float]:
-    """With few labels the prior is better than any fit."""
-    prior, count = problem.evidence.prior_weights, len(problem.labelled)
-    if count < MIN_WEIGHT_LABELS:
+def _view_weights(problem: Problem, copies: np.ndarray) -> dict[str, float]:
+    """With few labels the prior is better than any fit. Leave-one-out sees one copy of each text."""
+    prior, distinct = problem.evidence.prior_weights, np.sort(np.unique(copies, return_index=True)[1])
+    if len(distinct) < MIN_WEIGHT_LABELS:
         return prior
-    among = np.random.default_rng(0).permutation(count)[:MAX_WEIGHT_LABELS]
+    among = np.random.default_rng(0).permutation(distinct)[:MAX_WEIGHT_LABELS]
     weights = fit_weights(problem.kernel(prior, among), problem.targets[among], problem.multi_label)
     return {name: weight for name, weight in weights.items() if name != INTERCEPT}
 
@@ -93,10 +87,10 @@ def _cross_validate(
     folds: np.ndarray,
     choices: Choices,
     strengths: list[float],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Held-out scores [strengths, labels, classes], and the estimated share of each class in the graph."""
+) -> np.ndarray:
+    """Held-out scores, [strengths, labels, classes]."""
     at = np.union1d(problem.evidence.pool, problem.labelled)
-    own, pool = np.searchsorted(at, problem.labelled), np.searchsorted(at, problem.evidence.pool)
+    own = np.searchsorted(at, problem.labelled)
     held_out, classes = np.zeros((len(strengths), *problem.truth.shape), np.float32), problem.truth.shape[1]
     together = max(1, 256 // classes)  # folds that share a pass over the views
     for start in range(0, len(duals), together):
@@ -104,5 +98,4 @@ def _cross_validate(
             out = folds == fold
             for index, strength in enumerate(strengths if out.any() else ()):
                 held_out[index, out] = problem.refined(first, at, ~out, strength)[own[out]]
-    answers = problem.refined(first, at, ~out, strengths[0])[pool].argmax(axis=1)  # the last dual has all labels
-    return held_out, np.bincount(answers, minlength=classes) / len(pool)
+    return held_out

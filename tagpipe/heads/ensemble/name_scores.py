@@ -1,15 +1,17 @@
 """Class names as evidence: each node's score for each name, and the weight that the labels give those scores."""
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
-from sklearn.preprocessing import normalize
 
 from tagpipe.heads.ensemble.evidence import Evidence, restart_for_names
-from tagpipe.ops.ppr import diffuse, diffuse_through_pool
+from tagpipe.runtime.arrays import unit_rows
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
 SLOPE = 0.65
 SLOPE_SPREAD = 0.2
+STEPS = 10
+RESTART = 0.2  # of the smoothing over similar nodes
 
 
 def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
@@ -18,15 +20,24 @@ def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
     They have the spread of one-hot targets. A class whose row of `names` is zero has no name, and scores zero.
     """
     named, pool, count = names.any(axis=1), evidence.pool, len(names)
-    scores = evidence.views["text"] @ normalize(names[named]).T
+    scores = evidence.views["text"] @ unit_rows(names[named]).T
     scores -= scores[pool].mean(axis=0)  # or a name that is near every text would win everywhere
     if named.sum() > 1:
         scores -= scores.mean(axis=1, keepdims=True)
-    scores = diffuse(evidence.adjacency, scores, restart=restart_for_names(evidence.link_trust))
-    scores = diffuse_through_pool(evidence.similar, pool, normalize(scores))
+    scores = unit_rows(_smoothed(evidence.adjacency, scores, restart_for_names(evidence.link_trust), STEPS))
+    inside = _smoothed(evidence.similar[pool], scores[pool], RESTART, STEPS - 1)
+    scores = (1 - RESTART) * (evidence.similar @ inside) + RESTART * scores
     full = np.zeros((len(scores), count), np.float32)
     full[:, named] = scores * (target_spread(count) / (scores[pool].std() + 1e-12))
     return full
+
+
+def _smoothed(step: sp.csr_array, rows: np.ndarray, restart: float, steps: int) -> np.ndarray:
+    """Personalised PageRank. For so few columns, SciPy is done before torch would be imported."""
+    smoothed = rows
+    for _ in range(steps):
+        smoothed = (1 - restart) * (step @ smoothed) + restart * rows
+    return smoothed
 
 
 def target_spread(classes: int) -> float:
