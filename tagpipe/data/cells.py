@@ -6,6 +6,7 @@ import re
 
 _ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?\d+(?:\.\d*)?)"""
 _LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[,;|\s]*)*+\]")
+_FLAGS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
 
 
 def as_number(text: str) -> float | None:
@@ -14,6 +15,12 @@ def as_number(text: str) -> float | None:
         return float(text) if math.isfinite(float(text)) else None
     except ValueError:
         return None
+
+
+def as_flag(text: str) -> bool | None:
+    """Whether a cell says yes or no, as `1`, `0.0`, `TRUE`, `no` and `x` do, or None if it says something else."""
+    number = as_number(text)
+    return _FLAGS.get(text.casefold()) if number is None else {0.0: False, 1.0: True}.get(number)
 
 
 def literal_items(cell: str) -> list[str] | None:

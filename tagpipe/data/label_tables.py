@@ -1,25 +1,89 @@
-"""Adds the user's tables of labels and of classes to a graph."""
+"""The user's tables of labels, matched to a graph's nodes."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from tagpipe.data.build import find_node
 from tagpipe.data.classes import read_classes
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import single_labels, split_labels
+from tagpipe.data.labels import parse_labels
 from tagpipe.data.readers.formats import open_table
+from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES, TEXT_NAMES, TEXT_PARTS, as_label
 from tagpipe.data.readers.rows import Table, as_name, header_key
-from tagpipe.data.readers.tables import ID_NAMES, LABEL_NAMES
+from tagpipe.data.text_matching import NodeTexts
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.spreadsheets import unprotected
 
 TO_LABEL_HEADER = ("id", "text", "label")
+# In tagpipe's own files these columns keep their meaning, whatever the node table's columns are called.
+_OWN_HEADERS = (
+    {"id", "text", "label"},
+    {"id", "text", "suggested", "confidence", "label"},
+    {"id", "given", "suggested", "score", "text", "label"},
+    {"id", "label", "source", "time"},
+    {"id", "label", "confidence", "given", "runnerup", "accepted"},
+)
+
+
+class LabelRow(NamedTuple):
+    node: int  # its position in the graph
+    labels: tuple[str, ...]  # empty where the label is blank
+    cells: Mapping[str, str]  # by `header_key`
+
+
+class LabelTable(NamedTuple):
+    name: str
+    header: Sequence[str]  # the `header_key` of each column
+    rows: list[LabelRow]  # one for each node that is named, in the file's order
+
+
+def read_labels(source: Any, graph: TextGraph) -> LabelTable:
+    """Read a table of labels: a path, a data frame, a list of records, or a mapping from id to label.
+
+    A row names its node by id, and its text, if it has one, must be that node's. Without ids, the text names the node.
+    """
+    table = _open(source, graph)
+    header = [header_key(name) for name in table.header]
+    id_at, label_at, text_at = _columns(table, graph)
+    records = list(table.rows)
+    cells = [as_label(row[label_at], table.name, table.header[label_at]) for _, row in records]
+    multi_label, node_texts = graph.label_sets is not None, NodeTexts(graph)
+    found: dict[int, LabelRow] = {}
+    claims = []
+    for (number, row), labels in zip(records, parse_labels(cells, multi_label), strict=True):
+        place, text = table.place(number), "\n".join(filter(None, (as_name(row[at]) for at in text_at)))
+        if id_at is None:
+            nodes = node_texts.nodes_with(text, place) if labels else []
+        else:
+            nodes = _nodes_with_id(as_name(row[id_at]), graph, place, required=bool(labels))
+            claims += [(place, node, text, bool(labels)) for node in nodes if text]
+        for node in nodes:
+            earlier = found[node].labels if node in found else ()
+            if not multi_label and labels and earlier and earlier != labels:
+                raise TagpipeError(
+                    f"{place}: {graph.ids[node]!r} is labelled {labels[0]!r} here and {earlier[0]!r} above. "
+                    "Keep one, or add --multi-label."
+                )
+            if labels or node not in found:
+                merged = tuple(dict.fromkeys(earlier + labels))
+                found[node] = LabelRow(node, merged, dict(zip(header, map(_as_cell, row), strict=True)))
+    node_texts.check(claims)
+    return LabelTable(table.name, header, list(found.values()))
+
+
+def own_labels(graph: TextGraph) -> list[tuple[str, ...]]:
+    """Return each node's labels from the node table."""
+    if graph.label_sets is None:
+        return [() if code == UNLABELLED else (graph.classes[code],) for code in graph.y]
+    rows = np.split(graph.label_sets.indices, graph.label_sets.indptr[1:-1])
+    return [tuple(graph.classes[code] for code in codes) for codes in rows]
 
 
 def with_labels(graph: TextGraph, tables: Sequence[Any] = (), classes: Any = None) -> tuple[TextGraph, np.ndarray]:
@@ -31,17 +95,15 @@ def with_labels(graph: TextGraph, tables: Sequence[Any] = (), classes: Any = Non
     descriptions = read_classes(graph.class_table if classes is None else classes)
     if classes is None and isinstance(graph.class_table, Path):
         log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
-    sets, suggested = _own_labels(graph), np.zeros(len(graph), bool)
+    sets, suggested = own_labels(graph), np.zeros(len(graph), bool)
     only_named = {*graph.classes} - {label for labels in sets for label in labels}
     for source in tables:
-        table = _open(source, graph)
-        from_suggestions = [header_key(name) for name in table.header[:3]] == list(TO_LABEL_HEADER)
-        for node, labels in _read_labels(table, graph, multi_label).items():
-            suggested[node] |= from_suggestions and not sets[node]
-            sets[node] = labels
+        table = read_labels(source, graph)
+        for node, labels, _ in table.rows:
+            if labels:
+                suggested[node] |= tuple(table.header[:3]) == TO_LABEL_HEADER and not sets[node]
+                sets[node] = labels
     used = sorted({label for labels in sets for label in labels})
-    if set(used) - set(graph.classes):
-        single_labels(used)  # for its warnings of doubtful spellings
     _warn_of_unlisted(used, descriptions)
     names = sorted({*only_named, *used, *descriptions})  # a class whose labels were all corrected is gone
     if len(names) < 2:
@@ -61,56 +123,48 @@ def with_labels(graph: TextGraph, tables: Sequence[Any] = (), classes: Any = Non
     return replace(graph, classes=names, y=y, label_sets=members, class_table=descriptions), np.flatnonzero(suggested)
 
 
+def _as_cell(value: Any) -> str:
+    return unprotected(as_name(value))
+
+
+def _named(graph: TextGraph, key: str, reserved: Collection[str] = ()) -> list[str]:
+    """Return the node table's names for its id, label or text columns."""
+    names = graph.read_from.get(key) or getattr(graph.reading, key) or ()
+    return [name for name in ([names] if isinstance(names, str) else names) if header_key(name) not in reserved]
+
+
 def _open(source: Any, graph: TextGraph) -> Table:
     if isinstance(source, Mapping):
         return Table("The labels", ["id", "label"], enumerate(source.items(), 1), "item")
-    own = [graph.read_from.get(key) for key in ("id_column", "label_column")]
-    return open_table(source, [*ID_NAMES, *LABEL_NAMES, *filter(None, own)])
+    named = [name for key in ("id_column", "label_column", "text_column") for name in _named(graph, key)]
+    return open_table(source, [*ID_NAMES, *LABEL_NAMES, *TEXT_NAMES, *named])
 
 
-def _own_labels(graph: TextGraph) -> list[list[str]]:
-    if graph.label_sets is None:
-        return [[] if code == UNLABELLED else [graph.classes[code]] for code in graph.y]
-    rows = np.split(graph.label_sets.indices, graph.label_sets.indptr[1:-1])
-    return [[graph.classes[code] for code in codes] for codes in rows]
-
-
-def _read_labels(table: Table, graph: TextGraph, multi_label: bool) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
-    for number, node, cell in _filled_rows(table, graph):
-        labels, earlier = split_labels(cell) if multi_label else [cell], found.get(node, [])
-        if not multi_label and earlier and earlier != labels:
-            raise TagpipeError(
-                f"{table.place(number)}: {graph.ids[node]!r} is labelled {cell!r} here and {earlier[0]!r} above. "
-                "Keep one, or add --multi-label."
-            )
-        if labels:
-            found[node] = list(dict.fromkeys(earlier + labels))
-    if not found:
-        log.warning("%s has no labels: its label column is empty.", table.name)
-    return found
-
-
-def _filled_rows(table: Table, graph: TextGraph) -> Iterator[tuple[int, int, str]]:
-    """The row number, the node and the label cell of each row whose label is filled in."""
-    id_at, label_at = (
-        table.column(None, [*filter(None, [graph.read_from.get(key)]), *usual])
-        for key, usual in (("id_column", ID_NAMES), ("label_column", LABEL_NAMES))
-    )
-    if id_at is None or label_at is None:
+def _columns(table: Table, graph: TextGraph) -> tuple[int | None, int, list[int]]:
+    """Return the columns of the id, the label and the text."""
+    keys = set(map(header_key, table.header))
+    reserved = {key for header in _OWN_HEADERS if header <= keys for key in header}
+    id_at = table.column(None, [*_named(graph, "id_column", reserved), *ID_NAMES])
+    label_at = table.column(None, [*_named(graph, "label_column", reserved), *LABEL_NAMES])
+    text_at: list[int] = []
+    for names in (_named(graph, "text_column", reserved), TEXT_NAMES, TEXT_PARTS) if graph.texts else ():
+        text_at = text_at or [
+            at for name in names if (at := table.column(None, [name])) is not None and at not in (id_at, label_at)
+        ]
+    if label_at is None or (id_at is None and not text_at):
         shown = ", ".join(repr(name[:40]) for name in table.header)
         raise TagpipeError(f"{table.name} needs the columns `id` and `label`. Its first row has: {shown}.")
-    position = graph.positions
-    for number, row in table.rows:
-        node, cell = as_name(row[id_at]), unprotected(as_name(row[label_at]))
-        node = node if node in position else unprotected(node)
-        if cell and node not in position:
-            raise TagpipeError(
-                f"{table.place(number)}: {node!r} is not the id of a node of {graph.name}. Correct or remove the row. "
-                "A spreadsheet may have changed the id, as it changes 007 to 7."
-            )
-        if cell:
-            yield number, position[node], cell
+    return id_at, label_at, text_at
+
+
+def _nodes_with_id(cell: str, graph: TextGraph, place: str, required: bool) -> list[int]:
+    node = find_node(cell if cell in graph.positions else unprotected(cell), graph.positions)
+    if node is None and required:
+        raise TagpipeError(
+            f"{place}: {cell!r} is not the id of a node of {graph.name}. Correct or remove the row. "
+            "A spreadsheet may have changed the id, as it changes 007 to 7."
+        )
+    return [] if node is None else [node]
 
 
 def _warn_of_unlisted(used: Sequence[str], descriptions: Mapping[str, str]) -> None:

@@ -1,17 +1,18 @@
-"""Label cells to classes. Labels are opaque strings, so a doubtful spelling gets a warning and is never merged."""
+"""What label cells mean, in a table of nodes and in a table of labels alike."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from tagpipe.data.cells import as_number, literal_items
+from tagpipe.data.cells import as_flag, as_number, literal_items
 from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.spreadsheets import unprotected
 
 MULTI_LABEL_ADVICE = "For several labels a node, use `tagpipe label --multi-label`."
 # What spreadsheets, pandas and SQL dumps write for a missing value. No one calls a class that.
@@ -30,8 +31,10 @@ NO_LABEL = (
     "{}",
 )
 # These may also be real classes, such as NA for North America.
-_PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "none", "nil", "?", "-", "--", "-1")
+_PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "nil", "?", "-", "--", "-1")
 _SEPARATORS = re.compile(r"[;|]")
+# These also occur within names, as in `C#` and `#news`, so they separate only labels that other cells have too.
+_HASH, _COMMA = re.compile(r"(?<=\S)#(?=[^\s#])"), re.compile(",")
 
 
 class EncodedLabels(NamedTuple):
@@ -40,83 +43,146 @@ class EncodedLabels(NamedTuple):
     sets: sp.csr_array | None = None  # [N, classes]
 
 
-def split_labels(cell: str) -> list[str]:
-    """The distinct labels in a cell that may hold several.
+def spelling_key(label: str) -> str:
+    """Return what is equal for labels that differ only in letter case or spacing, or as `1` and `1.0` do.
 
-    >>> split_labels("a; b|a"), split_labels("['a', 'b;c']"), split_labels("[]")
-    (['a', 'b'], ['a', 'b;c'], [])
+    >>> spelling_key("Data  Base") == spelling_key("database"), spelling_key("3.10") == spelling_key("3.1")
+    (True, False)
     """
-    items = literal_items(cell)
-    if items is None:
-        items = re.split(r"[,;|]", cell[1:-1]) if cell[:1] + cell[-1:] == "[]" else _SEPARATORS.split(cell)
-    return list(dict.fromkeys(filter(None, map(str.strip, items))))
+    label = " ".join(unicodedata.normalize("NFC", label).casefold().replace("\u200b", "").split())
+    return re.sub(r"(?<!\d) | (?!\d)", "", re.sub(r"^(-?\d+)\.0$", r"\1", label))
+
+
+def parse_labels(cells: Sequence[str], multi_label: bool) -> list[tuple[str, ...]]:
+    """Return the labels in each cell of a column. A class has its commonest spelling throughout.
+
+    >>> parse_labels(["a; b|a", "['A', 'b;c']", "[]"], multi_label=True)
+    [('a', 'b'), ('a', 'b;c'), ()]
+    """
+    counts = Counter(cells)
+    if markers := [cell for cell in counts if cell in NO_LABEL]:
+        log.warning(
+            "%d label(s) are %s, which is no class, so those nodes are unlabelled. To say so, leave the cell empty.",
+            sum(map(counts.pop, markers)),
+            " or ".join(markers),
+        )
+    texts = {cell: unprotected(cell) for cell in counts if cell}
+    lists = {cell: items for cell, text in texts.items() if (items := _list_items(text, multi_label)) is not None}
+    plain = {cell: text for cell, text in texts.items() if cell not in lists}
+    found = _from_flags(lists) | (_split(plain) if multi_label else {cell: [text] for cell, text in plain.items()})
+    uses = Counter[str]()
+    for cell, labels in found.items():
+        uses.update({label: counts[cell] for label in labels if label and label not in NO_LABEL})
+    spelling = _spellings(uses)
+    parsed = {cell: tuple(dict.fromkeys(filter(None, map(spelling.get, labels)))) for cell, labels in found.items()}
+    if not multi_label:
+        _require_single([cell for cell, labels in parsed.items() if len(labels) > 1], plain.values())
+    _warn_of_doubtful_classes(sorted(set(spelling.values())))
+    return [parsed.get(cell, ()) for cell in cells]
 
 
 def single_labels(cells: Sequence[str]) -> EncodedLabels:
     """One class a node. An empty cell or list is no label, and a list of one label is that label."""
-    cells = _without_markers(cells)
-    lists = {cell: items for cell in set(cells) if (items := literal_items(cell)) is not None}
-    label_of = {cell: cell for cell in set(cells)} | {
-        cell: "".join(items) for cell, items in lists.items() if len(items) < 2
-    }
-    classes = sorted(set(label_of.values()) - {""})
-    _warn_of_doubtful_spellings(classes)
-    parts = {label: lists.get(label) or split_labels(label) for label in classes}
-    uses = Counter(part for each in parts.values() for part in each)
-    # One class may be called `Arts; Crafts`. A combination shares a part with another cell.
-    combined = [
-        label for label, each in parts.items() if len(each) > 1 and (label in lists or any(uses[p] > 1 for p in each))
-    ]
-    if combined:
-        log.warning(
-            "Cells such as %r look like several labels, and each of the %d combination(s) is read as one class. %s",
-            combined[0][:60],
-            len(combined),
-            MULTI_LABEL_ADVICE,
-        )
-    code = {label: index for index, label in enumerate(classes)} | {"": UNLABELLED}
-    return EncodedLabels(classes, np.array([code[label_of[cell]] for cell in cells], np.int64))
+    parsed = parse_labels(cells, multi_label=False)
+    code = _codes(parsed)
+    return EncodedLabels(list(code), np.array([code[each[0]] if each else UNLABELLED for each in parsed], np.int64))
 
 
 def multiple_labels(cells: Sequence[str]) -> EncodedLabels:
     """Any number of classes a node. A node without one is unlabelled, and has an empty row."""
-    cells = _without_markers(cells)
-    labels_of = {cell: split_labels(cell) for cell in set(cells)}
-    classes = sorted({label for labels in labels_of.values() for label in labels})
-    _warn_of_doubtful_spellings(classes)
-    if all(len(labels) < 2 for labels in labels_of.values()) and any("," in label for label in classes):
-        log.warning("No cell has several labels. A comma does not separate them: write a;b, a|b or a list.")
-    code = {label: index for index, label in enumerate(classes)}
-    indices = np.array([index for cell in cells for index in sorted(map(code.__getitem__, labels_of[cell]))], np.int32)
-    starts = np.cumsum([0, *(len(labels_of[cell]) for cell in cells)])
-    sets = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(cells), len(classes)))
-    return EncodedLabels(classes, np.full(len(cells), UNLABELLED, np.int64), sets)
+    parsed = parse_labels(cells, multi_label=True)
+    code = _codes(parsed)
+    indices = np.array([code[label] for labels in parsed for label in sorted(labels)], np.int32)
+    starts = np.cumsum([0, *map(len, parsed)])
+    sets = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(cells), len(code)))
+    return EncodedLabels(list(code), np.full(len(cells), UNLABELLED, np.int64), sets)
 
 
-def _without_markers(cells: Sequence[str]) -> Sequence[str]:
-    if not (markers := Counter(cell for cell in cells if cell in NO_LABEL)):
-        return cells
-    log.warning(
-        "%d label(s) are %s, which is no class, so those nodes are unlabelled. To say so, leave the cell empty.",
-        markers.total(),
-        " or ".join(markers),
-    )
-    return ["" if cell in markers else cell for cell in cells]
+def _codes(parsed: Sequence[tuple[str, ...]]) -> dict[str, int]:
+    classes = sorted({label for labels in set(parsed) for label in labels})
+    if "None" in classes:
+        log.warning("'None' is Python's word for a missing value. For a node with no label, leave the cell empty.")
+    return {label: index for index, label in enumerate(classes)}
 
 
-def _normalised(label: str) -> str:
-    """Without the differences of case, spacing and number format that a slip or an export makes."""
-    label = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
-    return re.sub(r"[.,]0+$", "", label) if as_number(label.replace(",", ".")) is not None else label
+def _parts(text: str, separator: re.Pattern[str]) -> list[str]:
+    return [part.strip() for part in separator.split(text) if part.strip()]
 
 
-def _warn_of_doubtful_spellings(classes: Sequence[str]) -> None:
-    normalised = {label: _normalised(label) for label in classes}
-    spellings = Counter(normalised.values())
-    if alike := sorted((label for label in classes if spellings[normalised[label]] > 1), key=normalised.__getitem__):
+def _list_items(text: str, multi_label: bool) -> list[str] | None:
+    """Return the items of a list. Where a node has one label, `[deleted]` is that label."""
+    items = literal_items(text)
+    if items is None and multi_label and text[:1] + text[-1:] == "[]":
+        return _parts(text[1:-1], re.compile("[,;|]"))
+    return items
+
+
+def _from_flags(lists: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Read lists of one length such as [1, 0, 1] as a flag for each class. Other lists hold labels."""
+    values = {cell: list(map(as_flag, items)) for cell, items in lists.items() if items}
+    lengths = {len(flags) for flags in values.values()}
+    if len(lengths) != 1 or lengths == {1}:
+        return lists
+    if any(None in flags for flags in values.values()):
+        numbers = [as_number(item) for items in lists.values() for item in items]
+        if all(number is not None and 0 <= number <= 1 for number in numbers):
+            raise TagpipeError(f"Labels such as {next(iter(values))[:60]} are scores. Give each node's classes.")
+        return lists
+    log.warning("Labels such as %s are 0/1 flags, so the classes are their positions from 0.", next(iter(values))[:60])
+    return {cell: [str(at) for at, flag in enumerate(flags) if flag] for cell, flags in values.items()}
+
+
+def _combinations(texts: Collection[str], separator: re.Pattern[str]) -> list[str]:
+    """Return the texts of several parts, each of which another text has too."""
+    parts = {text: set(map(spelling_key, _parts(text, separator))) for text in texts}
+    uses = Counter(part for each in set(map(frozenset, parts.values())) for part in each)
+    return [text for text, each in parts.items() if len(each) > 1 and all(uses[part] > 1 for part in each)]
+
+
+def _split(texts: dict[str, str]) -> dict[str, list[str]]:
+    separator = _SEPARATORS
+    if not any(map(_SEPARATORS.search, texts.values())):
+        separator = next((each for each in (_HASH, _COMMA) if _combinations(texts.values(), each)), separator)
+        whole = [text for text in texts.values() if _HASH.search(text) or "," in text]
+        if whole and separator is _SEPARATORS:
+            log.warning("%r is read as one label. A comma or # does not separate it: write a;b or a|b.", whole[0][:60])
+    return {cell: _parts(text, separator) for cell, text in texts.items()}
+
+
+def _require_single(lists: Sequence[str], texts: Collection[str]) -> None:
+    """Refuse cells with several labels. One class may be called `Arts; Crafts`, unless `Arts` is a class too."""
+    alone = set(map(spelling_key, texts))
+    several = [*lists] + [
+        text
+        for separator in (_SEPARATORS, _HASH)
+        for text in _combinations(texts, separator)
+        if alone.intersection(map(spelling_key, _parts(text, separator)))
+    ]
+    if several:
+        raise TagpipeError(f"Cells such as {several[0][:60]!r} hold several labels. Keep one. {MULTI_LABEL_ADVICE}")
+    separator = re.compile(f"[;|,]|{_HASH.pattern}")
+    if doubtful := [
+        text for text in texts if len(each := _parts(text, separator)) > 1 and spelling_key(each[0]) in alone
+    ]:
+        log.warning("%r looks like several labels, and is read as one class. %s", doubtful[0][:60], MULTI_LABEL_ADVICE)
+
+
+def _spellings(uses: Counter[str]) -> dict[str, str]:
+    """Return each label's commonest spelling."""
+    commonest: dict[str, str] = {}
+    spelling = {label: commonest.setdefault(spelling_key(label), label) for label, _ in uses.most_common()}
+    if merged := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
+        log.warning("Labels that are spelled alike are one class, which reads %s.", ", ".join(merged[:6]))
+    return spelling
+
+
+def _warn_of_doubtful_classes(classes: Sequence[str]) -> None:
+    if objects := [label for label in classes if re.match(r"""\[?\{["'].*["']: """, label)]:
+        raise TagpipeError(f"Labels such as {objects[0][:60]} are objects. Export the name of each class by itself.")
+    keys = {label: re.sub(r"[.,]0*$", "", spelling_key(unicodedata.normalize("NFKC", label))) for label in classes}
+    spellings = Counter(keys.values())
+    if alike := sorted((label for label in classes if spellings[keys[label]] > 1), key=keys.__getitem__):
         log.warning("These labels are spelled almost alike, and are separate classes: %s.", ", ".join(alike[:6]))
-    if markers := [label for label in classes if normalised[label] in _PERHAPS_NO_LABEL]:
+    if markers := [label for label in classes if keys[label] in _PERHAPS_NO_LABEL]:
         listed = " and ".join(map(repr, markers))
         log.warning("%s is a class like any other. For a node with no label, leave the cell empty.", listed)
-    if objects := [label for label in classes if re.match(r"""\{["'].*["']: """, label)]:
-        log.warning("Labels such as %s are objects, not classes. Export the name of each by itself.", objects[0][:60])

@@ -11,19 +11,33 @@ import numpy as np
 
 from tagpipe.runtime.text import printable
 
-# `-7` and `@name` are left alone: they compute nothing, and they are common ids.
-_FORMULA = re.compile(r"\s*(=|[-+@].*[-+*/^&|!(=])", re.DOTALL)
+# The places where a formula would begin, in a row whose cells are joined by NUL. `-7` and `@name` are left alone
+# unless an operator follows: they compute nothing, and they are common ids.
+_FORMULA = re.compile(
+    r"""
+      \A           (?=[\s"']* (?:= | [-+@] .*      [-+*/^&|!(=]))  # split at semicolons, a whole row is one cell
+    | (?<=\0)      (?=[\s"']* (?:= | [-+@] [^\0]*  [-+*/^&|!(=]))
+    | (?<=[;\n])   (?=(?:[^\S\n]|["'])* (?:= | [-+@] [^;\n]* [-+*/^&|!(=]))  # and quotation marks hold nothing together
+    | (?<=[,\t])   (?=[ "']* =)
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_PROTECTED = re.compile(r"""(?:\A|(?<=[;\n,\t]))'(?=[\s"']*[-+@=])""")
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe, and control characters are
-    spelled out."""
+    """Return the rows as CSV, with control characters spelled out.
+
+    Whatever a spreadsheet would run as a formula gets a leading apostrophe, whether it splits at commas or semicolons.
+    """
     out = io.StringIO()
-    csv.writer(out).writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in map(printable, row)]
-        for row in rows
-    )
+    csv.writer(out).writerows(map(_protected, rows))
     return out.getvalue()
+
+
+def _protected(row: Sequence[Any]) -> list[Any]:
+    texts = _FORMULA.sub("'", "\0".join(printable(str(cell)) for cell in row)).split("\0")
+    return [text if isinstance(cell, str) else cell for cell, text in zip(row, texts, strict=False)]
 
 
 def columns_as_csv(columns: Mapping[str, Any]) -> str:
@@ -38,9 +52,9 @@ def columns_as_csv(columns: Mapping[str, Any]) -> str:
 
 
 def unprotected(cell: str) -> str:
-    """A cell without the apostrophe that `csv_text` gave it.
+    """Return a cell without the apostrophes that `csv_text` gave it.
 
-    >>> unprotected("'-aB-3"), unprotected("'tis")
-    ('-aB-3', "'tis")
+    >>> unprotected("'-aB-3"), unprotected("a;'=b"), unprotected("'tis")
+    ('-aB-3', 'a;=b', "'tis")
     """
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+    return _PROTECTED.sub("", cell) if "'" in cell else cell

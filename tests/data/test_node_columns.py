@@ -27,7 +27,8 @@ def load(options=None, **columns):
         ({"x": PLACES, "y": PLACES}, [], "a coordinate"),
         ({"x": [0, 1, 2] * 4, "y": [0, 1, 2, 3] * 3}, [], "a coordinate"),
         ({"label": ["#N/A", "<NA>", r"\N", "#REF!", *CLASSES[4:]]}, ["a", "b"], "4 label(s)"),
-        ({"label": ["1", "1.0"] * 6}, ["1", "1.0"], "almost alike"),
+        ({"label": ["1", "1.0"] * 6}, ["1"], "one class"),
+        ({"label": ["ML", "ml.", "Data base", "ml", "ML", "database"] * 2}, ["Data base", "ML", "ml."], "one class"),
         ({"label": ["-1.0", "a"] * 6}, ["-1.0", "a"], "leave the cell empty"),
     ],
 )

@@ -61,7 +61,7 @@ def choose_labels(
     chosen: tuple[int, list[str]] | tuple[None, None] = (None, None)
     for index in candidates:
         heading = table.header[index]
-        labels = [_as_label(cell, table.name, heading) for cell in cells[index]]
+        labels = [as_label(cell, table.name, heading) for cell in cells[index]]
         doubt = (
             None if reading.multi_label else _not_classes(labels, has_x and keys[index] == "y", index == candidates[-1])
         )
@@ -93,10 +93,10 @@ def _not_classes(labels: Sequence[str], beside_x: bool, is_last: bool) -> str | 
     return None
 
 
-def _as_label(cell: Any, table: str, heading: str) -> str:
+def as_label(cell: Any, table: str, heading: str) -> str:
     """An object stands for its name, and not for its id or its score."""
     if isinstance(cell, list | tuple | np.ndarray) and any(isinstance(item, dict) for item in cell):
-        return as_name([_as_label(item, table, heading) for item in cell])
+        return as_name([as_label(item, table, heading) for item in cell])
     if not isinstance(cell, dict) or not cell:
         return as_name(cell)
     key = next((key for key in ("display_name", "name") if key in cell), next(iter(cell)) if len(cell) == 1 else None)
@@ -105,7 +105,7 @@ def _as_label(cell: Any, table: str, heading: str) -> str:
             f"{table}: the label column {heading!r} holds objects, not classes. Name one of their fields in its place: "
             f"{', '.join(dotted_names(heading, cell)[:12])}."
         )
-    return _as_label(cell[key], table, f"{heading}.{key}")
+    return as_label(cell[key], table, f"{heading}.{key}")
 
 
 def neighbours_in(cell: Any, position: Mapping[str, int]) -> list[str]:
