@@ -11,8 +11,9 @@ from protocol import GRAPHS, folder_of, task_of
 import tagpipe
 from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.data.classes import class_texts
-from tagpipe.labelling.assessment import find_suspects, wilson
+from tagpipe.labelling.assessment import wilson
 from tagpipe.labelling.suggestions import next_to_label
+from tagpipe.labelling.suspects import find_suspects
 
 PRECISIONS = (0.9, 0.95)
 
@@ -47,10 +48,10 @@ def suggested(name, sets):
     """Two labels a class in number. A suggested node whose class the source does not give stays unlabelled."""
     task = task_of(name)
     count, cold = 2 * len(task.graph.classes), task.ensemble(task.draw("0", 0))
-    prediction = task.prediction(cold, 0.95)
+    rows, probabilities = cold.evidence(task.embeddings).compact, cold.predict_proba(task.embeddings)
     for seed in range(sets):
         chosen = np.sort(
-            next_to_label(prediction, cold.evidence(task.embeddings), task.graph.texts, False, count, seed)
+            next_to_label(rows, probabilities, cold.labelled, np.arange(len(rows)), count, multi_label=False, seed=seed)
         )
         yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0])
         yield "2", seed, "random", task.ensemble_accuracy(task.draw(f"n={count}", seed))
@@ -62,7 +63,7 @@ def suspects(name, sets):
         train, y, random = task.draw("n=200", seed), task.y.copy(), np.random.default_rng(seed)
         wrong, classes = random.choice(train, 20, False), len(task.graph.classes)
         y[wrong] = (y[wrong] + random.integers(1, classes, 20)) % classes
-        found = find_suspects(task.ensemble(train, y=y), task.graph.classes)[0]
+        found = find_suspects(task.ensemble(train, y=y), task.embeddings).nodes
         yield "n=200", seed, "planted in the top 20", np.isin(found[:20], wrong).sum()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling.schema import ConfidenceBand, Confusion, Share
-from tagpipe.pipeline.prediction import Prediction, joined_labels, runners_up
+from tagpipe.pipeline.prediction import Prediction, runners_up
 
 Z = 1.96
 MIN_LABELS = 30  # for an estimate of accuracy
@@ -104,22 +104,3 @@ def with_given_labels(prediction: Prediction, head: Ensemble, precision: float) 
         accepted=accepted,
         given=given,
     )
-
-
-def find_suspects(head: Ensemble, classes: Sequence[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
-    """Return the nodes whose label a fit without it contradicts, worst first, with its answers and their scores.
-
-    A score is the held-out residual: about 0 where the label is expected, and about 1 where nothing points to it. The
-    gap to the best other class finds fewer mistakes, since it is also wide wherever two classes overlap.
-    """
-    truth, (answers, _) = head.truth, head.answers(head.held_out)
-    if head.multi_label:
-        scores = np.abs(truth - head.held_out_scores).max(axis=1)
-    else:
-        scores = 1 - 1 / truth.shape[1] - head.held_out_scores[truth]
-    sizes = truth.sum(axis=0)
-    # Where all classes are small, a class's only label is always contradicted. Among large ones it may be a slip.
-    checkable = truth[:, sizes > 1].any(axis=1) | (sizes.sum() >= 10 * np.count_nonzero(sizes))
-    found = np.flatnonzero(checkable & (answers != truth).any(axis=1))
-    found = found[np.argsort(-scores[found], kind="stable")]
-    return head.labelled[found], joined_labels(answers[found], classes), scores[found]

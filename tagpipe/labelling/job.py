@@ -13,12 +13,13 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import TO_LABEL_HEADER, with_labels
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.acceptance import Acceptance
-from tagpipe.labelling.assessment import find_suspects, with_given_labels
+from tagpipe.labelling.assessment import with_given_labels
 from tagpipe.labelling.schema import SUMMARY_FILE, LabelSamples, LabelSummary
 from tagpipe.labelling.suggestions import next_to_label
 from tagpipe.labelling.summary import samples_of, summary_of
+from tagpipe.labelling.suspects import Suspects, find_suspects
 from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.prediction import COLUMNS, Prediction
+from tagpipe.pipeline.prediction import COLUMNS, Prediction, joined_labels
 from tagpipe.pipeline.targets import all_labels
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 from tagpipe.runtime.files import new_folder
@@ -111,31 +112,41 @@ def label_graph(
     assert prediction.confidences is not None
     if (accepted := prediction.accepted & ~prediction.given).any():
         head.acceptance = Acceptance(float(prediction.confidences[accepted].min()))
-    evidence = head.evidence(pipeline.embeddings_)
-    to_label = next_to_label(prediction, evidence, graph.texts, head.multi_label, suggest, pipeline.seed)
+    readable = np.array([bool(text.strip()) for text in graph.texts]) if graph.texts else True
+    to_label = next_to_label(
+        head.evidence(pipeline.embeddings_).compact,
+        prediction.probabilities,
+        head.labelled,
+        np.flatnonzero(~prediction.given & readable),
+        suggest,
+        multi_label=head.multi_label,
+        seed=pipeline.seed,
+    )
+    suspects = find_suspects(head, pipeline.embeddings_)
     warnings = list(dict.fromkeys([*graph.warnings, *warnings]))
-    summary = summary_of(pipeline, head, prediction, suggested=len(suggested), precision=precision, warnings=warnings)
+    facts = {"suggested": len(suggested), "suspects": len(suspects.nodes), "precision": precision, "warnings": warnings}
+    summary = summary_of(pipeline, head, prediction, **facts)
     commonest = np.max([each.given for each in summary.per_class]) / max(1, summary.labelled)
     if summary.accuracy and summary.sample == "random" and not head.multi_label and summary.accuracy.mean <= commonest:
         log.warning("%s", NO_BETTER)
         summary = summary.updated(warnings=[*summary.warnings, NO_BETTER])
-    samples = samples_of(pipeline, head, prediction, to_label)
-    return Labelling(summary, pipeline, _tables(graph, head, prediction, to_label), samples)
+    samples = samples_of(pipeline, head, prediction, to_label, suspects)
+    return Labelling(summary, pipeline, _tables(graph, prediction, to_label, suspects), samples)
 
 
-def _tables(graph: TextGraph, head: Ensemble, prediction: Prediction, to_label: np.ndarray) -> dict[str, Columns]:
+def _tables(graph: TextGraph, prediction: Prediction, to_label: np.ndarray, suspects: Suspects) -> dict[str, Columns]:
     predictions = prediction.columns(COLUMNS[:-1])  # the probabilities have a table of their own
-    ids, (suspects, suggested, scores) = predictions["id"], find_suspects(head, prediction.classes)
+    ids = predictions["id"]
     by_class = dict(zip(prediction.classes, prediction.probabilities.T, strict=True))
     to_read = [graph.texts[node][:MAX_CHARACTERS] if graph.texts else "" for node in to_label]
     return {
         "predictions": predictions,
         "probabilities": {"node id" if "id" in by_class else "id": ids} | by_class,
         "suspects": {
-            "id": [ids[node] for node in suspects],
-            "given": [predictions["label"][node] for node in suspects],
-            "suggested": suggested,
-            "score": scores,
+            "id": [ids[node] for node in suspects.nodes],
+            "given": [predictions["label"][node] for node in suspects.nodes],
+            "suggested": joined_labels(suspects.suggested, prediction.classes),
+            "score": suspects.scores,
         },
         "to-label": dict(zip(TO_LABEL_HEADER, ([ids[n] for n in to_label], to_read, [""] * len(to_read)), strict=True)),
     }

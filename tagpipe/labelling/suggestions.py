@@ -1,26 +1,30 @@
 """What to label next: one typical node from each cluster, with more clusters where the answers are in doubt."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from tagpipe.heads.ensemble.evidence import Evidence
-from tagpipe.pipeline.prediction import Prediction
-
 WIDTH = 48  # leading components
+MAX_CANDIDATES = 10_000
 
 
 def next_to_label(
-    prediction: Prediction, evidence: Evidence, texts: Sequence[str] | None, multi_label: bool, count: int, seed: int
+    rows: np.ndarray,
+    probabilities: np.ndarray,
+    labelled: np.ndarray,
+    candidates: np.ndarray,
+    count: int,
+    *,
+    multi_label: bool,
+    seed: int,
 ) -> np.ndarray:
-    """Return unlabelled nodes that have a text to read. Without any label, all are equally in doubt."""
-    readable = np.flatnonzero(~prediction.given & (np.array([bool(text.strip()) for text in texts]) if texts else True))
-    candidates = np.random.default_rng(seed).permutation(readable)[: max(len(evidence.pool), 2 * count)]
-    doubt = doubt_of(prediction.probabilities[candidates], multi_label) ** prediction.given.any()
-    return candidates[suggest_nodes(evidence.compact[candidates], doubt, count, seed)]
+    """Return `count` of the candidates, or all if there are fewer, the best first."""
+    candidates = np.random.default_rng(seed).permutation(candidates)[: max(MAX_CANDIDATES, 2 * count)]
+    doubt = doubt_of(probabilities[candidates], multi_label) ** bool(len(labelled))
+    chosen = suggest_nodes(rows[candidates], doubt, count, seed)
+    return np.concatenate([candidates[chosen], np.delete(candidates, chosen)])[:count]
 
 
 def suggest_nodes(rows: np.ndarray, doubt: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

@@ -12,8 +12,9 @@ from tagpipe.heads.ensemble.evidence import PRIORS
 from tagpipe.labelling import assessment
 from tagpipe.labelling.circle_map import class_map
 from tagpipe.labelling.schema import ClassSummary, Excerpt, LabelSamples, LabelSummary, MapAnchor, MapPoint
+from tagpipe.labelling.suspects import Suspects
 from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.prediction import Prediction
+from tagpipe.pipeline.prediction import Prediction, joined_labels
 from tagpipe.runtime.text import excerpt
 
 MAX_ROWS = 20
@@ -67,7 +68,6 @@ def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **fac
         per_class=per_class,
         confusions=assessment.confusions(truth[weights > 0], predicted[weights > 0], prediction.classes),
         reliability=assessment.reliability(confidences, correct, weights) if head.calibrated and estimable else [],
-        suspects=len(assessment.find_suspects(head, prediction.classes)[0]),
         **facts,
     )
 
@@ -86,7 +86,9 @@ def _top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
     return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]
 
 
-def samples_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, to_label: np.ndarray) -> LabelSamples:
+def samples_of(
+    pipeline: Pipeline, head: Ensemble, prediction: Prediction, to_label: np.ndarray, suspects: Suspects
+) -> LabelSamples:
     graph, labels, confidences = pipeline.graph_, prediction.labels, prediction.confidences
     assert labels is not None and confidences is not None
 
@@ -100,9 +102,10 @@ def samples_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, to_la
     embeddings = head.evidence(pipeline.embeddings_).compact[drawn]
     shown, anchors, places = class_map(prediction.probabilities[drawn], embeddings)
     colours = prediction.probabilities[drawn][:, shown].argmax(axis=1)
-    suspects = list(zip(*assessment.find_suspects(head, prediction.classes), strict=True))[:MAX_ROWS]
+    suggested = joined_labels(suspects.suggested, prediction.classes)
+    worst = list(zip(suspects.nodes, suggested, suspects.scores, strict=True))[:MAX_ROWS]
     return LabelSamples(
-        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in suspects],
+        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in worst],
         to_label=[Excerpt(**fields(node)) for node in to_label[: MAX_ROWS // 2]],
         anchors=[
             MapAnchor(label=prediction.classes[code], x=x, y=y) for code, (x, y) in zip(shown, anchors, strict=True)
