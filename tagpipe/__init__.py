@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tagpipe.api.label_function import explain, label
     from tagpipe.api.load_function import load
     from tagpipe.api.predicting import predict
+    from tagpipe.api.project import Project
     from tagpipe.api.screen_function import screen
     from tagpipe.api.stages import encode, pretrain, probe
     from tagpipe.benchmark.candidates import Screening
@@ -37,6 +38,7 @@ __all__ = [
     "NaP",
     "Pipeline",
     "Prediction",
+    "Project",
     "Result",
     "Run",
     "Screening",
@@ -64,6 +66,7 @@ _MODULES = {
     "label": "api.label_function",
     "explain": "api.label_function",
     "Labelling": "labelling.job",
+    "Project": "api.project",
     "load": "api.load_function",
     "encode": "api.stages",
     "pretrain": "api.stages",

@@ -39,19 +39,6 @@ def beside(rows, others):
     return pd.concat([others.merge(rows[keys].drop_duplicates()), rows])
 
 
-def trust(rows):
-    wide = rows.pivot(index=["graph", "budget", "labels"], columns="measure", values="value").query("calibrated == 1")
-    found = {"calibration error": wide["calibration error"], "draws whose interval covers the truth": wide.covered}
-    for precision in (0.9, 0.95):
-        accepted, right = wide[f"accepted at {precision}"], wide[f"accepted and right at {precision}"]
-        found[f"accepted at {precision}"] = accepted
-        found[f"right, of those at {precision}"] = right.groupby(["graph", "budget"]).transform(
-            "sum"
-        ) / accepted.groupby(["graph", "budget"]).transform("sum")
-    long = pd.DataFrame(found).melt(ignore_index=False, var_name="measure").reset_index()
-    return by_graph(long, pairs_of(long, found))
-
-
 def stress(rows):
     means, lines = 100 * rows.groupby(["graph", "budget", "measure"]).value.mean().unstack(), []
     for graph in rows.graph.unique():
@@ -71,11 +58,6 @@ def sections(stored):
         return by_graph(rows, pairs_of(rows, rows.measure.unique()))
 
     yield "Accuracy", "Ten label sets.", by_graph(scores, pairs_of(scores, ["raw", "ppr", "ensemble"]))
-    yield (
-        "Estimates, confidences and acceptance",
-        "Ten label sets. The calibration error has ten bins. The share that is right is pooled over the label sets.",
-        trust(main),
-    )
     yield "Suggested labels", "Ten seeds, with class names. Random labels may miss a class.", table(of["suggested"])
     found = of["suspects"].value
     yield (

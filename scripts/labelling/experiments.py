@@ -11,11 +11,8 @@ from protocol import GRAPHS, folder_of, task_of
 import tagpipe
 from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.data.classes import class_texts
-from tagpipe.labelling.assessment import wilson
 from tagpipe.labelling.suggestions import next_to_label
 from tagpipe.labelling.suspects import find_suspects
-
-PRECISIONS = (0.9, 0.95)
 
 
 def accuracy(name, sets):
@@ -24,24 +21,9 @@ def accuracy(name, sets):
     for budget in ("1", "5", "20", "10%", "n=100", *["n=200"] * (name == "debian")):
         for seed in range(sets):
             train = task.draw(budget, seed)
-            found = _trust(task, task.ensemble(train), train)
+            found = {"ensemble": task.ensemble_accuracy(train)}
             found |= {} if budget == "n=100" else task.controls(budget, train)
             yield from ((budget, seed, *pair) for pair in found.items())
-
-
-def _trust(task, head, train):
-    test = task.test(train)
-    answers = {each: task.prediction(head, each) for each in PRECISIONS}
-    correct = (head.classes[answers[0.9].chosen.argmax(1)] == task.y)[test]
-    found = {"ensemble": correct.mean(), "calibrated": head.calibrated, "random": head.sample.kind == "random"}
-    if head.calibrated:
-        estimate = wilson((head.answers(head.held_out)[0] == head.truth).all(1), head.sample.weights)
-        found |= {"covered": estimate.low <= correct.mean() <= estimate.high, "estimate": estimate.mean}
-        found["calibration error"] = calibration_error(answers[0.9].confidences[test], correct)
-        for precision, each in answers.items():
-            found[f"accepted at {precision}"] = each.accepted[test].mean()
-            found[f"accepted and right at {precision}"] = (each.accepted[test] & correct).mean()
-    return found
 
 
 def suggested(name, sets):

@@ -12,9 +12,7 @@ from tagpipe.data.label_tables import with_labels
 from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.probe import Probe
-from tagpipe.labelling.assessment import with_given_labels
 from tagpipe.pipeline.class_names import class_name_rows
-from tagpipe.pipeline.prediction import Prediction
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 # Ideas are tried on one half of each graph's labelled nodes. The other half is scored once they are frozen.
@@ -28,7 +26,7 @@ def folder_of(name):
 @cache
 def read(name):
     """The graph, and which of its nodes are scored."""
-    graph = with_labels(tagpipe.load(folder_of(name)))[0]
+    graph = with_labels(tagpipe.load(folder_of(name)))
     shuffled = np.random.default_rng(2024).permutation(np.flatnonzero(graph.y >= 0))
     return graph, np.isin(np.arange(len(graph)), np.split(shuffled, [len(shuffled) // 2])[DEVELOPING])
 
@@ -79,11 +77,6 @@ class Task:
     def ensemble(self, train, embeddings=None, y=None, sets=None, **settings):
         labels = replace(self.labels(train, y), sets=sets)
         return Ensemble(Ensemble.Settings(**settings)).fit(embeddings or self.embeddings, labels)
-
-    def prediction(self, head, precision):
-        """The head's answers as `label` gives them."""
-        prediction = Prediction.of(self.graph, self.embeddings, head.readout, head, self.graph.classes)
-        return with_given_labels(prediction, head, precision)
 
     def ensemble_accuracy(self, train, embeddings=None, **options):
         head = self.ensemble(train, embeddings, **options)

@@ -2,29 +2,32 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tagpipe.api.load_function import load
+from tagpipe.api.project import Project
 from tagpipe.config.reading import Reading
-from tagpipe.features.encoders.callable import Encoder
-from tagpipe.labelling.explanation import explain_node
-from tagpipe.labelling.job import Labelling, label_graph
-from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.report.label_page import label_page
-from tagpipe.runtime.arguments import as_path, checks_arguments
-from tagpipe.runtime.files import require_unused
+from tagpipe.labelling.job import Labelling
+from tagpipe.runtime.arguments import checks_arguments
+from tagpipe.runtime.errors import recorded_warnings
+
+if TYPE_CHECKING:
+    from tagpipe.features.encoders.callable import Encoder
+    from tagpipe.pipeline.estimator import Pipeline
 
 
 @checks_arguments(Reading)
 def label(
     data: Any,
-    model: str | Path | Encoder | None = None,
+    model: "str | Path | Encoder | None" = None,
     *,
     out: str | Path | None = None,
     labels: Any = None,
     classes: Any = None,
     precision: float = 0.95,
     suggest: int = 30,
+    audit: int = 100,
+    labels_are_random: bool = False,
     model_options: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -35,15 +38,17 @@ def label(
     Args:
         data: Anything that `load` takes, or what it returned.
         model: A name such as `minilm+tfidf`, which is the default, or an object that `encode` takes.
-        out: A new folder for the tables, the report and the pipeline.
+        out: The project's folder. If it holds a project, that is continued, with the files that were filled in there.
         labels: A table of `id` and `label`, a dict from id to label, or a list of such tables. Each adds to the
-            labels before it, the graph's own among them, and wins over them.
+            labels before it, the graph's own among them, and wins over them. `none` and `skip` are answers too.
         classes: A table of `label` and `description`, a dict from label to description, or a list of labels. By
             default, classes.csv beside the nodes.
         precision: As many predicted labels are accepted as can be at this precision.
         suggest: How many nodes to suggest for labelling.
+        audit: How many random nodes to ask for, from which the accuracy is estimated.
+        labels_are_random: Vouch that the labels of the graph and of `labels` were drawn at random, and all answered.
         model_options: `prompt`, `pooling`, `layer` and the other options of `encode`.
-        seed: Of the pre-training and the suggestions.
+        seed: Of the pre-training, the suggestions and the audit.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
 
     Example:
@@ -53,19 +58,19 @@ def label(
         >>> labelling.predictions.label.tolist(), labelling.summary.accuracy
         (['birds', 'fish', 'birds', 'fish'], None)
     """
-    folder = None if out is None else as_path(out, "out")
-    if folder:
-        require_unused(folder)
-    tables = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
-    arguments = {"model": model, "model_options": model_options, "seed": seed, "device": device}
-    labelling = label_graph(load(data, **options), tables, classes, precision, suggest, arguments)
-    if folder:
-        labelling.write(folder, label_page)
+    with Project(out, device=device) as project, recorded_warnings() as warnings:
+        project.set_options(
+            precision=precision, suggest=suggest, audit=audit, labels_are_random=labels_are_random, seed=seed
+        )
+        project.update(load(data, **options), model, labels=labels, classes=classes, model_options=model_options)
+        labelling = project.refit(warnings)
+        if out is not None:
+            project.export(labelling)
     return labelling
 
 
 @checks_arguments()
-def explain(run: str | Path | Pipeline, node: str, *, device: str = "auto") -> dict[str, Any]:
+def explain(run: "str | Path | Pipeline", node: str, *, device: str = "auto") -> dict[str, Any]:
     """Return the labelled nodes, the neighbours and the words behind one answer, as `explain --json` prints them.
 
     Args:
@@ -78,6 +83,9 @@ def explain(run: str | Path | Pipeline, node: str, *, device: str = "auto") -> d
         >>> tagpipe.explain(labelling.pipeline, "n1")["label"]
         'fish'
     """
+    from tagpipe.labelling.explanation import explain_node
+    from tagpipe.pipeline.estimator import Pipeline
+
     # No text is encoded, so no model's own code can run.
     pipeline = run if isinstance(run, Pipeline) else Pipeline.load(run, device=device, trust_remote_code=True)
     return explain_node(pipeline, node).model_dump()

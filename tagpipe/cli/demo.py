@@ -1,6 +1,5 @@
 """`demo`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from tagpipe.labelling.schema import LabelSummary
 
 GRAPH = "scipy-docs"
-KEPT = 100  # labels
 NEXT = """
 What to try next:
   tagpipe label FOLDER --classes classes.csv --out runs/mine          label your own nodes.csv and edges.csv
@@ -36,8 +34,13 @@ def demo(*, device: Device = None, json: Json = False) -> int:
 
     summary, accuracy = _labelled(device or "auto")
     if not json:
-        show(Text(f"\n1. Labelling a graph: `tagpipe label`, with all but {KEPT} random labels hidden", "bold"))
-        show(*render_summary(summary), f"Against the hidden labels, {accuracy:.0%} are right.")
+        show(
+            Text(
+                "\n1. Labelling a graph: `tagpipe label`, answering its suggestions and its audit",
+                "bold",
+            )
+        )
+        show(*render_summary(summary), f"Against the hidden labels, {accuracy:.0%} of the rest are right.")
         show(Text("\n2. Comparing enhancers: `tagpipe compare`", "bold"))
     result = tagpipe.compare(GRAPH, device=device)
     if json:
@@ -52,14 +55,15 @@ def demo(*, device: Device = None, json: Json = False) -> int:
 
 
 def _labelled(device: str) -> tuple["LabelSummary", float]:
-    """The run's own summary, and its true accuracy."""
-    import numpy as np
-
-    from tagpipe.runtime.arrays import UNLABELLED
-
+    """Play a user who answers one round of suggestions and the audit. Return the summary and the true accuracy."""
     graph = tagpipe.load(GRAPH)
-    hidden = np.random.default_rng(0).permutation(len(graph)) >= KEPT
-    partly = replace(graph, y=np.where(hidden, UNLABELLED, graph.y))
-    labelling = tagpipe.label(partly, suggest=0, device=device)
-    correct = labelling.predictions.label.to_numpy() == np.array(graph.classes)[graph.y]
-    return labelling.summary, float(correct[hidden].mean())
+    truth = [graph.classes[code] for code in graph.y]
+    with tagpipe.Project(None, device=device) as project:
+        project.update(graph.unlabelled(), classes=list(graph.classes))
+        for node in project.refit().fit.to_label:
+            project.answer(graph.ids[node], truth[node], "suggestion")
+        for node in project.audit().open:
+            project.answer(graph.ids[node], truth[node], "audit")
+        labelling = project.refit()
+    predictions = labelling.predictions
+    return labelling.summary, float((predictions.label == truth)[~predictions.given].mean())

@@ -8,8 +8,6 @@ from cyclopts import Parameter
 import tagpipe
 from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_json
-from tagpipe.runtime.errors import log
-from tagpipe.runtime.files import require_unused
 
 
 def label(
@@ -21,6 +19,8 @@ def label(
     classes: str | None = None,
     precision: float = 0.95,
     suggest: int = 30,
+    audit: int = 100,
+    labels_are_random: bool = False,
     model: Model = None,
     seed: int = 0,
     device: Device = None,
@@ -31,14 +31,15 @@ def label(
     """Label every node from the class names and whatever labels there are, and say how far to trust the result.
 
     Args:
-        out: A new folder for the predictions, the suspect labels, what to label next, the report and the pipeline.
+        out: The project's folder. The same command again continues it, with the files that you filled in there.
         labels: A table of id,label, which adds to the node table's labels and wins over them. May be repeated.
-        classes: A table of label and, if you like, description. By default, classes.csv beside the nodes.
+        classes: A table of label and, if you like, description and replaces. By default, classes.csv beside the nodes.
         precision: Accept as many predicted labels as can be at this precision; 0.95 by default.
         suggest: How many nodes to put in to-label.csv; 30 by default.
-        seed: Of the pre-training and the suggestions; 0 by default.
+        audit: How many random nodes to ask for in to-audit.csv, to estimate the accuracy; 100 by default.
+        labels_are_random: Vouch that the labels of DATA and --labels were drawn at random, and none was left out.
+        seed: Of the pre-training, the suggestions and the audit; 0 by default.
     """
-    require_unused(out)  # before torch is imported
     from tagpipe.report.label_terminal import render_summary
 
     asked: dict[str, Any] = {
@@ -46,19 +47,15 @@ def label(
         "classes": classes,
         "precision": precision,
         "suggest": suggest,
+        "audit": audit,
+        "labels_are_random": labels_are_random,
         "seed": seed,
     }
     asked |= {"model_options": keywords(options), "device": device or "auto"}
     summary = tagpipe.label(data, model, out=out, **asked, **keywords(reading)).summary
     if json:
         return show_json(summary.model_dump())
-    show(*render_summary(summary))
-    log.info("\nThe labels are in %s, and the report is %s.", out / "predictions.csv", out / "report.html")
-    if summary.suspects and summary.accuracy:
-        log.info("%s lists %s given labels that may be wrong.", out / "suspects.csv", f"{summary.suspects:,}")
-    if suggest and summary.labelled < summary.nodes:
-        log.info("To do better, fill in %s and add it with --labels.", out / "to-label.csv")
-    return None
+    return show(*render_summary(summary, out))
 
 
 def explain(

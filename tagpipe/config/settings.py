@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 from tagpipe.config.records import Record
 
 Preset = Literal["default", "paper"]
+MIN_CALIBRATION_LABELS = 60  # random labels, for the ensemble's confidences
 WITHOUT_TRAINING = ("smoothed-features", "hops", "features")  # the readouts that leave the method's network out
 
 

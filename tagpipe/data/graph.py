@@ -64,6 +64,11 @@ class TextGraph:
         return {node: index for index, node in enumerate(self.ids)}
 
     @cached_property
+    def readable(self) -> np.ndarray:
+        """[N]: whether a node's text has a letter or a digit. In a graph without texts, every node counts."""
+        return np.array([any(map(str.isalnum, text)) for text in self.texts or "x" * len(self)], bool)
+
+    @cached_property
     def copies(self) -> np.ndarray:
         """[N]: the first node that has this one's text, but for case and spacing. Empty texts are no copies."""
         first: dict[str | int, int] = {}

@@ -21,7 +21,6 @@ from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.spreadsheets import unprotected
 
-TO_LABEL_HEADER = ("id", "text", "label")
 # In tagpipe's own files these columns keep their meaning, whatever the node table's columns are called.
 _OWN_HEADERS = (
     {"id", "text", "label"},
@@ -86,41 +85,28 @@ def own_labels(graph: TextGraph) -> list[tuple[str, ...]]:
     return [tuple(graph.classes[code] for code in codes) for codes in rows]
 
 
-def with_labels(graph: TextGraph, tables: Sequence[Any] = (), classes: Any = None) -> tuple[TextGraph, np.ndarray]:
-    """The graph with every label and every class, and the nodes whose label is from a to-label.csv.
-
-    Each of `tables` wins over the graph's own labels and over the tables before it.
-    """
-    multi_label = graph.label_sets is not None
-    descriptions = read_classes(graph.class_table if classes is None else classes)
-    if classes is None and isinstance(graph.class_table, Path):
+def with_labels(graph: TextGraph) -> TextGraph:
+    """Return the graph with the classes of its table of classes too, which may have no label."""
+    descriptions = read_classes(graph.class_table)
+    if isinstance(graph.class_table, Path):
         log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
-    sets, suggested = own_labels(graph), np.zeros(len(graph), bool)
-    only_named = {*graph.classes} - {label for labels in sets for label in labels}
-    for source in tables:
-        table = read_labels(source, graph)
-        for node, labels, _ in table.rows:
-            if labels:
-                suggested[node] |= tuple(table.header[:3]) == TO_LABEL_HEADER and not sets[node]
-                sets[node] = labels
-    used = sorted({label for labels in sets for label in labels})
-    _warn_of_unlisted(used, descriptions)
-    names = sorted({*only_named, *used, *descriptions})  # a class whose labels were all corrected is gone
-    if len(names) < 2:
-        raise TagpipeError(
-            f"Labelling needs at least two classes, and {graph.name} has {len(names)}. Name them in a table with "
-            "--classes, or give labels with --labels or --label-column."
-        )
+    warn_of_unlisted(graph.classes, descriptions)
+    return relabelled(graph, own_labels(graph), dict.fromkeys(graph.classes, "") | descriptions)
+
+
+def relabelled(graph: TextGraph, sets: Sequence[Sequence[str]], descriptions: Mapping[str, str]) -> TextGraph:
+    """Return the graph with these labels for its nodes. Its classes are those that are used or described."""
+    names = sorted({label for labels in sets for label in labels} | set(descriptions))
     code = {label: index for index, label in enumerate(names)}
     y, members = np.full(len(graph), UNLABELLED), None
-    if multi_label:
+    if graph.label_sets is not None:
         columns = np.array([code[label] for labels in sets for label in sorted(labels)], np.int32)
         members = sp.csr_array(
             (np.ones(len(columns), bool), columns, np.cumsum([0, *map(len, sets)])), (len(graph), len(names))
         )
     else:
         y = np.array([code[labels[0]] if labels else UNLABELLED for labels in sets], np.int64)
-    return replace(graph, classes=names, y=y, label_sets=members, class_table=descriptions), np.flatnonzero(suggested)
+    return replace(graph, classes=names, y=y, label_sets=members, class_table=dict(descriptions))
 
 
 def _as_cell(value: Any) -> str:
@@ -167,7 +153,7 @@ def _nodes_with_id(cell: str, graph: TextGraph, place: str, required: bool) -> l
     return [] if node is None else [node]
 
 
-def _warn_of_unlisted(used: Sequence[str], descriptions: Mapping[str, str]) -> None:
+def warn_of_unlisted(used: Collection[str], descriptions: Mapping[str, str]) -> None:
     if descriptions and (unlisted := [label for label in used if label not in descriptions]):
         close = difflib.get_close_matches(unlisted[0], descriptions, n=1)
         log.warning(

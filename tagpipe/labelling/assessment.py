@@ -1,106 +1,201 @@
-"""How good the labels are likely to be, judged on held-out predictions for the labelled nodes."""
+"""How good the answers are, judged on the audit's held-out predictions, and which of them can be accepted."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.special import bdtrc
 
+from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import Ensemble
-from tagpipe.labelling.schema import ConfidenceBand, Confusion, Share
-from tagpipe.pipeline.prediction import Prediction, runners_up
+from tagpipe.heads.ensemble.acceptance import Acceptance
+from tagpipe.labelling.audit import Audit
+from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, ConfidenceBand, Confusion, Share
 
 Z = 1.96
-MIN_LABELS = 30  # for an estimate of accuracy
-MIN_PER_CLASS = 4  # on average, for the same
 MIN_CLASS_LABELS = 8  # for an estimate of one class's recall or precision
+CLASS_LEVEL = 0.2  # a class is refused if one that had the precision would do so badly less often than this
 
 
-def effective_size(weights: np.ndarray) -> float:
-    """The size of the unweighted sample that is as precise as this one (Kish 1965)."""
-    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
+def wilson(share: float, size: float) -> Share:
+    """Return a share with Wilson's score interval.
 
-
-def can_estimate(weights: np.ndarray, classes: int) -> bool:
-    """With very few labels a class, holding some out costs so much that the estimate is far too low."""
-    return int(np.count_nonzero(weights)) >= max(MIN_LABELS, MIN_PER_CLASS * classes)
-
-
-def wilson(correct: np.ndarray, weights: np.ndarray) -> Share:
-    """The weighted share of `correct`, with Wilson's score interval.
-
-    >>> estimate = wilson(np.arange(100) < 80, np.ones(100))
+    >>> estimate = wilson(0.8, 100)
     >>> round(estimate.low, 3), round(estimate.high, 3)
     (0.711, 0.867)
     """
-    share, size = float(np.average(correct, weights=weights)), effective_size(weights)
     centre, half = share + Z**2 / (2 * size), Z * np.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2))
     low, high = np.clip(np.array([centre - half, centre + half]) / (1 + Z**2 / size), 0, 1)
     return Share(mean=share, low=min(low, share), high=max(high, share))
 
 
-def share_among(correct: np.ndarray, members: np.ndarray, weights: np.ndarray) -> Share | None:
-    members = members & (weights > 0)
-    return wilson(correct[members], weights[members]) if members.sum() >= MIN_CLASS_LABELS else None
-
-
-def micro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Share:
+def micro_f1(truth: np.ndarray, predicted: np.ndarray) -> Share:
     """Micro-F1 is a ratio of two sums over nodes, so the delta method gives its interval."""
-    hits, totals = 2 * (truth & predicted).sum(axis=1) * weights, (truth.sum(axis=1) + predicted.sum(axis=1)) * weights
+    hits, totals = 2 * (truth & predicted).sum(axis=1), truth.sum(axis=1) + predicted.sum(axis=1)
     score = float(hits.sum() / totals.sum())
     half = Z * float(np.linalg.norm(hits - score * totals) / totals.sum())
     return Share(mean=score, low=max(0, score - half), high=min(1, score + half))
 
 
-def confusions(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Confusion]:
-    """Each label that was missed, with each that was wrongly given in its place; the commonest pairs first."""
-    counts = (truth & ~predicted).T.astype(np.float32) @ (predicted & ~truth)
-    pairs = sorted(zip(*counts.nonzero(), strict=True), key=lambda pair: -counts[pair])
-    return [Confusion(given=classes[a], predicted=classes[b], count=int(counts[a, b])) for a, b in pairs]
+def effective_size(copies: np.ndarray) -> float:
+    """Return how many distinct texts are as informative as these, of which some are copies (Kish 1965)."""
+    return len(copies) ** 2 / float(np.square(np.unique(copies, return_counts=True)[1]).sum())
 
 
-def reliability(confidences: np.ndarray, correct: np.ndarray, weights: np.ndarray) -> list[ConfidenceBand]:
-    """Up to five bands of equal size, from the least confident to the most."""
-    order = np.flatnonzero(weights)[np.argsort(confidences[weights > 0], kind="stable")]
-    return [
-        ConfidenceBand(
-            labels=len(band),
-            confidence=float(np.average(confidences[band], weights=weights[band])),
-            accuracy=wilson(correct[band], weights[band]),
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """A fitted head, held against its audit."""
+
+    head: Ensemble
+    embeddings: Embeddings
+    audit: Audit
+    copies: np.ndarray  # [N]
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """[N, classes]. A labelled node's are from a fit without it."""
+        probabilities = self.head.predict_proba(self.embeddings)
+        probabilities[self.head.labelled] = self.head.held_out
+        return probabilities
+
+    @cached_property
+    def answers(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.head.answers(self.probabilities)
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.copies)), self.head.labelled)
+
+    @cached_property
+    def correct(self) -> np.ndarray:
+        """[N]: whether a node has a label, and its held-out answer is that."""
+        correct = np.zeros(len(self.copies), bool)
+        correct[self.head.labelled] = (self.answers[0][self.head.labelled] == self.head.truth).all(axis=1)
+        return correct
+
+    @cached_property
+    def familiar(self) -> np.ndarray:
+        everyone = np.arange(len(self.copies))
+        return self.head.is_familiar(self.embeddings, everyone) if self.head.calibrated else everyone >= 0
+
+    @property
+    def assessed(self) -> np.ndarray:
+        """Boolean [labels]: those of the audit, if they are enough to estimate from."""
+        return self.head.sampled & self._can_estimate(self.head.labelled[self.head.sampled])
+
+    @property
+    def gaps(self) -> int:
+        return int((~self.given[self.audit.sample]).sum())
+
+    def _can_estimate(self, nodes: np.ndarray) -> bool:
+        # Labels of one class fit no regression, so nothing was held out.
+        return len(np.unique(self.copies[nodes])) >= MIN_ESTIMATE_LABELS and self.head.truth.any(axis=0).sum() > 1
+
+    def cross_validated(self) -> Share | None:
+        labelled = self.head.labelled
+        if not self._can_estimate(labelled):
+            return None
+        return wilson(float(self.correct[labelled].mean()), effective_size(self.copies[labelled]))
+
+    def accuracy(self) -> Share | None:
+        """Estimate the share of the unlabelled nodes that are right.
+
+        A gap counts as wrong for the lower bound and as right for the upper. The sample also stands for the nodes that
+        were labelled in other ways since, whose held-out answers are known, and are taken out.
+        """
+        sample, others, gaps = self.audit.sample, self.audit.others, self.gaps
+        rest = np.flatnonzero(~self.given)
+        if not self.assessed.any() or len(rest) == gaps:
+            return None
+        beyond, size = len(rest) - gaps + len(others), effective_size(self.copies[sample])
+        size *= beyond / (beyond + len(sample))  # those nodes are only so many, and have their own luck
+        shares = []
+        for gap, bound in ((0.0, "low"), (0.5, "mean"), (1.0, "high")):
+            share = getattr(wilson((self.correct[sample].sum() + gap * gaps) / len(sample), size), bound)
+            shares.append(np.clip((share * beyond - self.correct[others].sum() + gap * gaps) / len(rest), 0, 1))
+        low, mean, high = shares
+        # A held-out node never has a labelled copy. An unlabelled one that has is likelier to be right.
+        copied = np.isin(self.copies[rest], self.copies[self.head.labelled]).mean()
+        return Share(mean=mean, low=low, high=high + copied * (1 - high))
+
+    def micro_f1(self) -> Share | None:
+        if not (self.head.multi_label and self.assessed.any()):
+            return None
+        score = micro_f1(self.head.truth[self.assessed], self.answers[0][self.head.labelled[self.assessed]])
+        gap = self.gaps / len(self.audit.sample)
+        return Share(
+            mean=(1 - gap) * score.mean + gap / 2, low=(1 - gap) * score.low, high=(1 - gap) * score.high + gap
         )
-        for band in np.array_split(order, np.clip(len(order) // 25, 1, 5))
-    ]
 
+    def recall_and_precision(self, column: int) -> tuple[Share | None, Share | None]:
+        """Estimate them for one class. The gaps widen both, as they do the accuracy."""
+        truth = self.head.truth[self.assessed, column]
+        predicted = self.answers[0][self.head.labelled[self.assessed], column]
+        in_gaps = self.answers[0][self.audit.sample[~self.given[self.audit.sample]], column].sum()
+        hits = (truth & predicted).sum()
 
-def accept(confidences: np.ndarray, precision: float) -> np.ndarray:
-    """The largest set of the most confident nodes whose expected precision is at least `precision`.
+        def share(size: int) -> Share | None:
+            if size < MIN_CLASS_LABELS:
+                return None
+            low, mean, high = (wilson((hits + gap * in_gaps) / (size + in_gaps), size + in_gaps) for gap in (0, 0.5, 1))
+            return Share(mean=mean.mean, low=low.low, high=high.high)
 
-    >>> accept(np.array([0.99, 0.6, 0.93, 0.9]), 0.95).tolist()
-    [True, False, True, False]
-    """
-    order = np.argsort(-confidences, kind="stable")
-    accepted = np.zeros(len(order), bool)
-    accepted[order] = np.cumsum(confidences[order], dtype=np.float64) / np.arange(1, len(order) + 1) >= precision
-    return accepted
+        return share(truth.sum()), share(predicted.sum())
 
+    def confusions(self, classes: Sequence[str]) -> list[Confusion]:
+        """Return each label that was missed, with each that was wrongly given in its place, the commonest first."""
+        if not self._can_estimate(self.head.labelled):
+            return []
+        truth, predicted = self.head.truth, self.answers[0][self.head.labelled]
+        counts = (truth & ~predicted).T.astype(np.float32) @ (predicted & ~truth)
+        pairs = sorted(zip(*counts.nonzero(), strict=True), key=lambda pair: -counts[pair])
+        return [Confusion(given=classes[a], predicted=classes[b], count=int(counts[a, b])) for a, b in pairs]
 
-def with_given_labels(prediction: Prediction, head: Ensemble, precision: float) -> Prediction:
-    """Keep each given label with confidence 1, and accept as many of the others as the precision allows."""
-    given = np.isin(np.arange(len(prediction.ids)), head.labelled)
-    probabilities = prediction.probabilities.copy()
-    probabilities[given] = head.held_out  # for the runners-up
-    chosen, confidences = head.answers(probabilities)
-    chosen[given], confidences[given] = head.truth, 1
-    seconds = runners_up(probabilities, chosen)
-    probabilities[given] = head.truth
-    accepted = given.copy()
-    if head.calibrated:
-        accepted[~given] = accept(confidences[~given], precision)
-    return replace(
-        prediction,
-        probabilities=probabilities,
-        chosen=chosen,
-        confidences=confidences,
-        runners_up=seconds,
-        accepted=accepted,
-        given=given,
-    )
+    def reliability(self) -> list[ConfidenceBand]:
+        """Return up to five bands of the audit's answers, from the least confident to the most."""
+        if not self.head.calibrated:
+            return []
+        nodes, confidences = self.head.labelled[self.head.sampled], self.answers[1]
+        return [
+            ConfidenceBand(
+                labels=len(band),
+                confidence=float(confidences[band].mean()),
+                accuracy=wilson(float(self.correct[band].mean()), len(band)),
+            )
+            for band in np.array_split(nodes[np.argsort(confidences[nodes])], np.clip(len(nodes) // 25, 1, 5))
+        ]
+
+    def acceptance(self, precision: float) -> Acceptance | None:
+        """Return the rule that accepts the most nodes at this precision, or None if there is none."""
+        if not (self.head.calibrated and self.assessed.any()):
+            return None
+        chosen, confidences = self.answers
+        sample, rule = self.audit.sample, Acceptance(0.0)
+        while (least := self._min_confidence(precision, rule)) is not None:
+            rule = replace(rule, min_confidence=least)
+            inside = sample[rule.accepts(chosen[sample], confidences[sample]) & self.familiar[sample]]
+            mistakes, sizes = chosen[inside[~self.correct[inside]]].sum(axis=0), chosen[inside].sum(axis=0)
+            under = np.flatnonzero(bdtrc(mistakes - 1, sizes, 1 - precision) < CLASS_LEVEL)
+            if not len(under):
+                return rule
+            # The threshold stays, or the audit's mistakes would be dropped with their classes and it would sink.
+            rule = replace(rule, refused_classes=[*rule.refused_classes, *under.tolist()])
+        return None
+
+    def _min_confidence(self, precision: float, rule: Acceptance) -> float | None:
+        """Return the least confidence from which the expected share of mistakes is within the precision."""
+        confidences = self.answers[1]
+        order = np.argsort(-confidences, kind="stable")
+        order = order[self.familiar[order] & (confidences[order] >= rule.min_confidence)]
+        doubt, wrong = 1 - confidences[order].astype(np.float64), ~self.correct[order]
+        sampled, other = np.isin(order, self.audit.sample), np.isin(order, self.audit.others)
+        # A graph that is labelled throughout still needs a rule, for new documents.
+        counted = ~self.given[order] if not self.given.all() else sampled
+        counted = counted & rule.accepts(self.answers[0][order], confidences[order])
+        # The calibration has a prior. Where the audit has more mistakes than that expects, so will the rest.
+        excess = np.maximum(1, (np.cumsum(sampled & wrong) + 1) / (np.cumsum(sampled * doubt) + 1))
+        # Where the easy nodes were labelled, their share of the mistakes is left among the rest.
+        left = np.maximum(0, excess * np.cumsum(other * doubt) - np.cumsum(other & wrong))
+        within = counted & (excess * np.cumsum(counted * doubt) + left <= (1 - precision) * np.cumsum(counted))
+        return float(confidences[order[within][-1]]) if within.any() else None

@@ -2,9 +2,8 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
-from sklearn.preprocessing import normalize
 
-from tagpipe.ops.pca import principal_axes
+from tagpipe.runtime.arrays import unit_rows
 
 MAX_ANCHORS = 20
 
@@ -35,7 +34,7 @@ def class_map(probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[np.nda
 def _spread(rows: np.ndarray) -> np.ndarray:
     """The two leading principal components, with the distances from the centre ranked so that they fill a disc."""
     centred = rows - rows.mean(axis=0)
-    whitened = normalize(centred @ principal_axes(centred, 2), axis=0)
+    whitened = unit_rows((centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -2:]).T).T
     angles, distances = np.arctan2(whitened[:, 0], whitened[:, -1]), np.linalg.norm(whitened, axis=1)
     radii = np.sqrt((distances.argsort().argsort() + 0.5) / len(rows))
     return radii[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=1)

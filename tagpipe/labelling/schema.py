@@ -2,9 +2,15 @@
 
 from typing import Literal
 
+from pydantic import NonNegativeInt
+
 from tagpipe.config.records import Record
 
 SUMMARY_FILE = "label.json"
+MIN_ESTIMATE_LABELS = 30
+NEARLY_ALL = 0.98
+LITTLE_MOVEMENT = 0.02
+NextStep = Literal["label", "audit", "suspects", "stop"]
 
 
 class Share(Record):
@@ -20,6 +26,8 @@ class ClassSummary(Record):
     description: str
     given: int
     predicted: int  # among the nodes that had no label
+    accepted: int
+    refused: bool  # whether the audit shows it to be under the precision
     recall: Share | None
     precision: Share | None
     words: list[str]  # that are typical of its nodes
@@ -61,8 +69,42 @@ class MapAnchor(Record):
     y: float
 
 
+class AuditProgress(Record):
+    answered: int  # with a class or `none`
+    gaps: int  # skipped or left blank, above the last answer
+    open: int  # the rows of to-audit.csv
+
+
+class Movement(Record):
+    """What the latest labels changed."""
+
+    labels: int
+    share: float  # of the unlabelled nodes, whose answer changed
+
+
+class ModelFacts(Record):
+    """What a project keeps about its model, so that a later round need not load it."""
+
+    model: str
+    reads_names: bool
+    names_scored_by: str | None = None
+    words: list[str]  # TF-IDF's vocabulary
+    warnings: list[str]
+
+
+class ProjectOptions(Record):
+    """The options of the last `label` command, which `review` goes on with."""
+
+    precision: float = 0.95
+    suggest: NonNegativeInt = 30
+    audit: NonNegativeInt = 100
+    labels_are_random: bool = False
+    seed: int = 0
+    audit_seed: int = 0  # the project's first seed, since another would draw another audit
+
+
 class LabelSummary(Record):
-    format: int = 1
+    format: int = 2
     data: str
     model: str
     nodes: int
@@ -70,14 +112,19 @@ class LabelSummary(Record):
     classes: int
     multi_label: bool
     labelled: int
+    sources: dict[str, int]  # of the labels
     suggested: int  # labels that came from a to-label.csv
-    assessed: int  # labels that the estimates rest on
-    sample: Literal["random", "reweighted", "unrepresentative"]
+    skipped: int
+    audit: AuditProgress
+    assessed: int  # labels that `accuracy` rests on
+    sample: Literal["audit", "random"] | None  # what those are
+    cross_validated: Share | None  # on all labels, which says nothing of the other nodes
     accuracy: Share | None  # with several labels a node, the share of nodes whose whole set is right
     micro_f1: Share | None
     calibrated: bool
     precision: float
     accepted: int  # among the nodes that had no label
+    unfamiliar: int  # those of them that are unlike every labelled text
     class_names: Literal["used", "absent", "meaningless", "contradicted"]
     names_scored_by: str | None = None  # the sentence encoder that stood in for a plain language model
     links: Literal["used", "absent", "unhelpful"]
@@ -87,7 +134,19 @@ class LabelSummary(Record):
     confusions: list[Confusion]
     reliability: list[ConfidenceBand]
     suspects: int
+    likely_wrong: int  # the suspects at the top, that are worth a look
+    moved: Movement | None
+    next_step: NextStep
     warnings: list[str]
+
+    @property
+    def meets_precision(self) -> bool:
+        """Whether nearly all nodes are accepted that could ever be."""
+        return self.accepted > 0 and self.accepted >= NEARLY_ALL * (self.nodes - self.labelled - self.unfamiliar)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.moved is not None and self.moved.share < LITTLE_MOVEMENT
 
 
 class LabelSamples(Record):

@@ -1,6 +1,6 @@
-"""A labelling run's summary, and the samples that its report shows."""
+"""A round's summary with its next step, and the samples that its report shows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -9,67 +9,130 @@ import scipy.sparse as sp
 
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.evidence import PRIORS
-from tagpipe.labelling import assessment
 from tagpipe.labelling.circle_map import class_map
-from tagpipe.labelling.schema import ClassSummary, Excerpt, LabelSamples, LabelSummary, MapAnchor, MapPoint
-from tagpipe.labelling.suspects import Suspects
-from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.prediction import Prediction, joined_labels
+from tagpipe.labelling.job import Fit
+from tagpipe.labelling.label_log import Round
+from tagpipe.labelling.schema import (
+    AuditProgress,
+    ClassSummary,
+    Excerpt,
+    LabelSamples,
+    LabelSummary,
+    MapAnchor,
+    MapPoint,
+    Movement,
+    NextStep,
+)
+from tagpipe.pipeline.prediction import joined_labels
+from tagpipe.runtime.errors import log
 from tagpipe.runtime.text import excerpt
 
 MAX_ROWS = 20
 MAX_POINTS = 2000
 WORDS = 8
 LITTLE_TRUST = 0.25
+LABELS_BEFORE_AUDIT = 25
+NO_BETTER = (
+    "The estimated accuracy is no better than always giving the commonest label. Check that the text column is the "
+    "right one, or label more nodes of the small classes."
+)
 
 
-def summary_of(pipeline: Pipeline, head: Ensemble, prediction: Prediction, **facts: Any) -> LabelSummary:
-    graph, tfidf, words = pipeline.graph_, pipeline.featurizer_.tfidf, pipeline.words_
-    truth, weights = head.truth, head.sampled.astype(float)
-    # With several labels a node, a node speaks for every class.
-    estimable = assessment.can_estimate(weights, 1 if head.multi_label else int(truth.any(axis=0).sum()))
-    weights = weights * estimable
-    predicted, confidences = head.answers(head.held_out)
-    correct, shares = (predicted == truth).all(axis=1), defaultdict[str, float](float)
+def summary_of(fit: Fit, earlier: Round | None, warnings: Sequence[str]) -> LabelSummary:
+    """`earlier` is a round that had fewer labels, against which the latest labels' effect is measured."""
+    graph, head, assessment, prediction, facts = fit.graph, fit.head, fit.assessment, fit.prediction, fit.embedded.facts
+    shares = defaultdict[str, float](float)
     for view, weight in head.choices.weights.items():
         shares[PRIORS[view][0]] += weight / sum(head.choices.weights.values())
-    lifts = None if words is None else word_lifts(words, prediction.chosen)
-    per_class = [
-        ClassSummary(
-            label=label,
-            description=graph.class_table.get(label, ""),
-            given=int(truth[:, code].sum()),
-            predicted=int(prediction.chosen[~prediction.given, code].sum()),
-            recall=assessment.share_among(predicted[:, code], truth[:, code], weights),
-            precision=assessment.share_among(truth[:, code], predicted[:, code], weights),
-            words=_top_words(lifts[code], tfidf.words) if lifts is not None and tfidf else [],
-        )
-        for code, label in enumerate(prediction.classes)
-    ]
-    return LabelSummary(
+    current = [own[-1] for own in map(fit.answers.standing.get, graph.ids) if own]
+    sources, accuracy, rest = (
+        Counter(each.source for each in current if each.labels),
+        assessment.accuracy(),
+        ~prediction.given,
+    )
+    warnings = [*graph.warnings, *facts.warnings, *warnings]
+    if (
+        accuracy
+        and not (head.multi_label or assessment.gaps)
+        and accuracy.mean <= head.truth[head.sampled].mean(axis=0).max()
+    ):
+        log.warning("%s", NO_BETTER)
+        warnings.append(NO_BETTER)
+    summary = LabelSummary(
         data=graph.name,
-        model=pipeline.featurizer_.label,
+        model=facts.model,
         nodes=len(graph),
         edges=graph.edges.shape[1],
         classes=len(prediction.classes),
         multi_label=head.multi_label,
-        labelled=len(truth),
-        assessed=int(np.count_nonzero(weights)),
-        sample="random",
-        accuracy=assessment.wilson(correct, weights) if estimable else None,
-        micro_f1=assessment.micro_f1(truth, predicted, weights) if estimable and head.multi_label else None,
+        labelled=len(head.labelled),
+        sources=dict(sources.most_common()),
+        suggested=sources["suggestion"],
+        skipped=len(current) - sources.total(),
+        audit=AuditProgress(answered=int(head.sampled.sum()), gaps=assessment.gaps, open=len(fit.audit.open)),
+        assessed=int(head.sampled.sum()) if accuracy else 0,
+        sample=None if accuracy is None else "random" if fit.options.labels_are_random else "audit",
+        cross_validated=assessment.cross_validated(),
+        accuracy=accuracy,
+        micro_f1=accuracy and assessment.micro_f1(),
         calibrated=head.calibrated,
-        accepted=int(prediction.accepted[~prediction.given].sum()),
-        class_names=_role_of_names(head) if pipeline.embeddings_.class_names is not None else "absent",
-        names_scored_by=pipeline.sentences_.recipe["model"] if pipeline.sentences_ else None,
+        precision=fit.options.precision,
+        accepted=int(prediction.accepted[rest].sum()),
+        unfamiliar=int((rest & ~(assessment.familiar & fit.embedded.graph.readable)).sum()) if head.calibrated else 0,
+        class_names="absent" if assessment.embeddings.class_names is None else _role_of_names(head),
+        names_scored_by=facts.names_scored_by,
         links="absent" if not graph.edges.size else "used" if head.link_trust >= LITTLE_TRUST else "unhelpful",
         weights=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
         self_training=head.choices.self_training,
-        per_class=per_class,
-        confusions=assessment.confusions(truth[weights > 0], predicted[weights > 0], prediction.classes),
-        reliability=assessment.reliability(confidences, correct, weights) if head.calibrated and estimable else [],
-        **facts,
+        per_class=_per_class(fit),
+        confusions=assessment.confusions(prediction.classes),
+        reliability=assessment.reliability(),
+        suspects=len(fit.suspects.nodes),
+        likely_wrong=fit.suspects.likely,
+        moved=earlier and _movement(fit, earlier),
+        next_step="label",
+        warnings=list(dict.fromkeys(warnings)),
     )
+    return summary.model_copy(update={"next_step": _next_step(summary)})
+
+
+def _next_step(summary: LabelSummary) -> NextStep:
+    """Suggested labels teach more than random ones, so a first round of them comes before the audit."""
+    unanswered = summary.nodes - summary.labelled - summary.skipped
+    if summary.audit.open and (summary.labelled >= LABELS_BEFORE_AUDIT or summary.audit.answered):
+        return "audit"
+    if summary.likely_wrong:
+        return "suspects"
+    return "stop" if not unanswered or summary.meets_precision or summary.is_settled else "label"
+
+
+def _movement(fit: Fit, earlier: Round) -> Movement | None:
+    now = zip(fit.graph.ids, fit.prediction.labels or (), fit.prediction.given.tolist(), strict=True)
+    moved = [label != earlier.labels[node] for node, label, given in now if not given and node in earlier.labels]
+    return Movement(labels=len(fit.head.labelled) - earlier.labelled, share=float(np.mean(moved))) if moved else None
+
+
+def _per_class(fit: Fit) -> list[ClassSummary]:
+    prediction, words, acceptance = fit.prediction, fit.assessment.embeddings.words, fit.head.acceptance
+    lifts = None if words is None else word_lifts(words, prediction.chosen)
+    rest = prediction.chosen[~prediction.given]
+    summaries = []
+    for column, label in enumerate(prediction.classes):
+        recall, precision = fit.assessment.recall_and_precision(column)
+        summaries.append(
+            ClassSummary(
+                label=label,
+                description=fit.answers.descriptions.get(label, ""),
+                given=int(fit.head.truth[:, column].sum()),
+                predicted=int(rest[:, column].sum()),
+                accepted=int(rest[prediction.accepted[~prediction.given], column].sum()),
+                refused=acceptance is not None and column in acceptance.refused_classes,
+                recall=recall,
+                precision=precision,
+                words=[] if lifts is None else top_words(lifts[column], fit.embedded.facts.words),
+            )
+        )
+    return summaries
 
 
 def _role_of_names(head: Ensemble) -> Literal["used", "contradicted", "meaningless"]:
@@ -82,14 +145,13 @@ def word_lifts(words: sp.csr_array, chosen: np.ndarray) -> np.ndarray:
     return inside / np.maximum(sizes, 1) - (words.sum(axis=0) - inside) / np.maximum(len(chosen) - sizes, 1)
 
 
-def _top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
+def top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
     return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]
 
 
-def samples_of(
-    pipeline: Pipeline, head: Ensemble, prediction: Prediction, to_label: np.ndarray, suspects: Suspects
-) -> LabelSamples:
-    graph, labels, confidences = pipeline.graph_, prediction.labels, prediction.confidences
+def samples_of(fit: Fit) -> LabelSamples:
+    graph, prediction = fit.graph, fit.prediction
+    labels, confidences = prediction.labels, prediction.confidences
     assert labels is not None and confidences is not None
 
     def fields(node: int, **changes: Any) -> dict[str, Any]:
@@ -99,14 +161,13 @@ def samples_of(
 
     drawn = np.random.default_rng(0).permutation(len(graph))[:MAX_POINTS]
     drawn = drawn[np.argsort(prediction.given[drawn], kind="stable")]  # given labels are painted last
-    embeddings = head.evidence(pipeline.embeddings_).compact[drawn]
-    shown, anchors, places = class_map(prediction.probabilities[drawn], embeddings)
+    shown, anchors, places = class_map(prediction.probabilities[drawn], fit.compact[drawn])
     colours = prediction.probabilities[drawn][:, shown].argmax(axis=1)
-    suggested = joined_labels(suspects.suggested, prediction.classes)
-    worst = list(zip(suspects.nodes, suggested, suspects.scores, strict=True))[:MAX_ROWS]
+    nodes, suggested, scores, _ = fit.suspects
+    suspects = zip(nodes, joined_labels(suggested[:MAX_ROWS], prediction.classes), scores, strict=False)
     return LabelSamples(
-        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in worst],
-        to_label=[Excerpt(**fields(node)) for node in to_label[: MAX_ROWS // 2]],
+        suspects=[Excerpt(**fields(node, predicted=label, score=score)) for node, label, score in suspects],
+        to_label=[Excerpt(**fields(node)) for node in fit.to_label[: MAX_ROWS // 2]],
         anchors=[
             MapAnchor(label=prediction.classes[code], x=x, y=y) for code, (x, y) in zip(shown, anchors, strict=True)
         ],

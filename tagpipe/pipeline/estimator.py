@@ -1,5 +1,6 @@
 """texts → Featurizer → features → Embedder → Embeddings → Head → Prediction, as one estimator."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -274,6 +275,23 @@ class Pipeline(BaseEstimator):
         self._fit_head(labels)
         self._finish(labels)
         return self
+
+    def with_head(self, head: Head, graph: TextGraph) -> Self:
+        """Return a copy that has a head which was fitted apart, on these embeddings.
+
+        Args:
+            head: The fitted head.
+            graph: The training graph, with the classes that the head knows.
+        """
+        if list(graph.ids) != list(self.graph_.ids):
+            raise TagpipeError(f"{graph.name} has other nodes than the training graph, so its head does not fit.")
+        other = copy.copy(self)
+        other.graph_ = replace(self.graph_, classes=graph.classes, class_table=graph.class_table)
+        other.head_, other.readout_, other.learned_mean_ = head, head.readout, None
+        if self._embeddings is not None:
+            rows = self.sentences_.rows if self.sentences_ else None
+            other.__dict__.update(_embeddings=replace(self._embeddings, sentences=rows))
+        return other
 
     def _fit_head(self, labels: Labels | None) -> None:
         settings, started = self.run_settings_, time.perf_counter()

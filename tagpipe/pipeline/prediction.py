@@ -16,7 +16,6 @@ from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.files import write_atomically
 from tagpipe.runtime.scratch import LazyRows
 from tagpipe.runtime.spreadsheets import columns_as_csv
-from tagpipe.runtime.text import has_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,8 +70,7 @@ class Prediction:
         probabilities = head.predict_proba(embeddings, queries)
         chosen, confidences = head.answers(probabilities)
         accepted = head.accepts(embeddings, np.arange(len(ids)) if queries is None else queries, chosen, confidences)
-        if graph.texts:
-            accepted &= np.array([has_words(text) for text in graph.texts])
+        accepted &= graph.readable
         names, seconds = [classes[code] for code in head.classes], runners_up(probabilities, chosen)
         return cls(
             ids, rows, names, probabilities, chosen, confidences, seconds, accepted, nobody, encoded, graph.texts

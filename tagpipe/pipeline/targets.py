@@ -22,7 +22,7 @@ def labelled(graph: TextGraph, y: Any, settings: RunSettings) -> tuple[TextGraph
         return graph, y, {}
     graph, values = (graph, {}) if y is None else _relabelled(graph, y)
     if settings.head.reads_class_names and (graph.classes or graph.class_table is not None):
-        graph, _ = with_labels(graph)  # a class may have only a name
+        graph = with_labels(graph)  # a class may have only a name
     if values and all(isinstance(values.get(name), Real) for name in graph.classes):
         graph = _with_classes_in_order(graph, sorted(graph.classes, key=values.__getitem__))
     return graph, all_labels(graph, settings.components.head.takes_any_labels), values

@@ -1,6 +1,9 @@
 """A labelling run in sentences, for the terminal and for report.html."""
 
-from tagpipe.labelling.schema import LabelSummary, Share
+from pathlib import PurePath
+
+from tagpipe.config.settings import MIN_CALIBRATION_LABELS
+from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, LabelSummary, Share
 
 VIEWS = {
     "text": "The node's own text",
@@ -39,48 +42,100 @@ def headline(summary: LabelSummary) -> str:
 
 
 def accuracy_sentence(summary: LabelSummary) -> str:
-    if summary.accuracy is None:
-        return f"There is no estimate of accuracy: {_why_unknown(summary)}"
-    scores = f"accuracy is {interval(summary.accuracy)}"
-    if summary.micro_f1:
-        scores = f"micro-F1 is {interval(summary.micro_f1)}, and {interval(summary.accuracy)} of nodes are wholly right"
-    sentence = f"The estimated {scores}, by cross-validation on {summary.assessed:,} labels."
-    if summary.suggested:
-        sentence += f" The {summary.suggested:,} suggested labels are no random sample, and are left out of it."
-    if summary.sample == "reweighted":
-        sentence += " The labels' mix of classes is not the graph's, so they are reweighted and the estimate is rough."
-    return sentence
+    accuracy, audit = summary.accuracy, summary.audit
+    if summary.nodes == summary.labelled:
+        return _cross_validated(summary).strip()
+    if accuracy is None:
+        return f"There is no estimate of accuracy: {_why_unknown(summary)}{_cross_validated(summary)}"
+    basis = f"{summary.assessed:,} labels that you say are random"
+    if summary.sample == "audit":
+        basis = f"{summary.assessed:,} answers to the audit"
+    subject = (
+        "The share of the other nodes that are wholly right" if summary.multi_label else "The accuracy on the rest"
+    )
+    if audit.gaps:
+        return (
+            f"{subject} is between {accuracy.low:.0%} and {accuracy.high:.0%}, by {basis}. The interval is wider for "
+            f"the {audit.gaps:,} left blank or skipped, which may all be wrong or all right."
+        )
+    micro_f1 = f", and micro-F1 is {interval(summary.micro_f1)}" if summary.micro_f1 else ""
+    return f"{subject} is about {interval(accuracy)}{micro_f1}, by {basis}."
 
 
 def _why_unknown(summary: LabelSummary) -> str:
-    remedy = "Label 100 nodes drawn at random to get one."
-    if not summary.labelled:
-        return f"there are no labels to check against. {remedy}"
-    if summary.suggested:
-        return (
-            f"{summary.suggested:,} of the {summary.labelled:,} labels come from a table with the columns of "
-            f"to-label.csv, and suggested nodes are no random sample. {remedy[:-1]}, and give them as id,label."
-        )
-    if summary.sample == "unrepresentative":
-        return f"the labelled nodes are much easier or harder than the rest, so they are no random sample. {remedy}"
-    if sum(each.given > 0 for each in summary.per_class) < 2:
-        return f"all labels are of one class, so the answers rest on the class names. {remedy}"
-    return f"{summary.labelled:,} labels are too few for {summary.classes} classes. Label more nodes, drawn at random."
+    if summary.labelled and sum(each.given > 0 for each in summary.per_class) < 2:
+        return "all labels are of one class, so the answers rest on the class names."
+    if summary.audit.answered:
+        return f"it takes {MIN_ESTIMATE_LABELS} random labels of different texts, and there are fewer."
+    return "only a random sample can give one, and the audit is not answered yet."
+
+
+def _cross_validated(summary: LabelSummary) -> str:
+    if summary.cross_validated is None:
+        return ""
+    sentence = f" Cross-validation gets {summary.cross_validated.mean:.0%} of your own labels right"
+    if summary.nodes == summary.labelled:
+        return f"{sentence}."
+    return f"{sentence}; the other nodes may be much harder or easier."
 
 
 def confidence_sentence(summary: LabelSummary) -> str:
-    rest = summary.nodes - summary.labelled
+    rest, precision = summary.nodes - summary.labelled, f"{100 * summary.precision:g}% precision"
+    if not rest:
+        return ""
     if not summary.calibrated:
         return (
-            "The confidences are not calibrated, which takes 100 random labels. Use them only to rank the nodes. "
-            f"No predicted label is accepted at {100 * summary.precision:g}% precision."
+            f"Nothing is accepted, and the confidences only rank the nodes. Calibrating them takes "
+            f"{MIN_CALIBRATION_LABELS} answers to the audit."
         )
-    if not rest:
-        return "The confidences are calibrated."
-    return (
-        f"The confidences are calibrated. At {100 * summary.precision:g}% precision, {summary.accepted:,} predicted "
-        f"labels ({summary.accepted / rest:.0%}) are accepted, and {rest - summary.accepted:,} are left for review."
+    if not summary.accepted:
+        return f"The confidences are calibrated, and no predicted label is sure enough for {precision}."
+    sentence = (
+        f"At {precision}, {summary.accepted:,} predicted labels ({summary.accepted / rest:.0%}) are accepted, and "
+        f"{rest - summary.accepted:,} are left for review"
     )
+    if summary.unfamiliar:
+        sentence += f", {summary.unfamiliar:,} of them as unlike the labelled texts"
+    if refused := [each.label for each in summary.per_class if each.refused]:
+        names = ", ".join(refused[:5]) + (f" and {len(refused) - 5} more" if len(refused) > 5 else "")
+        sentence += f". The audit found too many mistakes to accept any of: {names}"
+    return f"{sentence}."
+
+
+def reason_for_next_step(summary: LabelSummary) -> str:
+    """Return the next step and why it is that, without saying where to do it."""
+    audit, moved, rest = summary.audit, summary.moved, summary.nodes - summary.labelled
+    movement = f"your last {moved.labels:,} labels changed {moved.share:.1%} of the other answers" if moved else ""
+    if summary.next_step == "audit":
+        gain = "narrow the estimate" if summary.accuracy else "learn how accurate the labels are"
+        return f"answer the audit's {audit.open:,} random nodes, to {gain}."
+    if summary.next_step == "suspects":
+        return f"look at the first {summary.likely_wrong:,} suspects, whose labels are likely to be wrong."
+    if summary.next_step == "label":
+        return f"label more, since {movement}." if moved and not summary.is_settled else "label more."
+    if not rest:
+        return "stop. Every node has a label."
+    if summary.meets_precision:
+        left = (
+            f" The {rest - summary.accepted:,} that are not accepted need your own look."
+            if summary.accepted < rest
+            else ""
+        )
+        return f"stop. The precision of {100 * summary.precision:g}% is met.{left}"
+    if summary.is_settled:
+        return f"stop. More labels no longer move the answers: {movement}."
+    return "stop. Every node has an answer, or was skipped."
+
+
+def next_step(summary: LabelSummary, folder: PurePath) -> str:
+    reason, again = reason_for_next_step(summary), "and run the same command again."
+    if summary.next_step == "stop":
+        is_all_accepted = summary.accepted == summary.nodes - summary.labelled
+        return reason if is_all_accepted else f"{reason} What is left is in {folder / 'review.csv'}."
+    if summary.next_step == "suspects":
+        return f"{reason} Confirm or correct them in the label column of {folder / 'suspects.csv'}, {again}"
+    name = "to-audit.csv" if summary.next_step == "audit" else "to-label.csv"
+    return f"{reason} Fill in {folder / name} with a class, `none` (no class fits) or `skip` (you cannot tell), {again}"
 
 
 def evidence_sentence(summary: LabelSummary) -> str:
@@ -91,4 +146,4 @@ def evidence_sentence(summary: LabelSummary) -> str:
 
 
 def sentences(summary: LabelSummary) -> list[str]:
-    return [accuracy_sentence(summary), confidence_sentence(summary), evidence_sentence(summary)]
+    return list(filter(None, [accuracy_sentence(summary), confidence_sentence(summary), evidence_sentence(summary)]))

@@ -1,6 +1,7 @@
 """A labelling run and an explanation for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -13,21 +14,28 @@ from tagpipe.runtime.text import printable
 MAX_CLASSES = 20
 
 
-def render_summary(summary: LabelSummary) -> Iterator[RenderableType]:
+def render_summary(summary: LabelSummary, folder: Path | None = None) -> Iterator[RenderableType]:
     largest = sorted(summary.per_class, key=lambda each: -each.given - each.predicted)[:MAX_CLASSES]
     columns = {
         "class": [each.label for each in largest],
         "given": [f"{each.given:,}" for each in largest],
         "predicted": [f"{each.predicted:,}" for each in largest],
+        "accepted": [f"{each.accepted:,}" if summary.accepted else "" for each in largest],
         "recall": [label_phrases.interval(each.recall) for each in largest],
         "typical words": [", ".join(each.words[:4]) for each in largest],
     }
     shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
-    yield from ("", table(list(shown), zip(*shown.values(), strict=True), right=["given", "predicted", "recall"]))
+    yield from (
+        "",
+        table(list(shown), zip(*shown.values(), strict=True), right=["given", "predicted", "accepted", "recall"]),
+    )
     if summary.classes > MAX_CLASSES:
         yield Text(f"The {MAX_CLASSES} largest of {summary.classes:,} classes.", style="dim")
     yield Text(f"\n{label_phrases.headline(summary)}", style="bold")
     yield Text("\n".join(label_phrases.sentences(summary)))
+    if folder:
+        yield Text(f"The labels are in {folder / 'predictions.csv'}, and the report is {folder / 'report.html'}.")
+        yield Text(f"\nNext: {label_phrases.next_step(summary, folder)}", style="bold")
 
 
 def render_explanation(explanation: Explanation) -> Iterator[RenderableType]:

@@ -16,11 +16,6 @@ def excerpt(text: str) -> str:
     return f"{opening}…" if len(text) > EXCERPT_LENGTH else opening
 
 
-def has_words(text: str) -> bool:
-    """Whether there is anything to read: a letter or a digit."""
-    return any(map(str.isalnum, text))
-
-
 def printable(value: Any) -> Any:
     r"""Spell out the control characters of a string, or of every string in lists, tuples and dicts.
 

@@ -1,6 +1,5 @@
 """`label`, `explain` and the ensemble in the other commands, as a user runs them."""
 
-import csv
 import json
 from dataclasses import replace
 
@@ -10,24 +9,8 @@ import pytest
 
 import tagpipe
 from tagpipe.data.classes import class_texts
-from tagpipe.data.label_tables import with_labels
-from tagpipe.labelling.assessment import micro_f1, wilson
 from tests.helpers import TOPICS, text_graph, topic_graph, write_tables
-
-GRAPH = topic_graph(300, on_topic=0.35)
-TRUTH = {node: GRAPH.classes[code] for node, code in zip(GRAPH.ids, GRAPH.y, strict=True)}
-BARE = replace(GRAPH, y=np.full(300, -1), classes=[])
-
-
-def rows(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def write(path, table):
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(table)
-    return path
+from tests.labelling.user import BARE, GRAPH, TRUTH, fill_in, rows, write
 
 
 def share_right(predictions):
@@ -42,7 +25,11 @@ def run(tmp_path_factory):
     labels[drawn[0]] = next(label for label in TOPICS if label != TRUTH[drawn[0]])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TAGPIPE_CACHE", str(folder / "cache"))
-        return tagpipe.label(BARE, "tfidf", labels=labels, classes=TOPICS, out=folder / "run"), folder / "run", drawn
+        return (
+            tagpipe.label(BARE, "tfidf", labels=labels, classes=TOPICS, labels_are_random=True, out=folder / "run"),
+            folder / "run",
+            drawn,
+        )
 
 
 def test_two_rounds_from_class_names(cli, tmp_path):
@@ -56,7 +43,7 @@ def test_two_rounds_from_class_names(cli, tmp_path):
     filled = [(row["id"], row["text"], TRUTH[row["id"]] * (index < 40)) for index, row in enumerate(suggested)]
     labels = write(tmp_path / "filled.csv", [("id", "text", "label"), *filled])
     second = cli("label", folder, "--model", "tfidf", "--labels", labels, "--out", tmp_path / "two")
-    assert "40 given labels" in second.out and "suggested nodes are no random sample" in second.out
+    assert "40 given labels" in second.out and "the audit is not answered yet" in second.out
     predictions = rows(tmp_path / "two" / "predictions.csv")
     assert {row["id"] for row in predictions if row["accepted"] == "true"} == {each[0] for each in filled[:40]}
     assert not {row["id"] for row in rows(tmp_path / "two" / "to-label.csv")} & {each[0] for each in filled[:40]}
@@ -113,7 +100,9 @@ def test_several_labels_a_node_in_a_table_without_links(cli, tmp_path):
     texts = [" ".join(random.choice(TOPICS[name].split()) for name in own for _ in range(4)) for own in sets]
     table = [(f"n{i}", texts[i], "|".join(sets[i]) * (i < 120)) for i in range(240)]
     path = write(tmp_path / "notes.csv", [("id", "text", "label"), *table])
-    summary = cli("label", path, "--multi-label", "--model", "tfidf", "--out", tmp_path / "run", "--json").json
+    summary = cli(
+        "label", path, "--multi-label", "--labels-are-random", "--model", "tfidf", "--out", tmp_path / "run", "--json"
+    ).json
     assert summary["links"] == "absent" and summary["micro_f1"]["low"] > 0.85
     labels = [row["label"] for row in rows(tmp_path / "run" / "predictions.csv")]
     assert np.mean([label == ";".join(own) for label, own in zip(labels, sets, strict=True)][120:]) > 0.85
@@ -129,20 +118,23 @@ def test_users_text_stays_text_and_protected_ids_come_back(tmp_path):
     page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "<b>" not in page and "&lt;b&gt;x" in page
     assert [row["id"] for row in rows(tmp_path / "run" / "predictions.csv")][:2] == ["'-aB-3", "'=1+1"]
-    graph, _ = with_labels(tagpipe.load(notes), [tmp_path / "run" / "predictions.csv"])
-    assert [graph.classes[code] for code in graph.y] == ["<b>x</b>", "=a", "<b>x</b>", "=a"]
+    fill_in(tmp_path / "run" / "to-label.csv", {"'-aB-3": "'=a", "'=1+1": "<b>x</b>"}.get)
+    again = tagpipe.label(notes, "tfidf", out=tmp_path / "run")
+    assert again.labels.label.tolist() == ["=a", "<b>x</b>", "<b>x</b>", "=a"]
 
 
 def test_labels_that_the_texts_say_nothing_of_get_a_warning():
     labels = dict(zip(GRAPH.ids, np.random.default_rng(0).choice(["yes", "no"], 150, p=[0.8, 0.2]), strict=False))
-    summary = tagpipe.label(replace(BARE, edges=BARE.edges[:, :0]), "tfidf", labels=labels).summary
+    summary = tagpipe.label(
+        replace(BARE, edges=BARE.edges[:, :0]), "tfidf", labels=labels, labels_are_random=True
+    ).summary
     assert any("no better than always giving the commonest" in warning for warning in summary.warnings)
 
 
 def test_later_tables_win_and_a_corrected_class_is_gone():
-    graph = text_graph("abcd", labels=["cat", "dgo", "", ""])
-    graph, suggested = with_labels(graph, [{"n1": "cat", "n2": "cat"}, {"n1": "dog"}], ["bird", "cat", "dog"])
-    assert (graph.classes, graph.y.tolist(), len(suggested)) == (["bird", "cat", "dog"], [1, 2, 1, -1], 0)
+    graph = text_graph(["aa bb", "cc dd", "aa ee", "cc ee"], labels=["cat", "dgo", "", ""])
+    labelling = tagpipe.label(graph, "tfidf", labels=[{"n1": "cat", "n2": "CAT"}, {"n1": "dog"}])
+    assert labelling.labels.label.tolist() == ["cat", "dog", "cat"] and labelling.summary.classes == 2
 
 
 @pytest.mark.parametrize(
@@ -187,12 +179,3 @@ def test_the_ensemble_is_a_head_of_compare_and_says_that_it_used_the_names(cli, 
     cells = cli(*shared, "--methods", methods, "--split", "shots:2", "--no-controls", "--json").json["cells"]
     assert [cell["runs"][0]["class_names"] for cell in cells] == [True, False]
     assert cells[0]["runs"][0]["test_accuracy"] > cells[1]["runs"][0]["test_accuracy"]
-
-
-def test_the_intervals_cover_the_truth():
-    random, weights = np.random.default_rng(0), np.tile([1.0, 3.0], 50)
-    shares = [wilson(random.random(100) < 0.8, weights) for _ in range(400)]
-    truth = np.ones((100, 4), bool)
-    scores = [micro_f1(truth, random.random((100, 4)) < 0.6, weights) for _ in range(400)]
-    assert 0.92 < np.mean([each.low <= 0.8 <= each.high for each in shares]) < 0.98
-    assert 0.92 < np.mean([each.low <= 0.75 <= each.high for each in scores]) < 0.98

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
+from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.ensemble.acceptance import Acceptance, is_familiar
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
@@ -18,7 +19,6 @@ from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
-MIN_CALIBRATION_LABELS = 60  # random labels
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(inverse_temperature=6.0)  # for under three labels a class, where the usual prior is too sure
 

@@ -1,0 +1,280 @@
+"""`Project`: a labelling job over time."""
+
+import json
+import shutil
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import filelock
+import numpy as np
+
+from tagpipe.config.model_spec import parse_model
+from tagpipe.data.classes import NONE, read_class_rows
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import warn_of_unlisted
+from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
+from tagpipe.labelling.audit import Audit, audit_order
+from tagpipe.labelling.changed_data import check_same_collection, report_changes
+from tagpipe.labelling.class_list import change_classes, listed_rows
+from tagpipe.labelling.embedded import EmbeddedGraph, embedding_key
+from tagpipe.labelling.first_format import is_first_format
+from tagpipe.labelling.intake import CLASSES, FILLED_IN, Intake, is_typed_in
+from tagpipe.labelling.job import Fit, Labelling
+from tagpipe.labelling.label_log import LOG, LabelLog, Round
+from tagpipe.labelling.schema import SUMMARY_FILE, ProjectOptions
+from tagpipe.labelling.summary import samples_of, summary_of
+from tagpipe.labelling.tables import TABLES
+from tagpipe.pipeline.prediction import position_of
+from tagpipe.report.label_page import label_page
+from tagpipe.runtime.arguments import as_path, checks_arguments
+from tagpipe.runtime.errors import TagpipeError, log, unknown
+from tagpipe.runtime.files import digest, require_unused, write_atomically
+from tagpipe.runtime.spreadsheets import columns_as_csv, csv_text
+
+if TYPE_CHECKING:
+    from tagpipe.features.encoders.callable import Encoder
+
+LOCK = ".lock"
+MIN_NEW_LABELS = 25  # whose effect on the other answers is measured
+LABELS_PER_ROUND = 10  # between two rounds that are recorded without being exported
+_ORIGIN = "Project"
+
+
+class Project:
+    """A folder with a log of labels, an audit and the stored embeddings. It has one writer at a time.
+
+    Args:
+        folder: A project, or a new or empty folder for one. With None, nothing is stored.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
+
+    Example:
+        >>> _ = tagpipe.label(graph, "tfidf", out="topics-project")
+        >>> with tagpipe.Project("topics-project") as project:
+        ...     answer = project.answer("n0", "none")
+        ...     project.refit().summary.sources["review"]
+        1
+    """
+
+    @checks_arguments()
+    def __init__(self, folder: str | Path | None, *, device: str = "auto") -> None:
+        self.folder, self._device = None if folder is None else as_path(folder, "out"), device
+        self._is_new = self._existed = False
+        self._file_lock: filelock.BaseFileLock | None = None
+        self._lock = threading.RLock()  # a refit may run in another thread than the answers come in
+        self._order: np.ndarray | None = None
+        if self.folder:
+            self._claim(self.folder)
+        try:
+            self._log = LabelLog(self.folder)
+        except TagpipeError:
+            self._release()
+            raise
+        self.options = ProjectOptions.parse(self._log.options())
+        self._embedded = EmbeddedGraph.load(self.folder, {"device": device}) if self.folder else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let another writer in. A new folder that came to no result is removed."""
+        self._log.close()
+        self._release()
+        if self.folder and self._is_new:
+            shutil.rmtree(self.folder)
+            if self._existed:
+                self.folder.mkdir()
+
+    @checks_arguments(ProjectOptions)
+    def set_options(self, **options: Any) -> None:
+        """Change `precision`, `suggest`, `audit`, `labels_are_random` or `seed`, which are as for `label`."""
+        precision = options.get("precision", self.options.precision)
+        if not (isinstance(precision, int | float) and 0 < precision < 1):
+            raise TagpipeError(f"The precision must be between 0 and 1, such as 0.95, not {precision!r}.")
+        if not self._log.options() and "seed" in options:
+            options["audit_seed"] = options["seed"]
+        self.options = ProjectOptions.parse(dict(self.options) | options, "option")
+
+    @checks_arguments()
+    def update(
+        self,
+        graph: TextGraph,
+        model: "str | Path | Encoder | None" = None,
+        *,
+        labels: Any = None,
+        classes: Any = None,
+        model_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Read the data, the tables and the project's filled-in files, and embed the graph if it has changed.
+
+        Args:
+            graph: What `load` returned. The other arguments are `label`'s.
+        """
+        tables = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+        options = {"model": model, "model_options": model_options, "seed": self.options.seed, "device": self._device}
+        key, stored = embedding_key(graph, options), self._embedded
+        is_stored = stored is not None and key is not None and stored.key == key
+        with self._lock, self._log.transaction():
+            check_same_collection(self._log.answers, graph)
+            earlier = stored.graph if stored and not is_stored else None
+            Intake(self._log, graph, earlier, self.folder, self.options.audit_seed).take_all(tables, classes)
+            self._log.set_options(self.options.model_dump())
+            labelled = self._log.answers.applied_to(graph)
+            require_classes(labelled)
+        report_changes(self._log.answers, graph)
+        warn_of_unlisted(sorted(self._log.answers.used_labels() - {NONE}), self._log.answers.descriptions)
+        if stored and is_stored:
+            consents = isinstance(model, str) and any(spec.trust_remote_code for spec in parse_model(model))
+            trusted = consents or bool((model_options or {}).get("trust_remote_code"))
+            stored.graph, stored.pipeline_options = graph, {"device": self._device, "trust_remote_code": trusted}
+            return
+        if stored:
+            log.info("The data, the model or the seed is not the project's last, so the graph is embedded again.")
+        self._embedded, self._order = replace(EmbeddedGraph.compute(labelled, options), graph=graph), None
+
+    @property
+    def embedded(self) -> EmbeddedGraph:
+        """The graph with its embeddings."""
+        if not self._embedded:
+            raise TagpipeError(f"{self.folder} holds no embedded graph. Run `tagpipe label DATA --out {self.folder}`.")
+        return self._embedded
+
+    @property
+    def answers(self) -> Answers:
+        """The answers that stand, and the classes. They change as answers are given."""
+        return self._log.answers
+
+    def audit(self, answers: Answers | None = None) -> Audit:
+        """Return the audit's nodes, by the current answers or by a copy of them."""
+        ids, options = self.embedded.graph.ids, self.options
+        if self._order is None:
+            self._order = audit_order(ids, options.audit_seed)
+        return Audit.of(answers or self.answers, ids, self._order, options.audit, options.labels_are_random)
+
+    def history(self) -> list[dict[str, Any]]:
+        """Return `labelled`, `accuracy`, `cross_validated` and `accepted` of each recorded round, oldest first."""
+        with self._lock:
+            return list(filter(None, self._log.figures()))
+
+    @checks_arguments()
+    def answer(self, node: str, label: str | Sequence[str], source: Source = "review") -> Answer:
+        """Record an answer. It is on the disk when this returns.
+
+        Args:
+            node: Its id.
+            label: A class, several of them, `none` or `skip`.
+            source: `review`, `suggestion`, or `audit` for a node that the audit asks for.
+        """
+        graph, said = self.embedded.graph, [label] if isinstance(label, str) else list(label)
+        position = graph.positions[node] if node in graph.positions else position_of(node, graph.ids)
+        with self._lock:
+            spelling = self.answers.spelling()
+            labels = spelling.read(said)
+            for stranger in set(labels) - spelling.classes - {NONE}:
+                raise unknown("class", stranger, [*sorted(spelling.classes), NONE, SKIP])
+            if not said or (len(labels) > 1 and graph.label_sets is None):
+                raise TagpipeError(f"An answer is one label, not {len(said)}. For several, run `label --multi-label`.")
+            if source not in ("review", "suggestion", "audit"):
+                raise unknown("source", source, ["review", "suggestion", "audit"])
+            if source == "audit" and node not in self.answers.standing and position not in self.audit().open:
+                raise TagpipeError(f"The audit does not ask for {node!r}. Leave out the source.")
+            self._is_new = False
+            return self._log.add_answer(node, said, labels, source, _ORIGIN, text_hash(graph, position))
+
+    @checks_arguments()
+    def take_back(self, node: str, entry: int | None = None) -> None:
+        """Withdraw all of a node's answers, or the one with this `entry`, so that the one before it stands again."""
+        with self._lock, self._log.transaction():
+            for answer in self.answers.standing.get(node, ()):
+                if entry in (None, answer.entry):
+                    self._log.withdraw(answer, _ORIGIN)
+
+    @checks_arguments()
+    def set_classes(self, classes: Any) -> None:
+        """Give the whole list of classes, as for `label`. A row's `replaces` renames and merges."""
+        rows = read_class_rows(classes)
+        with self._lock, self._log.transaction():
+            change_classes(self._log, rows, listed_rows(self._log), _ORIGIN)
+
+    def refit(self, warnings: Sequence[str] = ()) -> Labelling:
+        """Fit the head to the current answers, on the stored embeddings. The summary carries the `warnings`."""
+        with self._lock:
+            answers = self.answers.copy()
+        fit = Fit.of(self.embedded, answers, self.options, self.audit(answers))
+        count = len(fit.head.labelled)
+        with self._lock:
+            earlier = next(self._log.rounds(max_labelled=count - max(MIN_NEW_LABELS, count // 20)), None)
+        labelling = Labelling(summary_of(fit, earlier, warnings), fit)
+        if all(abs(count - each["labelled"]) >= LABELS_PER_ROUND for each in self.history()[-1:]):
+            self._record(labelling, exported=False)
+        return labelling
+
+    @checks_arguments()
+    def export(self, labelling: Labelling) -> None:
+        """Write what `refit` returned into the folder. A file that was typed in since it was read is left as it is."""
+        folder, fit = self.folder, labelling.fit
+        if folder is None:
+            raise TagpipeError("This project has no folder to write to. Give it one.")
+        files = {f"{name}.csv": columns_as_csv(columns(fit)) for name, columns in TABLES.items()}
+        files["report.html"] = label_page(labelling.summary, samples_of(fit))
+        files[SUMMARY_FILE] = json.dumps(labelling.summary.model_dump(), indent=1)
+        fit.embedded.store(folder, fit.head, fit.graph)
+        self._is_new = False
+        with self._lock:
+            rows = listed_rows(self._log)
+            files[CLASSES] = csv_text([("label", "description", "replaces"), *((*row[:2], "") for row in rows)])
+            with self._log.transaction():
+                self._record(labelling, exported=True)
+                if not is_typed_in(self._log, folder / CLASSES):
+                    self._log.set_classes("written", rows, dict(self.answers.descriptions), {})
+                for name in (*FILLED_IN, CLASSES):  # before it is written, or a kill would make it look typed in
+                    self._log.note_file(name, digest(files[name].encode()))
+            for name, text in files.items():
+                if name in (*FILLED_IN, CLASSES) and is_typed_in(self._log, folder / name):
+                    log.warning(
+                        "%s was changed meanwhile, and is left as it is. Run `label` to read it.", folder / name
+                    )
+                else:
+                    write_atomically(folder / name, text)
+
+    def _record(self, labelling: Labelling, exported: bool) -> None:
+        prediction, summary = labelling.fit.prediction, labelling.summary
+        confidences = np.where(prediction.given, 1, labelling.fit.assessment.answers[1].astype(float).clip(max=0.9999))
+        fitted = Round(
+            summary.labelled,
+            dict(zip(prediction.ids, prediction.labels or (), strict=True)),
+            dict(zip(prediction.ids, confidences.round(4).tolist(), strict=True)),
+        )
+        with self._lock:
+            if not exported or fitted != next(self._log.rounds(exported=True), None):
+                figures = summary.model_dump(include={"labelled", "accuracy", "cross_validated", "accepted"})
+                self._log.add_round(fitted, figures, exported)
+
+    def _claim(self, folder: Path) -> None:
+        if not ((folder / LOG).is_file() or (folder / LOCK).is_file() or is_first_format(folder)):
+            require_unused(folder)
+            self._is_new, self._existed = True, folder.exists()
+        self._file_lock = filelock.FileLock(folder / LOCK, thread_local=False)
+        try:
+            self._file_lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise TagpipeError(
+                f"{folder} is in use by another `tagpipe label` or `tagpipe review`. Wait for it, or stop it."
+            ) from None
+
+    def _release(self) -> None:
+        if self._file_lock:
+            self._file_lock.release()
+
+
+def require_classes(graph: TextGraph) -> None:
+    if len(graph.classes) < 2:
+        raise TagpipeError(
+            f"Labelling needs at least two classes, and {graph.name} has {len(graph.classes)}. Name them in a table "
+            "with --classes, or give labels with --labels or --label-column."
+        )

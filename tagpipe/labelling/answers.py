@@ -1,0 +1,91 @@
+"""What a project's log adds up to: each node's answers that still stand, and the classes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+from tagpipe.data.classes import NONE
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import relabelled
+from tagpipe.data.labels import spelling_key
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.files import digest
+
+SKIP = "skip"
+Source = Literal["data", "table", "suggestion", "audit", "review"]
+
+
+class Answer(NamedTuple):
+    entry: int  # its number in the log
+    time: str
+    node: str
+    labels: tuple[str, ...]  # none for `skip`
+    source: Source
+    origin: str  # the file that it came in
+    text_hash: str  # of the node's text at that time
+
+
+def text_hash(graph: TextGraph, node: int) -> str:
+    return digest(" ".join(graph.texts[node].split()) if graph.texts else "")[:16]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The log changes these mappings in place, so a fit in another thread works on a `copy`."""
+
+    standing: dict[str, tuple[Answer, ...]] = field(default_factory=dict)  # by node; the last is the current one
+    descriptions: dict[str, str] = field(default_factory=dict)  # of the classes that are listed
+    renamed: dict[str, str] = field(default_factory=dict)  # a class's name today, by the spelling key of a former one
+
+    def copy(self) -> Self:
+        return type(self)(dict(self.standing), dict(self.descriptions), dict(self.renamed))
+
+    def current(self, node: str) -> Answer | None:
+        return self.standing[node][-1] if node in self.standing else None
+
+    def used_labels(self) -> set[str]:
+        return {label for own in self.standing.values() for label in own[-1].labels}
+
+    def spelling(self) -> "Spelling":
+        return Spelling([*self.descriptions, *sorted(self.used_labels() - {NONE})], self.renamed)
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        """Rename classes, which merges those that get one name."""
+        by_key = {spelling_key(old): new for old, new in new_names.items()}
+        if not by_key:
+            return
+        labels = {label for own in self.standing.values() for answer in own for label in answer.labels}
+        now = {label: by_key.get(spelling_key(label), label) for label in labels}
+        for node, own in self.standing.items():
+            self.standing[node] = tuple(
+                each._replace(labels=_distinct(map(now.__getitem__, each.labels))) for each in own
+            )
+        self.renamed.update({old: by_key.get(spelling_key(new), new) for old, new in self.renamed.items()} | by_key)
+
+    def applied_to(self, graph: TextGraph) -> TextGraph:
+        """Return the graph with the current labels and classes in place of its own."""
+        sets = [self.standing[node][-1].labels if node in self.standing else () for node in graph.ids]
+        if graph.label_sets is None and (several := [node for node, own in enumerate(sets) if len(own) > 1]):
+            raise TagpipeError(f"In this project {graph.ids[several[0]]!r} has several labels. Add --multi-label.")
+        return relabelled(graph, sets, self.descriptions)
+
+
+class Spelling:
+    """Reads the labels that a person wrote as the project's classes, `none` and `skip`."""
+
+    def __init__(self, classes: Sequence[str], renamed: Mapping[str, str]) -> None:
+        self.classes = set(classes)
+        self._by_key = {NONE: NONE, SKIP: "", **renamed} | {spelling_key(label): label for label in reversed(classes)}
+
+    def read(self, said: Sequence[str]) -> tuple[str, ...]:
+        """Return the labels, which are none for `skip`. One that is no class yet becomes one, as it is spelled here."""
+        labels = _distinct(
+            each if each in self.classes else self._by_key.setdefault(spelling_key(each), each) for each in said
+        )
+        if len(labels) > 1 and ("" in labels or (NONE in labels and NONE not in self.classes)):
+            raise TagpipeError(f"{';'.join(said)!r} has `none` or `skip` beside a class. Keep one or the other.")
+        return tuple(filter(None, labels))
+
+
+def _distinct(labels: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(labels))

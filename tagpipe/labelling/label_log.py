@@ -1,0 +1,201 @@
+"""A project's append-only log, in SQLite. docs/formats.md describes its tables."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tagpipe.labelling.answers import Answer, Answers, Source
+from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.runtime.files import check_format
+
+LOG = "labels.sqlite"
+FORMAT = 1
+_TABLES = {
+    "answers": "node TEXT, said TEXT, labels TEXT, source TEXT, origin TEXT, text_hash TEXT, withdraws INTEGER",
+    "classes": "after_answer INTEGER, origin TEXT, given TEXT, descriptions TEXT, renames TEXT",
+    "files": "origin TEXT, digest TEXT",
+    "options": "options TEXT",
+    "rounds": "labelled INTEGER, figures TEXT, exported INTEGER, predictions BLOB",
+}
+
+
+class Round(NamedTuple):
+    """A fit's answers, by which a returned table's changes are told from what was written in it."""
+
+    labelled: int
+    labels: dict[str, str]  # by node
+    confidences: dict[str, float]  # 1 for a given label
+
+
+class LabelLog:
+    """Everything that a project was told. Each change is on the disk when its method, or its `transaction`, ends.
+
+    Args:
+        folder: The project's folder, or None for a log in memory.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self._path = folder / LOG if folder else Path(":memory:")
+        with self._explained():
+            self._database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        if version := self._rows("PRAGMA user_version")[0][0]:
+            check_format({"format": version}, FORMAT, self._path)
+        else:
+            self._create()
+        self._replay()
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep all the changes of the block, or none."""
+        self._rows("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._rows("COMMIT")
+        except BaseException:
+            self._database.rollback()
+            self._replay()
+            raise
+
+    def add_answer(
+        self, node: str, said: Sequence[str], labels: Sequence[str], source: Source, origin: str, text_hash: str
+    ) -> Answer:
+        """`said` is what the person wrote, and `labels` are the classes that it stands for."""
+        self._apply(
+            *self._append("answers", node, json.dumps(said), json.dumps(labels), source, origin, text_hash, None)
+        )
+        return self.answers.standing[node][-1]
+
+    def withdraw(self, answer: Answer, origin: str) -> None:
+        """Take an answer back, so that the one before it stands again."""
+        self._apply(*self._append("answers", answer.node, None, None, answer.source, origin, None, answer.entry))
+
+    def last_said(self, origin: str, node: str) -> tuple[str, ...]:
+        """Return what one file had for a node when it was last read."""
+        return self._said.get((origin, node), ())
+
+    def set_classes(self, origin: str, given: Any, descriptions: Mapping[str, str], renames: Mapping[str, str]) -> None:
+        """`given` is the table as it was handed in, and `descriptions` is the project's list from now on."""
+        self._append("classes", self.last_entry, origin, *map(json.dumps, (given, descriptions, renames)))
+        self._apply_classes(descriptions, renames)
+
+    def last_classes(self, origin: str) -> Any:
+        rows = self._rows("SELECT given FROM classes WHERE origin = ? ORDER BY id DESC LIMIT 1", origin)
+        return json.loads(rows[0][0]) if rows else []
+
+    def note_file(self, origin: str, digest: str) -> None:
+        """Record that a file's content holds nothing that the log lacks."""
+        if self.digests(origin)[-1:] != [digest]:
+            self._append("files", origin, digest)
+
+    def digests(self, origin: str | None = None) -> list[str]:
+        """Return those that were noted for one file or for any, oldest first."""
+        return [
+            row[0]
+            for row in self._rows("SELECT digest FROM files WHERE origin = coalesce(?, origin) ORDER BY id", origin)
+        ]
+
+    def set_options(self, options: Mapping[str, Any]) -> None:
+        if options != self.options():
+            self._append("options", json.dumps(options))
+
+    def options(self) -> dict[str, Any]:
+        rows = self._rows("SELECT options FROM options ORDER BY id DESC LIMIT 1")
+        return json.loads(rows[0][0]) if rows else {}
+
+    def add_round(self, fitted: Round, figures: Mapping[str, Any], exported: bool) -> None:
+        columns = [list(fitted.labels), list(fitted.labels.values()), list(fitted.confidences.values())]
+        self._append(
+            "rounds", fitted.labelled, json.dumps(figures), exported, zlib.compress(json.dumps(columns).encode(), 1)
+        )
+
+    def rounds(self, *, exported: bool = False, max_labelled: int | None = None) -> Iterator[Round]:
+        """Yield the rounds, newest first: all, or only those that were exported or had at most so many labels."""
+        query = "SELECT id FROM rounds WHERE exported >= ? AND labelled <= coalesce(?, labelled) ORDER BY id DESC"
+        for (number,) in self._rows(query, exported, max_labelled):
+            ((labelled, packed),) = self._rows("SELECT labelled, predictions FROM rounds WHERE id = ?", number)
+            ids, labels, confidences = json.loads(zlib.decompress(packed))
+            yield Round(labelled, dict(zip(ids, labels, strict=True)), dict(zip(ids, confidences, strict=True)))
+
+    def figures(self) -> list[dict[str, Any]]:
+        """Return each round's figures, oldest first."""
+        return [json.loads(row[0]) for row in self._rows("SELECT figures FROM rounds ORDER BY id")]
+
+    def _create(self) -> None:
+        self._rows("BEGIN IMMEDIATE")
+        for table, columns in _TABLES.items():
+            self._rows(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, time TEXT, {columns})")
+            for change in ("UPDATE", "DELETE"):
+                self._rows(
+                    f"CREATE TRIGGER no_{change}_of_{table} BEFORE {change} ON {table} "
+                    "BEGIN SELECT RAISE(ABORT, 'The log is append-only.'); END"
+                )
+        self._rows(f"PRAGMA user_version = {FORMAT}")
+        self._rows("COMMIT")
+
+    def _replay(self) -> None:
+        """Apply the answers and the lists of classes in the order in which they came."""
+        self.answers, self.last_entry = Answers(), 0
+        self._said: dict[tuple[str, str], tuple[str, ...]] = {}
+        lists = self._rows("SELECT after_answer, descriptions, renames FROM classes ORDER BY id")
+        for after, descriptions, renames in lists:
+            for row in self._rows("SELECT * FROM answers WHERE id > ? AND id <= ? ORDER BY id", self.last_entry, after):
+                self._apply(*row)
+            self._apply_classes(json.loads(descriptions), json.loads(renames))
+        for row in self._rows("SELECT * FROM answers WHERE id > ? ORDER BY id", self.last_entry):
+            self._apply(*row)
+
+    def _apply(
+        self,
+        entry: int,
+        time: str,
+        node: str,
+        said: str,
+        labels: str,
+        source: Source,
+        origin: str,
+        text_hash: str,
+        withdraws: int | None,
+    ) -> None:
+        standing, self.last_entry = self.answers.standing, entry
+        if withdraws is None:
+            answer = Answer(entry, time, node, tuple(json.loads(labels)), source, origin, text_hash)
+            standing[node] = (*standing.get(node, ()), answer)
+            self._said[origin, node] = tuple(json.loads(said))
+            return
+        self._said.pop((origin, node), None)
+        if left := tuple(each for each in standing.pop(node, ()) if each.entry != withdraws):
+            standing[node] = left
+
+    def _apply_classes(self, descriptions: Mapping[str, str], renames: Mapping[str, str]) -> None:
+        self.answers.descriptions.clear()
+        self.answers.descriptions.update(descriptions)
+        self.answers.rename(renames)
+
+    def _append(self, table: str, *values: Any) -> tuple[Any, ...]:
+        """Add a row, and return it with its number and time."""
+        row = (datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), *values)
+        with self._explained():
+            cursor = self._database.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(row)})", row)
+        return cursor.lastrowid, *row
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        with self._explained():
+            return self._database.execute(query, values).fetchall()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise TagpipeError(
+                f"Cannot use {self._path}: {first_line(error)}. Check that its disk is writable and has space. If the "
+                "file is damaged, start a new project with --labels and this one's labels.csv."
+            ) from error
