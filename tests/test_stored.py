@@ -10,6 +10,7 @@ import pytest
 
 import tagpipe
 from tagpipe.report.export_formats import SUFFIXES, formatted
+from tests.labelling.user import fill_in
 
 
 @pytest.fixture
@@ -75,6 +76,21 @@ def test_a_pipeline_labels_its_graph_and_new_documents_as_it_did(stored, run, ve
             rows = list(csv.DictReader(file))
         assert prediction.labels == [row["label"] for row in rows]
         np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
+
+
+@pytest.mark.parametrize("out", ["round1", "round2"])
+def test_a_folder_that_label_wrote_once_opens_as_a_project(stored, out):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "2" / "round1", stored / "round1")
+    fill_in(folder / "to-label.csv", {"n18": "birds"}.get)
+    fill_in(folder / "predictions.csv", {"n0": "trees", "n9": "fish"}.get)
+    graph = tagpipe.load("graph")
+    expected = {"n0": "trees", "n9": "fish", "n18": "birds"}
+    tables = [folder / "to-label.csv", folder / "predictions.csv"]
+    if out == "round1":
+        tables, expected = [], {f"n{node}": graph.classes[graph.y[node]] for node in range(9)} | expected
+    labels = tagpipe.label(graph.unlabelled(), "tfidf", labels=tables, out=out).labels
+    assert dict(zip(labels.id, labels.label, strict=True)) == expected
+    assert tagpipe.predict(out, graph).labels[18] == "birds"
 
 
 def test_a_result_of_links_opens_whole():

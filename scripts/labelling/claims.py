@@ -97,5 +97,5 @@ if __name__ == "__main__":
             for seed in range(draws):
                 way(user := User(embedded, graph, seed))
                 rows.append({"graph": name, "way": way.__name__.replace("_", " ")} | judged(user))
-    found = pd.DataFrame(rows).astype({key: float for key in list(rows[0])[2:]})
+    found = pd.DataFrame(rows).astype(dict.fromkeys(list(rows[0])[2:], float))
     print(table(found, "way"), table(found.query("way == 'in full'"), "graph"), sep="\n\n")

@@ -42,5 +42,5 @@ def predict(
     pipeline = Pipeline.load(run, encoder=encoder, device=device, trust_remote_code=trust_remote_code)
     prediction = pipeline.prediction(read_like(pipeline.graph_, data, *reading_of(options)))
     if pipeline.head_ and not pipeline.calibrated_:
-        log.warning("This run had too few labels to calibrate on, so its confidences are not chances.")
+        log.warning("This run had too few labels to calibrate on, or no audit, so its confidences are not chances.")
     return prediction

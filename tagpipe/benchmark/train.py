@@ -95,5 +95,5 @@ def _save(out: Path, result: Result, graph: TextGraph, pipeline: Pipeline) -> No
     if not pipeline.calibrated_:
         log.warning("There are too few labels to calibrate on, so the confidences rank the nodes but are not chances.")
     elif pipeline.head_.estimate is not None and not pipeline.embedder_.is_supervised:
-        message = "Cross-validation on all %s labels puts the saved pipeline's accuracy at about %.0f%%."
+        message = "Cross-validated on all %s labels, the saved pipeline gets %.0f%% of them right."
         log.info(message, f"{np.count_nonzero(graph.y != UNLABELLED):,}", 100 * pipeline.head_.estimate)

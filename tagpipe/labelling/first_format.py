@@ -29,7 +29,7 @@ def round_of_first_format(folder: Path) -> tuple[Round, dict[str, tuple[str, ...
         with (folder / "probabilities.csv").open(encoding="utf-8", newline="") as file:
             rows = list(csv.reader(file))[1:]
         probabilities = np.array([row[1:] for row in rows], float).reshape(len(rows), len(classes))
-        calibration = read_document(folder / "model.json")["head"]["confidence"]
+        calibration = read_document(folder / "model.json")["head"]["confidence"] if summary["multi_label"] else None
     except (OSError, ValueError, KeyError) as error:
         raise TagpipeError(
             f"{folder} cannot be continued without the probabilities.csv and model.json that `label` wrote. Choose "
@@ -38,9 +38,8 @@ def round_of_first_format(folder: Path) -> tuple[Round, dict[str, tuple[str, ...
     ids, is_given = [unprotected(row[0]) for row in rows], np.isin(probabilities, (0, 1)).all(axis=1)
     chosen = np.arange(len(classes)) == probabilities.argmax(axis=1)[:, None]
     confidences = probabilities.max(axis=1)
-    if summary["multi_label"]:
-        several = SeveralLabels(**calibration)
-        chosen, confidences = several.answers(probabilities)
+    if calibration:
+        chosen, confidences = SeveralLabels(**calibration).answers(probabilities)
     labels = [tuple(classes[code].label for code in np.flatnonzero(row)) for row in chosen]
     written = Round(
         int(is_given.sum()),

@@ -107,7 +107,8 @@ class Intake:
             )
         self._record(said, self.graph, "table", "probabilities.csv")
         self.log.add_round(written, {}, exported=True)
-        if (suspects := folder / "suspects.csv").is_file():  # it had no column to fill in
+        suspects = folder / "suspects.csv"  # it had no column to fill in
+        if suspects.is_file() and b"label" not in suspects.read_bytes().partition(b"\n")[0].lower():
             self._keep(suspects)
 
     def _take_file(self, path: Path, origin: str) -> None:
@@ -179,7 +180,7 @@ class Intake:
             return rounds
         if (path.parent / LOG).is_file():
             with closing(LabelLog(path.parent)) as other:
-                return [*other.rounds(exported=True), *rounds]
+                rounds = [*other.rounds(exported=True), *rounds]
         return [round_of_first_format(path.parent)[0], *rounds] if is_first_format(path.parent) else rounds
 
     def _take_changed_labels(self, table: LabelTable, graph: TextGraph, origin: str) -> None:
