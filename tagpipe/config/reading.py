@@ -30,7 +30,9 @@ class Reading(Record):
     )
     id_column: str | None = Field(default=None, description="By default, `id`.")
     text_column: Names = Field(default=(), description="One or several, such as title,abstract. By default, `text`.")
-    label_column: str | None = Field(default=None, description="By default, `label`.")
+    label_column: str | None = Field(
+        default=None, description="By default, `label`. Several, as a,b,c, are a 0/1 column for each class."
+    )
     multi_label: bool = Field(
         default=False, description="Read a label cell such as a;b, a|b or a list as several labels."
     )

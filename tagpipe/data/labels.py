@@ -34,7 +34,13 @@ NO_LABEL = (
 _PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "nil", "?", "-", "--", "-1")
 _SEPARATORS = re.compile(r"[;|]")
 # These also occur within names, as in `C#` and `#news`, so they separate only labels that other cells have too.
-_HASH, _COMMA = re.compile(r"(?<=\S)#(?=[^\s#])"), re.compile(",")
+_HASH = re.compile(r"(?<=\S)#(?=[^\s#])")
+_COMMA = re.compile(",")
+_ANY_SEPARATOR = re.compile(f"[;|,]|{_HASH.pattern}")
+
+
+class SeveralLabelsError(TagpipeError):
+    """A cell has several labels where a node may have one."""
 
 
 class EncodedLabels(NamedTuple):
@@ -109,6 +115,10 @@ def _parts(text: str, separator: re.Pattern[str]) -> list[str]:
     return [part.strip() for part in separator.split(text) if part.strip()]
 
 
+def _part_keys(text: str, separator: re.Pattern[str]) -> set[str]:
+    return set(map(spelling_key, _parts(text, separator)))
+
+
 def _list_items(text: str, multi_label: bool) -> list[str] | None:
     """Return the items of a list. Where a node has one label, `[deleted]` is that label."""
     items = literal_items(text)
@@ -128,13 +138,16 @@ def _from_flags(lists: dict[str, list[str]]) -> dict[str, list[str]]:
         if all(number is not None and 0 <= number <= 1 for number in numbers):
             raise TagpipeError(f"Labels such as {next(iter(values))[:60]} are scores. Give each node's classes.")
         return lists
-    log.warning("Labels such as %s are 0/1 flags, so the classes are their positions from 0.", next(iter(values))[:60])
+    log.warning(
+        "The labels are lists of 0/1 flags, so the classes are their positions from 0. To name them, give each a 0/1 "
+        "column, as in --label-column a,b,c."
+    )
     return {cell: [str(at) for at, flag in enumerate(flags) if flag] for cell, flags in values.items()}
 
 
 def _combinations(texts: Collection[str], separator: re.Pattern[str]) -> list[str]:
     """Return the texts of several parts, each of which another text has too."""
-    parts = {text: set(map(spelling_key, _parts(text, separator))) for text in texts}
+    parts = {text: _part_keys(text, separator) for text in texts}
     uses = Counter(part for each in set(map(frozenset, parts.values())) for part in each)
     return [text for text, each in parts.items() if len(each) > 1 and all(uses[part] > 1 for part in each)]
 
@@ -150,20 +163,13 @@ def _split(texts: dict[str, str]) -> dict[str, list[str]]:
 
 
 def _require_single(lists: Sequence[str], texts: Collection[str]) -> None:
-    """Refuse cells with several labels. One class may be called `Arts; Crafts`, unless `Arts` is a class too."""
-    alone = set(map(spelling_key, texts))
-    several = [*lists] + [
-        text
-        for separator in (_SEPARATORS, _HASH)
-        for text in _combinations(texts, separator)
-        if alone.intersection(map(spelling_key, _parts(text, separator)))
-    ]
+    """Refuse cells with several labels. One class may be called `Arts; Crafts`, unless its parts are classes too."""
+    alone, several = set(map(spelling_key, texts)), list(lists)
+    for separator in (_SEPARATORS, _HASH):
+        several += [text for text in _combinations(texts, separator) if alone & _part_keys(text, separator)]
     if several:
-        raise TagpipeError(f"Cells such as {several[0][:60]!r} hold several labels. Keep one. {MULTI_LABEL_ADVICE}")
-    separator = re.compile(f"[;|,]|{_HASH.pattern}")
-    if doubtful := [
-        text for text in texts if len(each := _parts(text, separator)) > 1 and spelling_key(each[0]) in alone
-    ]:
+        raise SeveralLabelsError(f"Cells such as {several[0][:60]!r} hold several labels. {MULTI_LABEL_ADVICE}")
+    if doubtful := [text for text in texts if len(keys := _part_keys(text, _ANY_SEPARATOR)) > 1 and alone & keys]:
         log.warning("%r looks like several labels, and is read as one class. %s", doubtful[0][:60], MULTI_LABEL_ADVICE)
 
 
@@ -177,8 +183,6 @@ def _spellings(uses: Counter[str]) -> dict[str, str]:
 
 
 def _warn_of_doubtful_classes(classes: Sequence[str]) -> None:
-    if objects := [label for label in classes if re.match(r"""\[?\{["'].*["']: """, label)]:
-        raise TagpipeError(f"Labels such as {objects[0][:60]} are objects. Export the name of each class by itself.")
     keys = {label: re.sub(r"[.,]0*$", "", spelling_key(unicodedata.normalize("NFKC", label))) for label in classes}
     spellings = Counter(keys.values())
     if alike := sorted((label for label in classes if spellings[keys[label]] > 1), key=keys.__getitem__):

@@ -12,7 +12,7 @@ from tagpipe.data.datasets.facebook import read_facebook, school_files
 from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import multiple_labels
+from tagpipe.data.labels import SeveralLabelsError, multiple_labels
 from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
@@ -42,7 +42,14 @@ def load_graph(
     """
     reading = reading or Reading()
     with recorded_warnings() as warnings:
-        graph, used = _read(source, reading, reading.edges if edges is None else edges, known_ids)
+        edges = reading.edges if edges is None else edges
+        try:
+            graph, used = _read(source, reading, edges, known_ids)
+        except SeveralLabelsError:
+            if not len(known_ids):
+                raise
+            # Nodes that are read for a fitted pipeline are predicted, whatever labels they have.
+            graph, used = _read(source, reading.updated(multi_label=True), edges, known_ids)
         if reading.features:
             x = FeatureFile.read(Path(reading.features).expanduser(), graph, reading).rows_of(graph)
             graph = replace(graph, x=x, read_from={**graph.read_from, "features": reading.features})
@@ -73,9 +80,7 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
     name, class_table = "graph", None
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         name = source
-    elif isinstance(source, str) and source in CATALOGUE:
-        if Path(source).exists():
-            log.warning("%s is the catalogue's graph. For the one in this folder, write ./%s.", source, source)
+    elif isinstance(source, str) and source in CATALOGUE and not _is_users_own(Path(source)):
         _require_no_edges(source, edges)
         return CATALOGUE[source](), ()
     elif isinstance(source, str | Path):
@@ -85,7 +90,11 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         name, classes = source.name.split(".")[0], source.parent / "classes.csv"
         class_table = classes if classes.is_file() else None
         if name.lower() in ("nodes", "texts"):
-            beside = _file_in(source.parent, "edges") if edges is None else edges
+            beside = (
+                edges
+                if edges is not None
+                else _file_in(source.parent, "edges") or _file_in(source.parent, "relationships")
+            )
             name, edges = source.resolve().parent.name if name.lower() == "nodes" else name, beside
     elif type(source) is dict or has_base(source, "torch_geometric"):
         from tagpipe.data.readers.pickles import fields_of
@@ -99,6 +108,21 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         return read_tables(name, *tables, reading, known_ids, needs_text=False), _TABLE_OPTIONS
     used = [key for key in _TABLE_OPTIONS if edges is not None or key not in _EDGE_OPTIONS]
     return replace(read_tables(name, source, edges, reading, known_ids), class_table=class_table), used
+
+
+def _is_users_own(path: Path) -> bool:
+    """Whether a file or folder with a name from the catalogue is meant. A folder of results is not."""
+    if not path.exists():
+        return False
+    try:
+        _main_file(path)
+    except TagpipeError as error:
+        if any(map(Path.is_file, path.iterdir())) and not (path / "report.html").exists():
+            raise TagpipeError(f"{error} For the catalogue's {path}, run this in another folder.") from None
+        log.warning("The folder %s holds no graph, so the catalogue's is read.", path)
+        return False
+    log.info("%s is the one in this folder, and not the catalogue's.", path)
+    return True
 
 
 def _require_no_edges(what: object, edges: Any) -> None:
@@ -145,6 +169,6 @@ def _file_in(folder: Path, stem: str) -> Path | None:
     names = {stem + suffix for suffix in (*SUFFIXES, *(GRAPH_SUFFIXES if stem == "edges" else ()))}
     found = sorted(path for path in folder.iterdir() if path.name.lower().removesuffix(".gz") in names)
     if len(found) > 1:
-        remedy = "Name one with --edges" if stem == "edges" else "Give the path of one"
+        remedy = "Name one with --edges" if stem in ("edges", "relationships") else "Give the path of one"
         raise TagpipeError(f"{folder} has several {stem} tables: {', '.join(path.name for path in found)}. {remedy}.")
     return found[0] if found else None

@@ -33,7 +33,7 @@ def _key(text: str) -> str:
 def _keys(text: str) -> set[str]:
     """Return the keys under which a table may hold a text: whole, cut, or as its title or its abstract alone."""
     title, _, abstract = text.partition("\n")
-    return set(map(_key, {text, text[:CUT_LENGTH], title, abstract}))
+    return set(map(_key, {text, text[:CUT_LENGTH], title, abstract})) - {""} or {""}
 
 
 def _same_number(one: str, other: str) -> bool:
@@ -63,11 +63,13 @@ class NodeTexts:
         found = self._index[bisect_left(self._index, (key,)) : bisect_left(self._index, (end,))]
         return sorted({node for _, node in found})
 
-    def nodes_with(self, text: str, place: str) -> list[int]:
-        """Return the node that has this text, with its copies."""
+    def nodes_with(self, text: str, place: str, likely: int | None) -> list[int]:
+        """Return the node `likely` if it has this text, and otherwise the node that has it, with its copies."""
         key = _key(text)
         nodes = self._search(key, prefix=False) or self._search(key, prefix=True)
         nodes = [node for node in nodes if self._texts[node].split() == text.split()] or nodes
+        if likely is not None and (likely in nodes or (not nodes and _overlap(text, self._texts[likely]))):
+            return [likely]
         if len({self._texts[node] for node in nodes}) != 1:
             raise TagpipeError(
                 f"{place} has no id of a node, and its text, {text[:60]!r}, fits {len(nodes)} nodes of "
@@ -75,8 +77,13 @@ class NodeTexts:
             )
         return nodes
 
-    def check(self, rows: Sequence[tuple[str, int, str, bool]]) -> None:
-        """Refuse labelled rows whose texts are not their nodes'. A row is (place, node, text, is labelled)."""
+    def check(self, rows: Sequence[tuple[str, int, str, bool]], is_text: bool) -> None:
+        """Refuse labelled rows whose texts are not their nodes'.
+
+        Args:
+            rows: each row's place, node and text, and whether it is labelled.
+            is_text: false for a column such as `description`, which may as well hold the user's notes.
+        """
         changed = []
         for place, node, text, is_labelled in rows:
             own = self._texts[node]
@@ -90,7 +97,7 @@ class NodeTexts:
                     f"{place}: the text is not that of the node {self._graph.ids[node]!r}, but that of "
                     f"{self._graph.ids[others[0]]!r}, so labels would go to the wrong nodes. {_REMEDY}"
                 )
-            if not edited:
+            if is_text and not edited:
                 changed.append(place)
         message = f"the texts of {len(changed)} labelled row(s) are not those of the nodes with their ids"
         if 2 * len(changed) > sum(is_labelled for *_, is_labelled in rows) and len(changed) > min(2, len(rows) / 2):

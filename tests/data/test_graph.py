@@ -76,7 +76,12 @@ def test_several_labels_a_node(cells):
     assert (facts["unlabelled"], facts["class_sizes"], facts["homophily"]) == (1, {"k": 1, "l": 2}, 1.0)
     with pytest.raises(TagpipeError, match="one label a node"):
         make_split(graph, "50/25/25", 0)
-    assert "tagpipe label --multi-label" in load_graph(nodes).warnings[-1]
+    if cells[0] in ("k;l", "l | k|k"):  # this could be one class's name
+        assert "tagpipe label --multi-label" in load_graph(nodes).warnings[-1]
+    else:
+        with pytest.raises(TagpipeError, match="tagpipe label --multi-label"):
+            load_graph(nodes)
+        assert load_graph(nodes, known_ids=["old"]).classes == ["k", "l"]
 
 
 def test_a_list_of_one_label_is_that_label_and_an_empty_list_is_none():

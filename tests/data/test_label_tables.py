@@ -43,6 +43,7 @@ def saved(tmp_path):
         (["Big Cats", "big  cats", "Big Cats", "C#", "#news"], False, [*["Big Cats"] * 3, "C#", "#news"]),
         (["a;b", "['b', 'c']", "A|c", "", "a"], True, ["a;b", "b;c", "a;c", "", "a"]),
         (["C#", "go", "C##go", "#news", "#news#go"], True, ["C#", "go", "C#;go", "#news", "#news;go"]),
+        (["[['a']]", "{'name': 'b'}", '{"choices": ["a"]}', "[[]]", "[[c]]"], False, ["a", "b", "a", "", "[[c]]"]),
         (["a, b", "a", "b,c", "c", ""], True, ["a;b", "a", "b;c", "c", ""]),
         (["Food, drink", "Food", "", "", "a"], True, ["Food, drink", "Food", "", "", "a"]),
         (["[1, 0, 1]", "[0. 1. 0.]", "[0, 0, 0]", "[]", "[true, true, false]"], True, ["0;2", "1", "", "", "0;1"]),
@@ -64,7 +65,8 @@ def test_a_cell_means_the_same_in_both_tables(cells, multi_label, expected):
         (["a;b", "a", "b"], "--multi-label"),
         (["a#b", "a", "b"], "--multi-label"),
         (["[0.2, 0.8]", "[0.6, 0.4]"], "scores"),
-        (["{'name': 'a'}"], "objects"),
+        (["{'a': 1, 'b': 0}"], "objects"),
+        ([[[0, 4, "bird"]]], "spans"),
     ],
 )
 def test_cells_that_are_not_one_class_are_refused(cells, cause):
@@ -126,6 +128,12 @@ def test_texts_of_other_nodes_are_refused_and_a_changed_text_is_reported(caplog)
         labels_in(table([*long[:4], long[0][:30]]), graph_of(long))
     assert len(labels_in(table([*TEXTS[:4], "Rooks nest together"]))) == 5
     assert "row 5: the texts of 1 labelled row(s)" in caplog.text
+
+
+def test_a_column_of_notes_is_not_taken_for_the_text(caplog):
+    graph = graph_of()
+    assert len(labels_in([{"id": at, "label": "a", "description": "I checked"} for at in range(1, 6)], graph)) == 5
+    assert not caplog.text
 
 
 def test_without_ids_the_text_names_the_node_and_its_copies():

@@ -61,7 +61,8 @@ def _merit(rows: list[list[str]], separator: str, expected: Expected) -> tuple[i
 def _is_prose(rows: list[list[str]], separator: str, expected: Expected) -> bool:
     """A sentence may hold a word such as `title`, so it takes more than that to make a header."""
     has_tabs = separator == "\t" and 2 * sum(len(row) > 1 for row in rows) > len(rows)
-    if has_tabs or not any(letter.isalpha() for row in rows if not is_comment(row) for letter in "".join(row)):
+    lines = [row for row in rows if not is_comment(row)] or rows  # every post may begin with a hashtag
+    if has_tabs or not any(letter.isalpha() for row in lines for letter in "".join(row)):
         return False
     if (at := expected.header_in(rows)) is None:
         return True

@@ -25,8 +25,9 @@ from tagpipe.data.readers.headers import Expected, filled, is_comment, padded
 from tagpipe.data.readers.rows import Rows, Table, as_name, header_key, is_saved_index
 from tagpipe.runtime.errors import log
 
-SOURCE_NAMES = ("source", "src", "from", "source_id")
-TARGET_NAMES = ("target", "dst", "to", "target_id")
+SOURCE_NAMES = ("source", "src", "from", "source_id", "start_id")
+TARGET_NAMES = ("target", "dst", "to", "target_id", "end_id")
+_NEO4J_ENDS = (r".*:START_ID.*|_start", r".*:END_ID.*|_end")
 _WEIGHT = re.compile(r"\bweight'?: (?:np\.\w+\()?([-+.\de]+)")  # among the attributes that networkx writes
 
 
@@ -95,10 +96,13 @@ def _is_header(name: str, rows: Sample, position: Mapping[str, int]) -> bool:
     first, numbers = rows[0], [str(index) for index in range(len(rows[0]))]
     if is_saved_index(first[0]) and first[1:] == numbers[:-1]:
         return all(row[0] for row in rows[1:])
-    if first == numbers and count_ids(first[:2], position) < 2:
-        return True
-    if first == numbers and ".csv" in name.lower():
-        log.warning("%s begins with 0,1, which is read as an edge. If it is pandas' header, remove it.", name)
+    if first == numbers:
+        # The 2 of `0,1,2` is no weight if it is the only whole number in its column.
+        further = [cell for row in rows[1:] for cell in row[2:3]]
+        if count_ids(first[:2], position) < 2 or (further and not any(map(str.isdecimal, further))):
+            return True
+        if len(first) > 2 or re.search(r"\.(csv|tsv|xlsx?|ods)\b", name.lower()):
+            log.warning("%s begins with 0,1, which is read as an edge. If it is pandas' header, remove it.", name)
     return not count_ids(first, position)
 
 
@@ -106,7 +110,11 @@ def _end_columns(
     table: Table, sample: Sample, reading: Reading, position: Mapping[str, int], has_header: bool
 ) -> Sequence[int]:
     """The two columns that are named, or else the two that hold ids."""
-    found = [table.column(reading.source_column, SOURCE_NAMES), table.column(reading.target_column, TARGET_NAMES)]
+    start, end = (next((name for name in table.header if re.fullmatch(mark, name)), None) for mark in _NEO4J_ENDS)
+    found = [
+        table.column(reading.source_column or start, SOURCE_NAMES),
+        table.column(reading.target_column or end, TARGET_NAMES),
+    ]
     named = [index for index in dict.fromkeys(found) if index is not None]
     if len(named) == 2:
         return named

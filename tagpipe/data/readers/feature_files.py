@@ -168,7 +168,8 @@ def _read_table(path: Path, graph: TextGraph, reading: Reading) -> tuple[Sequenc
     saved = [at for at in indexes if at == 0 or table.header[at]]
     if id_at is None and saved and not reading.features_in_order:
         id_at = saved[-1]
-    labels = {header_key(name) for name in (graph.read_from.get("label_column", "label"), *LABEL_NAMES[:2])}
+    own = graph.read_from.get("label_column", "label")
+    labels = {header_key(name) for name in (own, *own.split(","), *LABEL_NAMES[:2])}
     numeric = [
         at for at, name in enumerate(table.header) if at not in (id_at, *indexes) and header_key(name) not in labels
     ]

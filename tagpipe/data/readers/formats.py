@@ -1,8 +1,10 @@
 """Opening a table in any format, from a file, the Hub or a Python object."""
 
 import io
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,13 @@ from tagpipe.data.readers import limits
 from tagpipe.data.readers.delimited import read_delimited
 from tagpipe.data.readers.headers import Expected
 from tagpipe.data.readers.json_files import JSON_SUFFIXES, read_json
+from tagpipe.data.readers.ris import is_ris, read_ris
 from tagpipe.data.readers.rows import Rows, Table, from_records, header_key
 from tagpipe.data.readers.text_files import TextFile, chunks, suffix_of
 from tagpipe.data.readers.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from tagpipe.runtime.errors import TagpipeError, first_line
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", *JSON_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", *JSON_SUFFIXES, ".parquet", ".ris", *WORKBOOK_SUFFIXES)
 HUB_PREFIX = "hf:"
 
 
@@ -25,6 +28,7 @@ def open_table(
     encoding: str | None = None,
     *,
     ids: Mapping[str, int] | None = None,
+    needed: Collection[str] = (),
     or_lines: bool = False,
 ) -> Table:
     """Open a path, an `hf:` address, a DataFrame, a Dataset or a list of dicts.
@@ -32,6 +36,7 @@ def open_table(
     Args:
         known: the column names that the caller can use. They tell the header from a title above it.
         ids: the nodes, if this is a table of edges. It may then lack a header.
+        needed: the columns of which a sheet must have one, to be part of the table.
         or_lines: whether a .txt file without a header holds one text on each line.
     """
     if not isinstance(source, str | Path):
@@ -46,14 +51,19 @@ def open_table(
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(path, expected)
+        return read_workbook(path, expected, set(map(header_key, needed)))
     if suffix_of(path) in (".parquet", ".xlsx", ".ods"):
         raise TagpipeError(f"{path} does not hold what its name says. Save it again, or correct the name.")
     if start.lstrip(b"\xef\xbb\xbf").startswith(b"<?xml"):
         raise TagpipeError(f"{path} is XML, not a table. If it is a graph, end its name with .graphml or .gexf.")
+    file = TextFile(path, encoding)
     if suffix_of(path) in JSON_SUFFIXES:
-        return read_json(TextFile(path, encoding), expected)
-    return read_delimited(TextFile(path, encoding), expected, or_lines and suffix_of(path) == ".txt")
+        return read_json(file, expected)
+    if suffix_of(path) in (".ris", ".txt", ".bib", ".nbib") and is_ris(file):
+        return read_ris(file)
+    if suffix_of(path) == ".ris":
+        raise TagpipeError(f"{path} has no record that begins with `TY  -`. Export it again as RIS.")
+    return read_delimited(file, expected, or_lines and suffix_of(path) == ".txt")
 
 
 def _from_parquet(path: Path) -> Table:
@@ -77,13 +87,32 @@ def _from_parquet(path: Path) -> Table:
         except (pa.ArrowException, OSError) as error:
             raise damaged(error) from error
 
-    names = file.schema_arrow.names
+    table = Table(str(path), file.schema_arrow.names, rows(), "row")
+    if described := (file.schema_arrow.metadata or {}).get(b"huggingface"):
+        table = _with_class_names(table, json.loads(described).get("info", {}).get("features") or {})
     for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and (index["start"], index["step"]) != (0, 1):  # a RangeIndex, stored as its bounds
-            numbered = ((at, [index["start"] + (at - 1) * index["step"], *row]) for at, row in rows())
+            numbered = ((at, [index["start"] + (at - 1) * index["step"], *row]) for at, row in table.rows)
             if len(range(index["start"], index["stop"], index["step"])) == file.metadata.num_rows:
-                return Table(str(path), ["", *names], numbered, "row")
-    return Table(str(path), names, rows(), "row")
+                return replace(table, header=["", *table.header], rows=numbered)
+    return table
+
+
+def _with_class_names(table: Table, features: Mapping[str, Any]) -> Table:
+    """Return the table with names for the numbers of each Hugging Face ClassLabel, in which -1 is no label."""
+
+    def named(cell: Any, feature: Any) -> Any:
+        if isinstance(cell, list) and feature:
+            return [named(item, feature[0] if isinstance(feature, list) else feature.get("feature")) for item in cell]
+        if not isinstance(cell, int) or not isinstance(feature, dict) or feature.get("_type") != "ClassLabel":
+            return cell
+        if cell >= len(feature["names"]):
+            raise TagpipeError(f"{table.name} has the class {cell}, and only {len(feature['names'])} names. Add it.")
+        return feature["names"][cell] if cell >= 0 else None
+
+    kinds = [feature if "ClassLabel" in str(feature) else None for feature in map(features.get, table.header)]
+    rows = ((number, list(map(named, row, kinds))) for number, row in table.rows)
+    return replace(table, rows=rows) if any(kinds) else table
 
 
 def _arrow_rows(batches: Iterable[Any]) -> Rows:
@@ -112,16 +141,8 @@ def _from_dataset(dataset: Any, name: str) -> Table:
         several = len(dataset) > 1 and not any("split" in part.column_names for part in dataset.values())
         parts = [part.add_column("split", [str(key)] * len(part)) if several else part for key, part in dataset.items()]
         dataset = datasets.concatenate_datasets(parts)
-    named = {
-        index: dict(enumerate(feature.names))
-        for index, feature in enumerate(dataset.features[column] for column in dataset.column_names)
-        if isinstance(feature, datasets.ClassLabel)
-    }
-    rows = (
-        (number, [named[index].get(cell) if index in named else cell for index, cell in enumerate(row)])
-        for number, row in _arrow_rows(dataset.with_format("arrow").iter(8192))
-    )
-    return Table(name, dataset.column_names, rows, "row")
+    table = Table(name, dataset.column_names, _arrow_rows(dataset.with_format("arrow").iter(8192)), "row")
+    return _with_class_names(table, dataset.features.to_dict())
 
 
 def _from_object(source: Any) -> Table:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -117,12 +118,15 @@ def _from_file(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
     import networkx as nx
 
     try:
-        if suffix in (".graphml", ".gexf"):
-            read = nx.read_graphml if suffix == ".graphml" else nx.read_gexf
-            return _from_networkx(str(path), read(io.BytesIO(b"".join(chunks(path)))))
+        if suffix == ".graphml":
+            return _from_networkx(str(path), nx.read_graphml(io.BytesIO(b"".join(chunks(path)))))
+        if suffix == ".gexf":  # networkx knows only some of the namespaces in use, and they agree on what is read here
+            content = re.sub(rb"<gexf\b[^>]*>", _in_known_namespace, b"".join(chunks(path)), count=1)
+            return _from_networkx(str(path), nx.read_gexf(io.BytesIO(content)))
         lines = [line.strip() for line in TextFile(path, encoding).lines()]
-        if suffix == ".gml":
-            graph = nx.parse_gml(lines, label=None)
+        if suffix == ".gml":  # as a multigraph, in which an edge may be repeated
+            text = re.sub(r"(?m)(^|\s)graph\s*\[", r"\g<0> multigraph 1 ", "\n".join(lines), count=1)
+            graph = nx.parse_gml(text, label=None)
             names = dict(graph.nodes(data="label"))
             distinct = len(set(names.values()) - {None}) == len(graph)
             return _from_networkx(str(path), nx.relabel_nodes(graph, names) if distinct else graph)
@@ -142,18 +146,25 @@ def _from_file(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
         ) from error
 
 
+def _in_known_namespace(tag: re.Match[bytes]) -> bytes:
+    return b'<gexf xmlns="http://gexf.net/1.3"' + re.sub(rb"""\sxmlns\s*=\s*["'][^"']*["']""", b"", tag[0][5:])
+
+
 def _from_node_link(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
-    """The JSON of networkx and D3. It is two tables, so an unknown or repeated id is refused as in any other."""
+    """The JSON of networkx, D3 and VOSviewer. It is two tables, so unknown and repeated ids are refused as usual."""
     if not next(chunks(path), b"").lstrip(b"\xef\xbb\xbf\xff\xfe\0 \r\n\t").startswith(b"{"):
         return None
     document = whole_document(TextFile(path, encoding)) or {}
+    network, tool = document.get("network"), ""
+    if isinstance(network, dict) and "items" in network:
+        document, tool = {"nodes": network["items"], "links": network.get("links", [])}, "VOSviewer"
     key = next((key for key in ("links", "edges", "adjacency") if key in document), None)
     nodes, links = document.get("nodes"), document.get(key)
     if not (isinstance(nodes, list) and isinstance(links, list) and all(isinstance(node, dict) for node in nodes)):
         return None
     if key == "adjacency":
         raise TagpipeError(f"{path} is networkx's adjacency JSON. Save the graph with networkx.node_link_data.")
-    table = from_records(str(path), lambda: enumerate(nodes, 1), "node")
+    table = replace(from_records(str(path), lambda: enumerate(nodes, 1), "node"), tool=tool)
     if all(isinstance(link, dict) for link in links):
         return table, from_records(str(path), lambda: enumerate(links, 1), "link")
     return table, links

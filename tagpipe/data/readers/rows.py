@@ -15,6 +15,10 @@ from tagpipe.data.readers import limits
 from tagpipe.runtime.errors import TagpipeError, unknown
 
 Rows = Iterator[tuple[int, Sequence[Any]]]
+_NEO4J_TYPE = re.compile(
+    r"(?<=.):(ID|START_ID|END_ID|LABEL|string|int|long|float|double|boolean|date|datetime)(\[])?([({].*)?$"
+    r"|(?<=ID)[({].*"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Table:
     header: list[str]  # empty for a list of edges without one
     rows: Rows  # each as wide as the header, if there is one; can be read once
     unit: str = "line"
+    tool: str = ""  # that wrote it, where the file shows this and the header does not
+    tool_number: str = ""  # the heading of a tool's own numbers for the rows, which need not be the nodes' ids
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -41,6 +47,10 @@ class Table:
         if named:
             raise MissingColumnError(f"{self.name}: {unknown('column', named, self.header)}")
         return None
+
+    def has(self, name: str) -> bool:
+        """Whether the name is a column's, or reaches into one."""
+        return not {header_key(name), header_key(name.split(".")[0])}.isdisjoint(map(header_key, self.header))
 
     def with_fields(self, names: Iterable[str | None]) -> "Table":
         """With a column for each dotted name, such as `topic.name`, that reaches into a column of objects."""
@@ -95,8 +105,8 @@ def is_saved_index(name: str) -> bool:
 
 
 def header_key(name: str) -> str:
-    """`Node ID`, `node_id` and `nodeId` are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
+    """`Node ID`, `node_id` and `nodeId` are one name, and so is Neo4j's `nodeId:ID(Paper)`."""
+    return re.sub(r"[\W_]+", "", _NEO4J_TYPE.sub("", name)).casefold() or name.strip()
 
 
 def as_text(value: Any, depth: int = 0) -> str:

@@ -1,5 +1,6 @@
 """A graph from a table of nodes and a table of edges."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.edge_tables import EdgeRows, read_edges
 from tagpipe.data.readers.formats import open_table
+from tagpipe.data.readers.layouts import apply_layout
 from tagpipe.data.readers.networks import as_edge_table
 from tagpipe.data.readers.node_columns import (
     ID_NAMES,
@@ -19,13 +21,16 @@ from tagpipe.data.readers.node_columns import (
     OPENALEX_REFERENCES,
     TEXT_NAMES,
     TEXT_PARTS,
+    as_prose,
     choose_labels,
+    flag_names,
+    holds_flags,
     label_candidates,
     neighbours_in,
     text_columns,
-    words_in_order,
+    with_flags,
 )
-from tagpipe.data.readers.rows import Table, as_name, as_text, header_key, is_saved_index
+from tagpipe.data.readers.rows import Table, as_name, as_text, is_saved_index
 from tagpipe.runtime.errors import TagpipeError, log
 
 
@@ -33,12 +38,12 @@ def read_tables(
     name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = (), needs_text: bool = True
 ) -> TextGraph:
     """`nodes` is whatever `open_table` takes, and `edges` whatever `as_edge_table` takes, or None."""
-    table = _open_nodes(nodes, reading)
+    table, reading = _open_nodes(nodes, reading)
     id_at = table.column(reading.id_column, ID_NAMES)
     split_at = table.column(reading.split_column, ["split"])
     neighbour_names = (*NEIGHBOUR_NAMES, OPENALEX_REFERENCES) if edges is None else ()
     neighbours_at = table.column(reading.neighbours_column, neighbour_names)
-    text_at = text_columns(table, reading)
+    text_at = text_columns(table, reading.text_column)
     if not text_at and not reading.features and table.header:
         shown = ", ".join(repr(heading[:40]) for heading in table.header)
         if needs_text:
@@ -48,7 +53,7 @@ def read_tables(
         others = f", or name one of {shown} with --text-column" if len(table.header) > 1 else ""
         log.warning("%s has no texts. To train on it, add --features%s.", table.name, others)
 
-    numbers, cells = _read_columns(table, text_at, raw={neighbours_at, *label_candidates(table, reading)})
+    numbers, cells = _read_columns(table, text_at, raw={neighbours_at, *label_candidates(table, reading.label_column)})
     if not numbers:
         raise TagpipeError(f"{table.name} has no nodes. Add a row for each node below the header.")
     label_at, labels = choose_labels(table, cells, reading)
@@ -68,6 +73,7 @@ def read_tables(
         )
     if edges is not None:
         parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position))
+        _require_one_id_space(table.name, [*table.header, *parts[-1].read_from.values()])
 
     hidden = {id_at, label_at, neighbours_at}
     if len(text_at) == 1 and table.header[text_at[0]].casefold() in TEXT_NAMES:
@@ -79,6 +85,9 @@ def read_tables(
     }
     if "text" in columns:  # in a prompt, {text} is always the text that was chosen
         columns["text_column"] = columns.pop("text")
+    flags = [key for key, each in columns.items() if label_at is None and any(each) and holds_flags(each)]
+    if text_at and len(flags) > 1:
+        log.warning("%s: if its 0/1 columns are classes, add --label-column %s.", table.name, ",".join(flags[:30]))
     texts = ["\n".join(filter(None, map(as_name, row))) for row in zip(*(cells[at] for at in text_at), strict=True)]
     found = {"id_column": id_at, "label_column": label_at, "neighbours_column": neighbours_at}
     return build_graph(
@@ -99,12 +108,30 @@ def read_tables(
     )
 
 
-def _open_nodes(nodes: Any, reading: Reading) -> Table:
+def _open_nodes(nodes: Any, reading: Reading) -> tuple[Table, Reading]:
+    """Return the table with every column that is named, and the reading with the columns that its layout implies."""
     named = [reading.id_column, reading.label_column, reading.neighbours_column, *reading.text_column]
-    known = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES]
-    or_lines = set(named) <= {None, "id", "text"}
-    table = open_table(nodes, [*known, *filter(None, named)], reading.encoding, or_lines=or_lines)
-    return table.with_fields([*named, reading.split_column])
+    known = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES, *filter(None, named)]
+    needed, or_lines = reading.text_column or (*TEXT_NAMES, *TEXT_PARTS), set(named) <= {None, "id", "text"}
+    table = open_table(nodes, known, reading.encoding, needed=needed, or_lines=or_lines)
+    table, implied = apply_layout(table, reading.label_column)
+    reading = implied.updated(**reading.model_dump(exclude_defaults=True))
+    if (flags := flag_names(table, reading.label_column)) and not any(map(table.has, flags)):
+        log.warning("%s has none of the columns %s, so only --labels can bring labels.", table.name, ", ".join(flags))
+        reading = reading.updated(label_column=None)
+    elif flags:
+        table = with_flags(table, flags, str(reading.label_column))
+    return table.with_fields([*named, reading.split_column]), reading
+
+
+def _require_one_id_space(name: str, headings: Iterable[Any]) -> None:
+    """In Neo4j, `:ID(Paper)` and `:START_ID(Author)` number different nodes, and the same id may be in both."""
+    spaces = {found[1] for heading in headings if (found := re.search(r":\w*ID\((.*?)\)", str(heading)))}
+    if len(spaces) > 1:
+        raise TagpipeError(
+            f"The ids of {name} and its edges are from the id spaces {' and '.join(sorted(spaces))}. Give the edges "
+            "whose two ends are both among these nodes."
+        )
 
 
 def _read_columns(
@@ -113,12 +140,11 @@ def _read_columns(
     """The rows' numbers, and the columns. Cells become strings, except in the columns `raw`."""
     numbers: list[int] = []
     columns: list[list[Any]] = [[] for _ in table.header]
-    inverted = {index for index in text_at if header_key(table.header[index]).endswith("invertedindex")}
     for number, row in table.rows:
         numbers.append(number)
         for index, (column, cell) in enumerate(zip(columns, row, strict=True)):
             try:
-                text = words_in_order(cell) if index in inverted else as_text(cell)
+                text = as_prose(cell, table.header[index]) if index in text_at else as_text(cell)
             except TagpipeError as error:
                 raise TagpipeError(f"{table.place(number)}: {error}") from None
             if len(text) > limits.TEXT_BYTES // 4 and len(text.encode(errors="replace")) > limits.TEXT_BYTES:

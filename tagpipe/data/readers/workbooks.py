@@ -7,18 +7,20 @@ from pathlib import Path
 
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.headers import Expected, with_header
-from tagpipe.data.readers.rows import Table
+from tagpipe.data.readers.rows import Table, from_records, header_key
 from tagpipe.data.readers.text_files import chunks
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
+_LABELS = {"label", "labels", "class", "y"}  # a sheet of new texts lacks these
+_CLASS_COLUMNS = ({"label"}, {"class"}, {"label", "description"}, {"class", "description"})  # of a sheet of classes
 # calamine returns an error value, or a formula that was never calculated, as an empty cell.
 _WITHOUT_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*\bt="e"|(?<!t="str")><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*><(?!/)')
 
 
-def read_workbook(path: Path, expected: Expected) -> Table:
-    """The sheet whose header has the most column names."""
+def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
+    """Return the sheets that hold the table. Each has one of the `needed` columns, or else the most known ones."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     content = io.BytesIO(b"".join(chunks(path)))
@@ -37,18 +39,37 @@ def read_workbook(path: Path, expected: Expected) -> Table:
         raise TagpipeError(
             f"{path} is not a sound workbook ({first_line(error)}). Save it again, without a password."
         ) from error
-    tables = [
-        with_header(f"{path} (sheet {title})", enumerate(rows, 1), expected, "row")
+    tables = {
+        title: with_header(f"{path} (sheet {title})", enumerate(rows, 1), expected, "row")
         for title, rows in cells.items()
         if any(str(cell).strip() for row in rows for cell in row)
-    ]
+    }
     if not tables:
         raise TagpipeError(f"{path} is empty. It needs at least a header.")
-    merits = [expected.names_in(table.header) for table in tables]
-    best = tables[merits.index(max(merits))]
-    if merits.count(max(merits)) > 1:
-        log.warning("Several sheets could hold this table. Only %s is read.", best.name)
-    return best
+    keys = {title: set(map(header_key, table.header)).intersection(expected.keys) for title, table in tables.items()}
+    best = max(tables, key=lambda title: (bool(keys[title] & needed), len(keys[title])))
+
+    def is_rival(own: set[str]) -> bool:
+        if not needed:
+            return len(own) == len(keys[best])
+        return bool(own & needed and own & (keys[best] | {"text"})) and own not in _CLASS_COLUMNS
+
+    titles = [title for title, own in keys.items() if title == best or is_rival(own)]
+    if len(titles) == 1:
+        return tables[best]
+    if any(not keys[title] or keys[title] - keys[best] or keys[best] - keys[title] - _LABELS for title in titles):
+        raise TagpipeError(
+            f"{path} could have this table in the sheets {' and '.join(titles)}, whose columns differ. Give them the "
+            "same headers to have them joined, or save the right one as a file of its own."
+        )
+    log.warning("%s: the sheets %s are joined.", path, " and ".join(titles))
+    spelling = {header_key(name): name for name in tables[best].header}
+    records = [
+        (number, {spelling.get(header_key(name), name): cell for name, cell in zip(table.header, row, strict=True)})
+        for table in map(tables.__getitem__, titles)
+        for number, row in table.rows
+    ]
+    return from_records(f"{path} (sheets {' and '.join(titles)})", lambda: records, "row")
 
 
 def _check_archive(path: Path, archive: zipfile.ZipFile) -> None:
