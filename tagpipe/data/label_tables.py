@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import find_node
 from tagpipe.data.classes import read_classes
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import parse_labels
+from tagpipe.data.node_matching import Claim, match_nodes
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.layouts import apply_layout
 from tagpipe.data.readers.networks import as_tables
@@ -31,7 +31,6 @@ from tagpipe.data.readers.node_columns import (
     with_flags,
 )
 from tagpipe.data.readers.rows import Table, as_name, header_key, is_saved_index
-from tagpipe.data.text_matching import NodeTexts
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.spreadsheets import unprotected
@@ -67,55 +66,37 @@ def read_labels(source: Any, graph: TextGraph) -> LabelTable:
     """
     table, reading = _open(source, graph)
     header, records = [header_key(name) for name in table.header], list(table.rows)
-    columns = [[row[at] for _, row in records] for at in range(len(header))]
     id_at = table.column(reading.id_column, ID_NAMES)
     text_at = [at for at in text_columns(table, reading.text_column) if graph.texts and at != id_at]
-    label_at, cells = choose_labels(table, columns, reading, required=True)
-    others = [at for at, name in enumerate(table.header) if at not in (id_at, *text_at) and not is_saved_index(name)]
-    if cells is None and len(others) > 1 and all(holds_flags(columns[at]) for at in others):
-        flagged = with_flags(replace(table, rows=iter(records)), [table.header[at] for at in others], "label")
-        cells = [as_name(row[-1]) for _, row in flagged.rows]
+    label_at, cells = _label_cells(table, records, reading, {id_at, *text_at})
     text_at = [at for at in text_at if at != label_at]
-    ids = [""] * len(records) if id_at is None else list(map(as_name, columns[id_at]))
+    ids = ["" if id_at is None else as_name(row[id_at]) for _, row in records]
     is_numbered = id_at is None or (table.header[id_at] == table.tool_number and all(map(_NUMBER.fullmatch, ids)))
     if cells is None or (is_numbered and not text_at and records):
         shown = ", ".join(repr(name[:40]) for name in table.header)
         note = f" Its {table.tool_number!r} is the tool's own number for a row." if cells and table.tool_number else ""
         raise TagpipeError(f"{table.name} needs the columns `id` and `label`. Its first row has: {shown}.{note}")
 
-    multi_label, node_texts = reading.multi_label, NodeTexts(graph)
-    named = [find_node(cell if cell in graph.positions else unprotected(cell), graph.positions) for cell in ids]
-    by_text = is_numbered or (bool(text_at) and set(named) == {None})
+    labels = parse_labels(cells, reading.multi_label)
+    claims = [
+        Claim(table.place(number), node, _text(table, row, text_at), bool(own))
+        for (number, row), node, own in zip(records, ids, labels, strict=True)
+    ]
+    is_text = bool(reading.text_column) or table.column(None, TEXT_NAMES) is not None
     found: dict[int, LabelRow] = {}
-    claims = []
-    for (number, row), cell, own, labels in zip(records, ids, named, parse_labels(cells, multi_label), strict=True):
-        place = table.place(number)
-        text = "\n".join(filter(None, (as_prose(row[at], table.header[at]).strip() for at in text_at)))
-        nodes = [] if own is None else [own]
-        claims += [(place, node, text, bool(labels)) for node in nodes if text]
-        if by_text:
-            nodes = node_texts.nodes_with(text, place, own) if labels else []
-        elif labels and own is None:
-            remedy = "If the ids are another tool's row numbers, remove that column. " if text_at else ""
-            raise TagpipeError(
-                f"{place}: {cell!r} is not the id of a node of {graph.name}. Correct or remove the row. {remedy}"
-                "A spreadsheet may have changed the id, as it changes 007 to 7."
-            )
+    for claim, nodes, (_, row), own in zip(
+        claims, match_nodes(claims, graph, is_numbered, is_text), records, labels, strict=True
+    ):
         for node in nodes:
             earlier = found[node].labels if node in found else ()
-            if not multi_label and labels and earlier and earlier != labels:
+            if not reading.multi_label and own and earlier and earlier != own:
                 raise TagpipeError(
-                    f"{place}: {graph.ids[node]!r} is labelled {labels[0]!r} here and {earlier[0]!r} above. "
+                    f"{claim.place}: {graph.ids[node]!r} is labelled {own[0]!r} here and {earlier[0]!r} above. "
                     "Keep one, or add --multi-label."
                 )
-            if labels or node not in found:
-                merged = tuple(sorted({*earlier, *labels}))
-                found[node] = LabelRow(node, merged, dict(zip(header, map(_as_cell, row), strict=True)))
-    # Numbers that name just the nodes of these texts are ids after all, unless they count the rows from 1.
-    is_counted = ids == [str(number + 1) for number in range(len(ids))]
-    if not by_text or (not is_counted and set(found) == {node for _, node, _, is_labelled in claims if is_labelled}):
-        is_text = bool(reading.text_column) or table.column(None, TEXT_NAMES) is not None
-        node_texts.check(claims, is_text)
+            if own or node not in found:
+                by_key = {key: unprotected(as_name(cell)) for key, cell in zip(header, row, strict=True)}
+                found[node] = LabelRow(node, tuple(sorted({*earlier, *own})), by_key)
     return LabelTable(table.name, header, list(found.values()))
 
 
@@ -151,8 +132,21 @@ def relabelled(graph: TextGraph, sets: Sequence[Sequence[str]], descriptions: Ma
     return replace(graph, classes=names, y=y, label_sets=members, class_table=dict(descriptions))
 
 
-def _as_cell(value: Any) -> str:
-    return unprotected(as_name(value))
+def _text(table: Table, row: Sequence[Any], columns: Sequence[int]) -> str:
+    return "\n".join(filter(None, (as_prose(row[at], table.header[at]).strip() for at in columns)))
+
+
+def _label_cells(
+    table: Table, records: Sequence[tuple[int, Sequence[Any]]], reading: Reading, taken: Collection[int | None]
+) -> tuple[int | None, list[str] | None]:
+    """Return the label column and its cells. Without one, every column that is not `taken` may be a class's flags."""
+    columns = [[row[at] for _, row in records] for at in range(len(table.header))]
+    label_at, cells = choose_labels(table, columns, reading, required=True)
+    others = [at for at, name in enumerate(table.header) if at not in taken and not is_saved_index(name)]
+    if cells is None and len(others) > 1 and all(holds_flags(columns[at]) for at in others):
+        flagged = with_flags(replace(table, rows=iter(records)), [table.header[at] for at in others], "label")
+        cells = [as_name(row[-1]) for _, row in flagged.rows]
+    return label_at, cells
 
 
 def _open(source: Any, graph: TextGraph) -> tuple[Table, Reading]:

@@ -294,6 +294,10 @@ def test_a_text_in_an_object_keeps_its_words(save, cell):
         load_graph(save("a.json", [{"id": 1, "abstract": {"to": 2, "be": 1}}]))
 
 
+def test_a_text_that_is_a_sample_of_json_stays_as_it_is():
+    assert load_graph([{"id": 1, "text": '{"ports": [80, 443, 8080]}'}]).texts == ['{"ports": [80, 443, 8080]}']
+
+
 def test_sheets_of_one_table_are_joined(tmp_path):
     def book(**sheets):
         with pd.ExcelWriter(tmp_path / "book.xlsx") as writer:

@@ -49,7 +49,7 @@ def as_prose(cell: Any, heading: str) -> str:
     if isinstance(cell, str) and not cell.startswith(("{", "null")):
         return cell
     is_index = header_key(heading).endswith("invertedindex")
-    if isinstance(cell, str) and (is_index or re.match(r"""\{["'][^:]+: ?\[\d""", cell)):
+    if isinstance(cell, str) and (is_index or _lists_every_position(cell)):
         cell = _decoded(cell)
     text = as_text(cell)  # refuses a cell that is nested too deep
     if isinstance(cell, list | tuple | np.ndarray) and not is_index:
@@ -70,6 +70,12 @@ def as_prose(cell: Any, heading: str) -> str:
             f"{', '.join(dotted_names(heading, cell)[:12])}."
         )
     return " ".join(word for _, word in placed)
+
+
+def _lists_every_position(text: str) -> bool:
+    """Whether a text is an object of words and their positions, and not, say, a sample of JSON."""
+    numbers = re.findall(r"\d+", "".join(re.findall(r"""["']: ?(\[[\d, ]+\])""", text)))
+    return len(numbers) > 2 and set(numbers) == set(map(str, range(len(numbers))))
 
 
 def _decoded(cell: str) -> Any:

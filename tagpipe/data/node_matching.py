@@ -1,4 +1,4 @@
-"""Recognises a node's text in a table that people and their spreadsheets have handled."""
+"""Finds the node that a row of labels means, by its id and by a text that a spreadsheet may have changed."""
 
 import math
 import re
@@ -6,10 +6,13 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
+from tagpipe.data.build import find_node
 from tagpipe.data.cells import as_number
 from tagpipe.data.graph import TextGraph
 from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.spreadsheets import unprotected
 from tagpipe.runtime.text import printable
 
 CUT_LENGTH = 2000  # characters of a text in tagpipe's own files
@@ -19,6 +22,44 @@ _REMEDY = (
     "Was one column sorted without the others, or were the rows numbered anew? Restore the ids. If each label belongs "
     "to the text beside it, remove the id column; if it belongs to the id, remove the text column."
 )
+
+
+class Claim(NamedTuple):
+    """What a row says about its node."""
+
+    place: str
+    id: str
+    text: str
+    is_labelled: bool
+
+
+def match_nodes(rows: Sequence[Claim], graph: TextGraph, is_numbered: bool, is_text: bool) -> list[list[int]]:
+    """Return the nodes of each row. A labelled row has at least one, and its text is not another node's.
+
+    Args:
+        is_numbered: whether the ids are missing, or may be a tool's own numbers. The texts then name the nodes.
+        is_text: false if the texts are from a column such as `description`, which may as well hold the user's notes.
+    """
+    position, texts = graph.positions, _NodeTexts(graph)
+    named = [find_node(row.id if row.id in position else unprotected(row.id), position) for row in rows]
+    pairs = list(zip(rows, named, strict=True))
+    has_texts = any(row.text for row in rows)
+    if is_numbered or (has_texts and set(named) == {None}):
+        found = [texts.nodes_with(row, node) for row, node in pairs]
+        # Numbers that name just the nodes of these texts are ids after all, unless they count the rows from 1.
+        by_text = {node for row, nodes in zip(rows, found, strict=True) for node in nodes if row.is_labelled}
+        is_count = all(row.id == str(number) for number, row in enumerate(rows, 1))
+        if is_count or by_text != {node for row, node in pairs if row.is_labelled}:
+            return found
+    for row, node in pairs:
+        if node is None and row.is_labelled:
+            remedy = "If the ids are another tool's row numbers, remove that column. " if has_texts else ""
+            raise TagpipeError(
+                f"{row.place}: {row.id!r} is not the id of a node of {graph.name}. Correct or remove the row. {remedy}"
+                "A spreadsheet may have changed the id, as it changes 007 to 7."
+            )
+    texts.check([(row, node) for row, node in pairs if node is not None and row.text], is_text)
+    return [[] if node is None else [node] for node in named]
 
 
 def _words(text: str) -> list[str]:
@@ -48,7 +89,7 @@ def _overlap(one: str, other: str) -> bool:
     return bool(short) and ("".join(short) in "".join(long) or shared >= MIN_SHARED_WORDS * len(short))
 
 
-class NodeTexts:
+class _NodeTexts:
     """The texts of a graph. They are indexed only once a text has to be searched for."""
 
     def __init__(self, graph: TextGraph) -> None:
@@ -63,29 +104,28 @@ class NodeTexts:
         found = self._index[bisect_left(self._index, (key,)) : bisect_left(self._index, (end,))]
         return sorted({node for _, node in found})
 
-    def nodes_with(self, text: str, place: str, likely: int | None) -> list[int]:
-        """Return the node `likely` if it has this text, and otherwise the node that has it, with its copies."""
-        key = _key(text)
+    def nodes_with(self, row: Claim, likely: int | None) -> list[int]:
+        """Return the node `likely` if it has the row's text, and otherwise the node that has it, with its copies."""
+        text, key = row.text, _key(row.text)
+        if likely is not None and text.split() == self._texts[likely][:CUT_LENGTH].split():
+            return [likely]
+        if not row.is_labelled:
+            return []
         nodes = self._search(key, prefix=False) or self._search(key, prefix=True)
         nodes = [node for node in nodes if self._texts[node].split() == text.split()] or nodes
         if likely is not None and (likely in nodes or (not nodes and _overlap(text, self._texts[likely]))):
             return [likely]
         if len({self._texts[node] for node in nodes}) != 1:
             raise TagpipeError(
-                f"{place} has no id of a node, and its text, {text[:60]!r}, fits {len(nodes)} nodes of "
+                f"{row.place} has no id of a node, and its text, {text[:60]!r}, fits {len(nodes)} nodes of "
                 f"{self._graph.name}. Give each row its node's id, in a column `id`."
             )
         return nodes
 
-    def check(self, rows: Sequence[tuple[str, int, str, bool]], is_text: bool) -> None:
-        """Refuse labelled rows whose texts are not their nodes'.
-
-        Args:
-            rows: each row's place, node and text, and whether it is labelled.
-            is_text: false for a column such as `description`, which may as well hold the user's notes.
-        """
+    def check(self, rows: Sequence[tuple[Claim, int]], is_text: bool) -> None:
+        """Refuse labelled rows whose texts are not those of their nodes."""
         changed = []
-        for place, node, text, is_labelled in rows:
+        for (place, _, text, is_labelled), node in rows:
             own = self._texts[node]
             if not is_labelled or text == own[:CUT_LENGTH] or _same_number(text, own):
                 continue
@@ -100,7 +140,7 @@ class NodeTexts:
             if is_text and not edited:
                 changed.append(place)
         message = f"the texts of {len(changed)} labelled row(s) are not those of the nodes with their ids"
-        if 2 * len(changed) > sum(is_labelled for *_, is_labelled in rows) and len(changed) > min(2, len(rows) / 2):
+        if 2 * len(changed) > sum(row.is_labelled for row, _ in rows) and len(changed) > min(2, len(rows) / 2):
             raise TagpipeError(f"{changed[0]}: {message}. {_REMEDY}")
         if changed:
             log.warning("%s: %s, nor of any other. Their labels follow the ids.", changed[0], message)
