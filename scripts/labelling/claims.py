@@ -57,6 +57,13 @@ def hard_ones_blank(user):
     user.answer(asked[right[asked] | (user.random.random(len(asked)) < 0.2)], "audit")
 
 
+def suggested_afterwards(user):
+    """The audit, then five rounds of suggestions."""
+    user.answer(user.audit().open, "audit")
+    for _ in range(5):
+        user.answer(user.fit().to_label, "suggestion")
+
+
 def ticked_afterwards(user):
     """The audit, then a tick on the right predictions among 400."""
     user.answer(user.audit().open, "audit")
@@ -93,7 +100,7 @@ if __name__ == "__main__":
         graph = with_labels(tagpipe.load(folder_of(name)))
         graph = graph.only(np.flatnonzero(graph.y >= 0))
         embedded = EmbeddedGraph.compute(graph, {"model": None, "model_options": None, "seed": 0, "device": "cpu"})
-        for way in (in_full, hard_ones_blank, ticked_afterwards):
+        for way in (in_full, hard_ones_blank, suggested_afterwards, ticked_afterwards):
             for seed in range(draws):
                 way(user := User(embedded, graph, seed))
                 rows.append({"graph": name, "way": way.__name__.replace("_", " ")} | judged(user))

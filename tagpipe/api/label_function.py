@@ -1,15 +1,18 @@
 """`label` and `explain`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tagpipe.api.load_function import load
 from tagpipe.api.project import Project
 from tagpipe.config.reading import Reading
+from tagpipe.data.build import MissingColumnError
+from tagpipe.data.graph import TextGraph
 from tagpipe.labelling.job import Labelling
 from tagpipe.runtime.arguments import checks_arguments
-from tagpipe.runtime.errors import recorded_warnings
+from tagpipe.runtime.errors import TagpipeError, recorded_warnings
 
 if TYPE_CHECKING:
     from tagpipe.features.encoders.callable import Encoder
@@ -62,11 +65,29 @@ def label(
         project.set_options(
             precision=precision, suggest=suggest, audit=audit, labels_are_random=labels_are_random, seed=seed
         )
-        project.update(load(data, **options), model, labels=labels, classes=classes, model_options=model_options)
+        project.update(
+            _load(data, options, labels is not None), model, labels=labels, classes=classes, model_options=model_options
+        )
         labelling = project.refit(warnings)
         if out is not None:
             project.export(labelling)
     return labelling
+
+
+def _load(data: Any, options: Mapping[str, Any], has_tables: bool) -> TextGraph:
+    """`label_column` may name a column that only the tables of labels have."""
+    try:
+        return load(data, **options)
+    except MissingColumnError:
+        if not (has_tables and options.get("label_column")):
+            raise
+    graph = load(data, **{**options, "label_column": None})
+    if graph.classes:
+        raise TagpipeError(
+            f"{graph.name} has labels of its own, but no column {options['label_column']!r}. Give the labels' column "
+            "one name in every table."
+        )
+    return replace(graph, reading=graph.reading.updated(label_column=options["label_column"]))
 
 
 @checks_arguments()

@@ -64,4 +64,4 @@ class Registry:
 METHODS = Registry("method", "tagpipe.graph.methods")
 CORRECTIONS = Registry("correction", "tagpipe.graph.corrections")
 BACKBONES = Registry("backbone", "tagpipe.graph.backbones")
-HEADS = Registry("head", "tagpipe.heads", helpers=("base", "calibration", "logistic", "selection"))
+HEADS = Registry("head", "tagpipe.heads", helpers=("base", "calibration", "folds", "logistic", "selection"))

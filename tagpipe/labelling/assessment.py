@@ -51,6 +51,7 @@ class Assessment:
     embeddings: Embeddings
     audit: Audit
     copies: np.ndarray  # [N]
+    min_high: float = 0.0  # of the accuracy's interval
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -117,7 +118,7 @@ class Assessment:
         low, mean, high = shares
         # A held-out node never has a labelled copy. An unlabelled one that has is likelier to be right.
         copied = np.isin(self.copies[rest], self.copies[self.head.labelled]).mean()
-        return Share(mean=mean, low=low, high=high + copied * (1 - high))
+        return Share(mean=mean, low=low, high=max(high + copied * (1 - high), self.min_high))
 
     def micro_f1(self) -> Share | None:
         if not (self.head.multi_label and self.assessed.any()):

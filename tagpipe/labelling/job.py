@@ -15,6 +15,7 @@ from tagpipe.labelling.answers import Answers
 from tagpipe.labelling.assessment import Assessment
 from tagpipe.labelling.audit import Audit
 from tagpipe.labelling.changed_data import changed_texts
+from tagpipe.labelling.confirmations import without_confirmations
 from tagpipe.labelling.embedded import EmbeddedGraph
 from tagpipe.labelling.schema import LabelSummary, ProjectOptions
 from tagpipe.labelling.suggestions import next_to_label
@@ -59,7 +60,8 @@ class Fit:
                 "with it, or describe it.",
                 " or ".join(map(repr, unusable[:5])),
             )
-        assessment = Assessment(head, embeddings, audit, copies)
+        later = [node for node in audit.others if answers.standing[graph.ids[node]][0].source != "suggestion"]
+        assessment = without_confirmations(Assessment(head, embeddings, audit, copies), labels, np.array(later, int))
         head.acceptance = assessment.acceptance(options.precision)
         return cls(embedded, graph, answers, options, assessment)
 

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tagpipe.data.node_matching import CUT_LENGTH
 from tagpipe.pipeline.prediction import COLUMNS, joined_labels
 
 if TYPE_CHECKING:
     from tagpipe.labelling.job import Fit
 
-MAX_CHARACTERS = 2000  # of a text: enough to label it by, and within a spreadsheet's cell
 Columns = dict[str, Any]
 
 
 def _to_fill_in(fit: "Fit", nodes: np.ndarray) -> Columns:
     ids, texts = fit.graph.ids, fit.graph.texts
-    shown = [texts[node][:MAX_CHARACTERS] if texts else "" for node in nodes]
+    shown = [texts[node][:CUT_LENGTH] if texts else "" for node in nodes]
     return {"id": [ids[node] for node in nodes], "text": shown, "label": [""] * len(nodes)}
 
 

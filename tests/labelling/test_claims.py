@@ -55,6 +55,19 @@ def test_the_audit_speaks_for_the_rest_whenever_the_easy_nodes_were_labelled(how
     assert summary.sample == "audit" and summary.accuracy.mean < summary.cross_validated.mean - 0.05
 
 
+def test_ticking_right_predictions_does_not_give_the_audits_labels_away():
+    # Each text has near copies, which are right as soon as one of them is labelled. Nothing else shows the class.
+    random = np.random.default_rng(0)
+    stems = [" ".join(f"w{word}" for word in random.integers(2000, size=8)) for _ in range(600)]
+    graph = text_graph([f"{stem} {extra}" for stem in stems for extra in ("one", "two", "six")])
+    truth = dict(zip(graph.ids, np.repeat(random.choice(["p", "q", "r"], 600), 3).tolist(), strict=True))
+    audit = {graph.ids[node]: truth[graph.ids[node]] for node in audit_order(graph.ids, 0)[:100]}
+    first = label(audit, graph, classes=None).predictions.query("not given").sample(600, random_state=0)
+    ticked = first[first.label == first.id.map(truth)][["id", "label"]]
+    labelling = label([audit, ticked], graph, classes=None)
+    assert check(labelling, truth).accuracy.low < 0.4 and labelling.fit.assessment.min_high
+
+
 def test_gaps_widen_the_interval_and_are_asked_for_again():
     guessed = label(AUDIT).fit.assessment.correct
     hard = [node for node in AUDIT if not guessed[GRAPH.positions[node]]]

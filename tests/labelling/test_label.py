@@ -131,6 +131,12 @@ def test_labels_that_the_texts_say_nothing_of_get_a_warning():
     assert any("no better than always giving the commonest" in warning for warning in summary.warnings)
 
 
+def test_the_label_column_may_be_in_the_table_of_labels_alone():
+    notes = pd.DataFrame({"id": list("abc"), "text": ["wing nest", "fin gill", "nest sky"]})
+    table = pd.DataFrame({"id": ["a", "b"], "topic": ["birds", "fish"], "label": ["x", "y"]})
+    assert tagpipe.label(notes, "tfidf", labels=table, label_column="topic").predictions.label[2] == "birds"
+
+
 def test_later_tables_win_and_a_corrected_class_is_gone():
     graph = text_graph(["aa bb", "cc dd", "aa ee", "cc ee"], labels=["cat", "dgo", "", ""])
     labelling = tagpipe.label(graph, "tfidf", labels=[{"n1": "cat", "n2": "CAT"}, {"n1": "dog"}])

@@ -93,12 +93,12 @@ class Ensemble(Head):
         chosen = choose(problem, copies, self.settings.ensemble_self_training)
         self.choices, self.held_out_scores = chosen.choices, chosen.held_out
         self._solved = Solved(embeddings, problem, chosen.scores)
-        self._calibrate(embeddings, labels)
+        self.calibrate(embeddings, labels)
         if labels.selection == "validation":
             self.val_accuracy = self.accuracy(embeddings, labels.y, labels.val)
         return self
 
-    def _calibrate(self, embeddings: Embeddings, labels: Labels) -> None:
+    def calibrate(self, embeddings: Embeddings, labels: Labels) -> None:
         """Only the random sample calibrates. Its gaps count as mistakes, since people leave out the hard nodes."""
         _, problem, scores = self.solved(embeddings)
         self.confidence = OneLabel() if problem.per_class >= 3 else CAUTIOUS

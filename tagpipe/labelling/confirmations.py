@@ -1,0 +1,45 @@
+"""Keeps labels that only confirm the model's answers out of the audit's estimate.
+
+An audited label makes the model right on the nodes around it. A user who then ticks the right answers labels those
+nodes, and they give the audited label away when it is held out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tagpipe.heads.base import Labels
+from tagpipe.heads.ensemble import Ensemble
+from tagpipe.labelling.assessment import Assessment
+
+MIN_CONFIRMATIONS = 20
+STANDARD_ERRORS = 3
+
+
+def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndarray) -> Assessment:
+    """If the `later` labels agree with the model far more often than the audit does, hold the audit out without them.
+
+    Such labels teach little, so the estimate loses little. Its upper bound still counts them.
+    """
+    head, embeddings, hopeful = assessment.head, assessment.embeddings, assessment.accuracy()
+    audited = head.labelled[head.sampled]
+    if hopeful is None or len(later) < MIN_CONFIRMATIONS:
+        return assessment
+    if assessment.correct[later].mean() <= assessment.correct[audited].mean():
+        return assessment
+    kept = np.setdiff1d(head.labelled, later)
+    if not head.truth[np.isin(head.labelled, kept)].any(axis=0)[~head.names.any(axis=1)].all():
+        return assessment  # they brought a class of their own, which no earlier answer had
+    earlier = Ensemble(head.settings).fit(embeddings, replace(labels, train=kept))
+    scores = earlier.solved(embeddings).scores.copy()
+    scores[kept] = earlier.held_out_scores
+    correct = np.zeros(len(scores), bool)
+    chosen = earlier.answers(earlier.confidence.probabilities(scores[head.labelled]))[0]
+    correct[head.labelled] = (chosen == head.truth).all(axis=1)
+    pooled = correct[np.append(later, audited)].mean()
+    error = np.sqrt(pooled * (1 - pooled) * (1 / len(later) + 1 / len(audited)))
+    if correct[later].mean() - correct[audited].mean() <= STANDARD_ERRORS * error:
+        return assessment
+    head.held_out_scores = scores[head.labelled]
+    head.calibrate(embeddings, labels)
+    return replace(assessment, min_high=hopeful.high)
