@@ -17,6 +17,7 @@ from tagpipe.pipeline.class_names import class_name_rows
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 # Ideas are tried on one half of each graph's labelled nodes. The other half is scored once they are frozen.
 DEVELOPING = os.environ.get("HALF") == "development"
+MAX_TITLE = 100  # characters
 
 
 def folder_of(name):
@@ -25,8 +26,10 @@ def folder_of(name):
 
 @cache
 def read(name):
-    """The graph, and which of its nodes are scored."""
-    graph = with_labels(tagpipe.load(folder_of(name)))
+    """The graph, and which of its nodes are scored. In `cora titles`, each of cora's texts is cut to its title."""
+    graph = with_labels(tagpipe.load(folder_of(name.removesuffix(" titles"))))
+    if name.endswith(" titles"):
+        graph = replace(graph, texts=[text.partition(". ")[0][:MAX_TITLE] for text in graph.texts])
     shuffled = np.random.default_rng(2024).permutation(np.flatnonzero(graph.y >= 0))
     return graph, np.isin(np.arange(len(graph)), np.split(shuffled, [len(shuffled) // 2])[DEVELOPING])
 
