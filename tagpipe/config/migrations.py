@@ -160,8 +160,9 @@ def _pipeline_of_format_3(stored: Document, arrays: Document) -> tuple[Document,
     if "head.truth" not in arrays:
         return stored, arrays
     least = stored["head"]["accepted_from"]
+    added = {"head.sampled": arrays["head.truth"].any(axis=1), "head.unscaling": arrays["head.names"][:0]}
     head = stored["head"] | {"acceptance": None if least is None else {"min_confidence": least}}
-    return stored | {"head": head}, arrays | {"head.sampled": arrays["head.truth"].any(axis=1)}
+    return stored | {"head": head}, arrays | added
 
 
 def _renamed(stored: Document) -> Document:

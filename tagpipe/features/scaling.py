@@ -99,6 +99,18 @@ class Scaler:
             x[rows] = np.hstack(scaled) / np.float32(len(scaled) ** 0.5)
         return x
 
+    def unscaling(self, index: int) -> np.ndarray:
+        """[2, columns]: an offset and a factor that give a standardised block's rows back, but for their lengths.
+
+        A standardised row's squared length is about its number of columns. For any other block, the array is empty.
+        """
+        mean, scale = self.means[index], self.scales[index]
+        if self.row_norm != "l2" or np.isin(scale, (0, 1)).all():
+            return np.zeros(0, np.float32)
+        start = sum(self.axes[i].shape[1] if i in self.axes else len(self.means[i]) for i in range(index))
+        factor = (len(mean) * len(self.means)) ** 0.5 * (scale > 0) / np.where(scale > 0, scale, 1)
+        return np.pad(np.array([mean, factor], np.float32), [(0, 0), (start, self.in_channels - start - len(mean))])
+
     def _columns_scaled(self, index: int, rows: Matrix) -> np.ndarray:
         if index in self.axes:
             return normalize(rows) @ self.axes[index] - self.means[index] @ self.axes[index]

@@ -28,6 +28,8 @@ class Embeddings:
     auxiliary: DenseRows | None = None  # the auxiliary embedder's output, if the graph has edges
     class_names: np.ndarray | None = None  # [classes, width], as features; zeros where a name says nothing
     sentences: np.ndarray | None = None  # a sentence encoder's rows, if `class_names` scores those and not the features
+    # [2, width], if a part of the features is a sentence encoder's: [0] + [1] * features is about its own rows.
+    unscaling: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     # When predicting, new nodes may have been put beside the training graph's.
     training_nodes: np.ndarray | None = None  # where the training graph's nodes are, in their order
     queries: np.ndarray | None = None  # where the nodes that were asked about are; None is all

@@ -77,8 +77,7 @@ class Assessment:
 
     @cached_property
     def familiar(self) -> np.ndarray:
-        everyone = np.arange(len(self.copies))
-        return self.head.is_familiar(self.embeddings, everyone) if self.head.calibrated else everyone >= 0
+        return self.head.familiarity(self.embeddings) == 1 if self.head.calibrated else np.ones(len(self.copies), bool)
 
     @property
     def assessed(self) -> np.ndarray:

@@ -28,7 +28,7 @@ def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndar
     if assessment.correct[later].mean() <= assessment.correct[audited].mean():
         return assessment
     kept = np.setdiff1d(head.labelled, later)
-    if not head.truth[np.isin(head.labelled, kept)].any(axis=0)[~head.names.any(axis=1)].all():
+    if not np.all(head.truth[np.isin(head.labelled, kept)].any(axis=0) | head.names.any(axis=1)):
         return assessment  # they brought a class of their own, which no earlier answer had
     earlier = Ensemble(head.settings).fit(embeddings, replace(labels, train=kept))
     scores = earlier.solved(embeddings).scores.copy()

@@ -295,6 +295,7 @@ class Pipeline(BaseEstimator):
 
     def _fit_head(self, labels: Labels | None) -> None:
         settings, started = self.run_settings_, time.perf_counter()
+        self._embeddings = replace(self.embeddings_, unscaling=self.featurizer_.unscaling)
         if labels and settings.head.reads_class_names:
             names, self.sentences_ = class_name_rows(self.featurizer_, self.graph_, self.sentences_)
             rows = self.sentences_.rows if self.sentences_ else None

@@ -91,6 +91,13 @@ class Featurizer:
         assert self.scaler is not None
         return self.scaler.in_channels
 
+    @property
+    def unscaling(self) -> np.ndarray:
+        """`Scaler.unscaling` of its first part that is no plain language model, whose own rows are all alike."""
+        assert self.scaler is not None
+        parts = [index for index, recipe in enumerate(self.recipes) if recipe.get("pooling") in (None, REPOSITORY)]
+        return next((each for each in map(self.scaler.unscaling, parts) if each.size), np.zeros(0, np.float32))
+
     def check(self, graph: TextGraph) -> None:
         """Fail now, in seconds, if a model cannot encode this graph."""
         device = choose_device(self.device)

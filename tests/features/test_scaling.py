@@ -38,3 +38,13 @@ def test_other_features_are_standardised_however_they_are_stored(scaling):
         np.testing.assert_allclose(
             scaled(block, scaling), expected / np.linalg.norm(expected, axis=1, keepdims=True), atol=1e-5
         )
+
+
+def test_unscaling_gives_a_standardised_blocks_directions_back():
+    random = np.random.default_rng(0)
+    blocks = [np.float32(random.normal(3, random.uniform(1, 4, width), (200, width))) for width in (5, 100)]
+    scaler = Scaler.fit(blocks, [False, True])
+    offset, factor = scaler.unscaling(1)
+    found = offset + factor * scaler(blocks)
+    assert not scaler.unscaling(0).size and not found[:, :5].any()
+    assert np.linalg.norm(found[:, 5:] - blocks[1]) < 0.06 * np.linalg.norm(blocks[1])

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagpipe.heads.base import Embeddings
 from tagpipe.runtime import scratch
-from tagpipe.runtime.arrays import Matrix, dense
+from tagpipe.runtime.arrays import Matrix, dense, unit_rows
 
 NEAREST = 10
 MAX_REFERENCES = 2000
@@ -23,19 +24,28 @@ class Acceptance:
         return (confidences >= self.min_confidence) & ~chosen[:, list(self.refused_classes)].any(axis=1)
 
 
-def is_familiar(rows: Matrix, labelled: np.ndarray, sample: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Whether each of the nodes `at` is as near to the labelled nodes as nearly all of the random `sample` is."""
+def familiarity(embeddings: Embeddings, unscaling: np.ndarray, labelled: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """[N]: 1 for a text that is as near to the labelled texts as nearly all of the random `sample` is.
+
+    Below that it falls, and is 0 as far below as the sample's median is above. A text with no known word has 0.
+    """
     random = np.random.default_rng(0)
-    references = rows[np.sort(random.permutation(labelled)[:MAX_REFERENCES])]
-    usual = _nearness(rows, random.permutation(sample)[:MAX_REFERENCES], references)
-    return _nearness(rows, at, references) >= np.quantile(usual, UNFAMILIAR_SHARE)
+    references = _text_rows(embeddings, unscaling, np.sort(random.permutation(labelled)[:MAX_REFERENCES]))
+    nodes, count = np.arange(len(embeddings)), min(NEAREST, references.shape[0])
+    nearness = np.zeros(len(nodes))
+    for part in scratch.chunks(len(nodes), max(references.shape[0], embeddings.features.shape[1])):
+        cosines = dense(_text_rows(embeddings, unscaling, nodes[part]) @ references.T)
+        cosines[cosines > SAME_TEXT] = 0  # a text is not near itself, or its copies
+        nearness[part] = np.partition(cosines, -count, axis=1)[:, -count:].mean(axis=1)
+    least, usual = np.quantile(nearness[sample], [UNFAMILIAR_SHARE, 0.5])
+    found = 1 - np.square(np.clip((least - nearness) / (usual - least + 1e-9), 0, 1))
+    return found if embeddings.words is None else found * (np.diff(embeddings.words.indptr) > 0)
 
 
-def _nearness(rows: Matrix, at: np.ndarray, references: Matrix) -> np.ndarray:
-    """Return the mean cosine to the nearest references. A text is not near itself, or its copies."""
-    found, count = np.zeros(len(at)), min(NEAREST, references.shape[0])
-    for part in scratch.chunks(len(at), references.shape[0]):
-        cosines = dense(rows[at[part]] @ references.T)
-        cosines[cosines > SAME_TEXT] = 0
-        found[part] = np.partition(cosines, -count, axis=1)[:, -count:].mean(axis=1)
-    return found
+def _text_rows(embeddings: Embeddings, unscaling: np.ndarray, nodes: np.ndarray) -> Matrix:
+    """Return a sentence encoder's own rows if there is one. Centring would hide how far a text is from all others."""
+    if embeddings.sentences is not None:
+        return embeddings.sentences[nodes]
+    if unscaling.size:
+        return unit_rows(unscaling[0] + unscaling[1] * dense(embeddings.features[nodes]))
+    return embeddings.features[nodes] if embeddings.words is None else embeddings.words[nodes]

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
-from tagpipe.heads.ensemble.acceptance import Acceptance, is_familiar
+from tagpipe.heads.ensemble.acceptance import Acceptance, familiarity
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
 from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, evidence_for_names, evidence_of
 from tagpipe.heads.ensemble.model_selection import choose
@@ -19,6 +19,7 @@ from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
+MIN_TRUST = 0.05  # in an unfamiliar text's scores, so that they still rank its classes
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(inverse_temperature=6.0)  # for under three labels a class, where the usual prior is too sure
 
@@ -61,10 +62,12 @@ class Ensemble(Head):
     choices: Choices
     link_trust: float
     confidence: OneLabel | SeveralLabels
+    unscaling: np.ndarray  # as in `Embeddings`
     sampled: np.ndarray  # boolean [labels]: those of the random sample
     acceptance: Acceptance | None = None  # set by `label`
     held_out_scores: np.ndarray  # only after `fit`: each label's scores from a fit without it and its copies
     _solved: Solved | None = None
+    _familiarity: tuple[Embeddings, np.ndarray] | None = None
 
     @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
@@ -87,6 +90,7 @@ class Ensemble(Head):
                 "or c1 say nothing. Give labels, or describe the classes in a classes.csv and use a language model."
             )
         self.truth, self.names = truth[:, self.classes], names[self.classes]
+        self.unscaling = embeddings.unscaling
         evidence = evidence_of(embeddings, self.readout)
         problem, self.link_trust = self._problem(embeddings, evidence, self.labelled), evidence.link_trust
         copies = self.labelled if labels.copies is None else labels.copies[self.labelled]
@@ -116,7 +120,7 @@ class Ensemble(Head):
         self.estimate = float(correct.mean())
         gaps = np.setdiff1d(sample, self.labelled)
         if len(gaps):
-            gaps = gaps[self.is_familiar(embeddings, gaps)]
+            gaps = gaps[self.familiarity(embeddings)[gaps] == 1]
         self.confidence = self.confidence.calibrated(
             np.vstack([self.held_out_scores[self.sampled], scores[gaps]]), np.append(correct, np.zeros(len(gaps), bool))
         )
@@ -145,24 +149,29 @@ class Ensemble(Head):
         return self.solved(embeddings).problem.evidence
 
     def predict_proba(self, embeddings: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
-        scores = self.solved(embeddings).scores
-        return self.confidence.probabilities(scores if at is None else scores[at])
+        nodes = slice(None) if at is None else at
+        probabilities = self.confidence.probabilities(self.solved(embeddings).scores[nodes])
+        if self.calibrated and not self.multi_label:  # the calibration says nothing of an unfamiliar text
+            trust = self.familiarity(embeddings)[nodes, None].clip(MIN_TRUST).astype(probabilities.dtype)
+            probabilities = trust * probabilities + (1 - trust) / len(self.classes)
+        return probabilities
 
     def answers(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.confidence.answers(probabilities)
 
-    def is_familiar(self, embeddings: Embeddings, at: np.ndarray) -> np.ndarray:
-        """Whether the text of each of these nodes is like some of the labelled texts."""
-        problem = self.solved(embeddings).problem
-        rows = problem.evidence.views["text"] if embeddings.sentences is None else embeddings.sentences
-        return is_familiar(rows, problem.labelled, problem.labelled[self.sampled], at)
+    def familiarity(self, embeddings: Embeddings) -> np.ndarray:
+        """[N]: 1 where a node's text is like some of the labelled texts, and down to 0 where it is not."""
+        if self._familiarity is None or self._familiarity[0] is not embeddings:
+            labelled = self.solved(embeddings).problem.labelled
+            self._familiarity = embeddings, familiarity(embeddings, self.unscaling, labelled, labelled[self.sampled])
+        return self._familiarity[1]
 
     def accepts(
         self, embeddings: Embeddings, at: np.ndarray, chosen: np.ndarray, confidences: np.ndarray
     ) -> np.ndarray:
         if self.acceptance is None:
             return super().accepts(embeddings, at, chosen, confidences)
-        return self.acceptance.accepts(chosen, confidences) & self.is_familiar(embeddings, at)
+        return self.acceptance.accepts(chosen, confidences) & (self.familiarity(embeddings)[at] == 1)
 
     @property
     def uses_class_names(self) -> bool:
@@ -172,13 +181,15 @@ class Ensemble(Head):
         return {"class_names": self.uses_class_names}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_solved": None}
+        return vars(self) | {"_solved": None, "_familiarity": None}
 
     def state(self) -> HeadState:
         facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate")
         description: dict[str, Any] = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
         description["acceptance"] = self.acceptance and asdict(self.acceptance)
-        arrays = {name: getattr(self, name) for name in ("classes", "labelled", "truth", "names", "sampled")}
+        arrays = {
+            name: getattr(self, name) for name in ("classes", "labelled", "truth", "names", "sampled", "unscaling")
+        }
         return description | {name: getattr(self, name) for name in facts}, arrays
 
     def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
@@ -187,7 +198,7 @@ class Ensemble(Head):
         self.acceptance = description["acceptance"] and Acceptance(**description["acceptance"])
         self.calibrated, self.estimate = description["calibrated"], description["estimate"]
         self.classes, self.labelled = arrays["classes"], arrays["labelled"]
-        self.truth, self.names = arrays["truth"], arrays["names"]
+        self.truth, self.names, self.unscaling = arrays["truth"], arrays["names"], arrays["unscaling"]
         self.choices = Choices(**description["choices"])
         self.confidence = (SeveralLabels if self.multi_label else OneLabel)(**description["confidence"])
         return self

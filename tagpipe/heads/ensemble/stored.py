@@ -30,7 +30,7 @@ def save_embeddings(embeddings: Embeddings, readout: str, folder: Path) -> None:
             return {"dict": {key: packed(each) for key, each in value.items()}}
         return {"value": value}
 
-    kept = {name: getattr(embeddings, name) for name in ("features", "edges", "words", "sentences")}
+    kept = {name: getattr(embeddings, name) for name in ("features", "edges", "words", "sentences", "unscaling")}
     evidence = {key: value for key, value in embeddings.derived.items() if isinstance(value, Evidence)}
     index = packed(kept | {"readouts": [readout], "derived": evidence})
     for name, array in files.values():
