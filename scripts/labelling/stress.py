@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 from protocol import Task, read, task_of
 
+from tagpipe.runtime.arrays import unit_rows
+
+WEB_SIZES = (100, 40, 35, 20, 10)
 NONSENSE = "anchor biscuit candle daisy ember fiddle glacier hammock ivory jam kettle lemon meadow nutmeg otter plum"
 
 
@@ -18,6 +21,22 @@ def rewired(name, share):
     (graph, scored), random = read(name), np.random.default_rng(1)
     moved = random.random(graph.edges.shape[1]) < share
     return Task(_with_edges(graph, np.where(moved, random.permutation(len(graph))[graph.edges], graph.edges)), scored)
+
+
+def _misleading_ends(x, y):
+    """Each node with its two most similar texts of another class."""
+    cosines = np.where((y[:, None] == y) | (y < 0), -2, unit_rows(x) @ unit_rows(x).T)
+    return np.array([np.repeat(np.arange(len(y)), 2), np.argpartition(-cosines, 2, axis=1)[:, :2].ravel()])
+
+
+def planted(name, keeps_edges, seed=None):
+    """Links between similar texts of different classes. With a seed, the graph is a sample of 205 nodes."""
+    (graph, scored), nodes = read(name), slice(None)
+    if seed is not None:
+        random = np.random.default_rng(seed)
+        nodes, graph = _sampled(graph, WEB_SIZES, random.permutation(len(graph.classes)), random)
+    ends = _misleading_ends(task_of(name).x[nodes], graph.y)
+    return Task(_with_edges(graph, np.hstack([graph.edges, ends]) if keeps_edges else ends), scored[nodes])
 
 
 def _sampled(graph, sizes, classes, random):
@@ -39,7 +58,7 @@ def unequal(name):
 def web(name, seed):
     """205 nodes and 300 edges, as in WebKB: hubs, and links between classes, though mostly between similar texts."""
     (graph, scored), random = read(name), np.random.default_rng(seed)
-    nodes, sample = _sampled(graph, [100, 40, 35, 20, 10], random.permutation(len(graph.classes)), random)
+    nodes, sample = _sampled(graph, WEB_SIZES, random.permutation(len(graph.classes)), random)
     x, hubs, affinity = task_of(name).x[nodes], random.pareto(1.3, len(nodes)) + 0.3, random.gamma(0.7, size=(5, 5))
     affinity = affinity + affinity.T
     np.fill_diagonal(affinity, 0.12 * affinity.mean())

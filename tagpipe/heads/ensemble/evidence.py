@@ -1,6 +1,7 @@
 """The views of the nodes that the ensemble weighs, and how far it trusts the links. No label is read here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,6 +26,9 @@ PRIORS = {
     "clustered": ("clusters", 0.3, 0.3),
     "local": ("clusters", 0.05, 0.05),
 }
+# The views of the clusters depend on the trust. Each has a twin that is computed without the links.
+TWINS = {name: f"{name}-unlinked" for name, (group, *_) in PRIORS.items() if group == "clusters"}
+PRIORS |= {twin: PRIORS[name] for name, twin in TWINS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +39,24 @@ class Evidence:
     adjacency: sp.csr_array  # Â
     similar: sp.csr_array  # [N, pool]: the mean over each node's most similar nodes there
     pool: np.ndarray  # the nodes that every statistic is taken from, so that new nodes do not sway one another
+    look_alikes: np.ndarray  # [3, links]: a node, a neighbour, and an unlinked node whose text is as like the first's
+    link_share: float = 1.0  # of the trust that the texts suggest, as much as the labels have left
 
     @property
     def compact(self) -> np.ndarray:
         """The trusted views in one space, of at most `WIDTH` columns."""
-        return dense(self.views["compact"])
+        return dense(self.views["compact" if self.link_share >= 0.5 else TWINS["compact"]])
 
     @property
     def prior_weights(self) -> dict[str, float]:
-        return {name: float(np.interp(self.link_trust, [0, 1], PRIORS[name][1:])) for name in self.views}
+        shares = dict.fromkeys(TWINS, self.link_share) | dict.fromkeys(TWINS.values(), 1 - self.link_share)
+        weights = {name: float(np.interp(self.link_trust, [0, 1], PRIORS[name][1:])) for name in self.views}
+        return {name: weight * shares.get(name, 1) for name, weight in weights.items() if shares.get(name, 1)}
+
+    def blended(self, unlinked: Self, link_share: float) -> Self:
+        """Return the evidence that keeps this share of the trust, and takes the rest from the graph without links."""
+        views = self.views | {twin: unlinked.views[name] for name, twin in TWINS.items()}
+        return replace(self, views=views, link_trust=link_share * self.link_trust, link_share=link_share)
 
 
 def restart_for_names(link_trust: float) -> float:
@@ -60,11 +73,21 @@ def evidence_of(embeddings: Embeddings, readout: str, link_trust: float | None =
     return embeddings.derived[key]
 
 
+def evidence_without_links(embeddings: Embeddings, evidence: Evidence) -> Evidence:
+    """Return the evidence as it would be if the graph had no edges."""
+    if (key := "evidence without links") not in embeddings.derived:
+        from tagpipe.heads.ensemble.views import build_evidence
+
+        unlinked = replace(embeddings, features=evidence.views["text"], edges=embeddings.edges[:, :0])
+        embeddings.derived[key] = build_evidence(unlinked, embeddings.readouts[0])
+    return embeddings.derived[key]
+
+
 def evidence_for_names(embeddings: Embeddings, evidence: Evidence) -> Evidence:
     """Return the evidence that the class names are scored on, which is a sentence encoder's if there is one."""
     if embeddings.sentences is None:
         return evidence
-    if (key := "evidence of sentences") not in embeddings.derived:
+    if (key := f"evidence of sentences, with {evidence.links.nnz} links") not in embeddings.derived:
         from tagpipe.heads.ensemble.views import through_sentences
 
         embeddings.derived[key] = through_sentences(evidence, embeddings.sentences)

@@ -11,9 +11,9 @@ from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.ensemble.acceptance import Acceptance, familiarity
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, evidence_for_names, evidence_of
+from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, evidence_of, evidence_without_links
 from tagpipe.heads.ensemble.model_selection import choose
-from tagpipe.heads.ensemble.name_scores import name_scores
+from tagpipe.heads.ensemble.name_scores import class_scores
 from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS
 from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
@@ -60,7 +60,7 @@ class Ensemble(Head):
     truth: np.ndarray  # boolean [labels, classes]
     names: np.ndarray  # [classes, width]
     choices: Choices
-    link_trust: float
+    prior_link_trust: float  # as the texts alone suggest it
     confidence: OneLabel | SeveralLabels
     unscaling: np.ndarray  # as in `Embeddings`
     sampled: np.ndarray  # boolean [labels]: those of the random sample
@@ -72,7 +72,7 @@ class Ensemble(Head):
     @classmethod
     def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
         """The dense views, of which a mapped one is resident only while it is read, and the sparse ones."""
-        widths = [in_channels] * 4 + [WIDTH] * 7 + [MAX_LANDMARKS]
+        widths = [in_channels] * 4 + [WIDTH] * 8 + [MAX_LANDMARKS] * 2
         resident = sum(width for width in widths if not scratch.is_large(nodes, width))
         return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MAX_EXACT_LABELS) ** 2 + labels * sum(widths)
 
@@ -92,11 +92,14 @@ class Ensemble(Head):
         self.truth, self.names = truth[:, self.classes], names[self.classes]
         self.unscaling = embeddings.unscaling
         evidence = evidence_of(embeddings, self.readout)
-        problem, self.link_trust = self._problem(embeddings, evidence, self.labelled), evidence.link_trust
+        self.prior_link_trust = evidence.link_trust
+        linked, unlinked = self._problem(embeddings, evidence, self.labelled), None
+        if evidence.link_trust:
+            unlinked = self._problem(embeddings, evidence_without_links(embeddings, evidence), self.labelled)
         copies = self.labelled if labels.copies is None else labels.copies[self.labelled]
-        chosen = choose(problem, copies, self.settings.ensemble_self_training)
+        chosen = choose(linked, unlinked, copies, self.settings.ensemble_self_training)
         self.choices, self.held_out_scores = chosen.choices, chosen.held_out
-        self._solved = Solved(embeddings, problem, chosen.scores)
+        self._solved = Solved(embeddings, chosen.problem, chosen.scores)
         self.calibrate(embeddings, labels)
         if labels.selection == "validation":
             self.val_accuracy = self.accuracy(embeddings, labels.y, labels.val)
@@ -131,18 +134,20 @@ class Ensemble(Head):
         return self.confidence.probabilities(self.held_out_scores)
 
     def _problem(self, embeddings: Embeddings, evidence: Evidence, labelled: np.ndarray) -> Problem:
-        scores = np.zeros((len(evidence.compact), len(self.classes)), np.float32)
-        if self.names.any():
-            scores = name_scores(evidence_for_names(embeddings, evidence), self.names)
-        return Problem(evidence, labelled, self.truth, scores, self.multi_label)
+        return Problem(evidence, labelled, self.truth, class_scores(embeddings, evidence, self.names), self.multi_label)
 
     def solved(self, embeddings: Embeddings) -> Solved:
         if self._solved is None or self._solved.embeddings is not embeddings:
             self._solved = None  # frees the last graph's views
             labelled = self.labelled if embeddings.training_nodes is None else embeddings.training_nodes[self.labelled]
-            problem = self._problem(embeddings, evidence_of(embeddings, self.readout, self.link_trust), labelled)
-            kernel = problem.kernel(self.choices.weights)
-            self._solved = Solved(embeddings, problem, problem.scores(self.choices, kernel, problem.duals(kernel)[-1]))
+            choices, evidence = self.choices, evidence_of(embeddings, self.readout, self.prior_link_trust)
+            problem = self._problem(embeddings, evidence, labelled)
+            if choices.link_share < 1:
+                unlinked = self._problem(embeddings, evidence_without_links(embeddings, evidence), labelled)
+                problem = problem.blended(unlinked, choices.link_share)
+            kernel = problem.kernel(choices.weights)
+            scores = problem.scores(choices, kernel, problem.duals(kernel, choices)[-1])
+            self._solved = Solved(embeddings, problem, scores)
         return self._solved
 
     def evidence(self, embeddings: Embeddings) -> Evidence:
@@ -174,6 +179,11 @@ class Ensemble(Head):
         return self.acceptance.accepts(chosen, confidences) & (self.familiarity(embeddings)[at] == 1)
 
     @property
+    def link_trust(self) -> float:
+        """From 0 to 1: the trust in the links that the labels have left."""
+        return self.prior_link_trust * self.choices.link_share
+
+    @property
     def uses_class_names(self) -> bool:
         return max(self.choices.name_weights) > 0
 
@@ -184,8 +194,9 @@ class Ensemble(Head):
         return vars(self) | {"_solved": None, "_familiarity": None}
 
     def state(self) -> HeadState:
-        facts = ("readout", "multi_label", "link_trust", "calibrated", "estimate")
+        facts = ("readout", "multi_label", "calibrated", "estimate")
         description: dict[str, Any] = {"choices": asdict(self.choices), "confidence": asdict(self.confidence)}
+        description["link_trust"] = self.prior_link_trust
         description["acceptance"] = self.acceptance and asdict(self.acceptance)
         arrays = {
             name: getattr(self, name) for name in ("classes", "labelled", "truth", "names", "sampled", "unscaling")
@@ -194,7 +205,7 @@ class Ensemble(Head):
 
     def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         self.readout, self.multi_label = description["readout"], description["multi_label"]
-        self.link_trust, self.sampled = description["link_trust"], arrays["sampled"]
+        self.prior_link_trust, self.sampled = description["link_trust"], arrays["sampled"]
         self.acceptance = description["acceptance"] and Acceptance(**description["acceptance"])
         self.calibrated, self.estimate = description["calibrated"], description["estimate"]
         self.classes, self.labelled = arrays["classes"], arrays["labelled"]

@@ -1,101 +1,156 @@
 """The ensemble's choices, made on all labels by leave-one-out and cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from tagpipe.heads.ensemble.evidence import TWINS
+from tagpipe.heads.ensemble.link_trust import lead_of_neighbours, share_of_trust
 from tagpipe.heads.ensemble.name_scores import names_posterior
-from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS, Kernel, fit_weights
-from tagpipe.heads.ensemble.scoring import INTERCEPT, Choices, Problem
+from tagpipe.heads.ensemble.ridge import Kernel, counted_labels, fit_weights, held_out_loss, inverse_of
+from tagpipe.heads.ensemble.scoring import INTERCEPT, INTERCEPT_WEIGHT, Choices, Problem
 from tagpipe.heads.folds import is_clearly_better, stratified_folds
 
 MIN_WEIGHT_LABELS = 100  # labels
 MAX_WEIGHT_LABELS = 800  # labels
 FOLDS = 10
+MANY_LABELS = 3000
 FOLDS_OF_MANY = 5
+MAX_FOLD_POOL = 2500  # the nodes that a fold takes its statistics from, and self-trains on
 SELF_TRAINING = 0.5
+MAX_LEVELLING = 0.5
 NAME_ONLY = 1.6  # the weight of the name of a class that has no label
 MIN_BELIEF = 0.05  # in the names; below that they get no weight at all
 FEW_PER_CLASS = 10  # below that, self-training is on unless it is clearly worse; above, off unless clearly better
 
 
 class Chosen(NamedTuple):
+    problem: Problem  # with the share of the links that was chosen
     choices: Choices
     scores: np.ndarray  # [N, classes]
     held_out: np.ndarray  # [labels, classes]: each label's scores from a fit without its fold
 
 
-def choose(problem: Problem, copies: np.ndarray, self_training: float | None) -> Chosen:
-    """Labels with the same number in `copies` are of one text. A `self_training` of None is chosen too."""
-    count, classes = problem.truth.shape
-    choices = Choices(problem.evidence.prior_weights, [1.0] * classes, 0.0 if problem.multi_label else SELF_TRAINING)
-    choices = choices if self_training is None else replace(choices, self_training=self_training)
+class Trial(NamedTuple):
+    """The labels that kernels are tried on. They are few enough for an inverse, and no two are of one text."""
+
+    among: np.ndarray
+    grams: dict[str, np.ndarray]  # by view
+
+
+def choose(linked: Problem, unlinked: Problem | None, copies: np.ndarray, self_training: float | None) -> Chosen:
+    """`unlinked` is the same problem without edges, and None where the links have no trust to lose.
+
+    Labels with the same number in `copies` are of one text. A `self_training` of None is chosen too.
+    """
+    distinct = np.sort(np.unique(copies, return_index=True)[1])
+    among = np.random.default_rng(0).permutation(distinct)[:MAX_WEIGHT_LABELS]
+    widest = linked if unlinked is None else linked.blended(unlinked, 0.5)
+    trial = Trial(among, widest.kernel(widest.evidence.prior_weights, among).grams())
+    share = 1.0 if unlinked is None else _link_share(linked, unlinked, trial)
+    problem = linked if unlinked is None else linked.blended(unlinked, share)
+    choices = replace(_with_names(problem, trial, _view_weights(problem, trial)), link_share=share)
+    candidates = [replace(choices, self_training=each) for each in _strengths(problem, self_training)]
+    kernel, count = problem.kernel(choices.weights), len(problem.truth)
     if not problem.can_regress:
-        kernel = problem.kernel(choices.weights)
-        scores = problem.scores(choices, kernel, problem.duals(kernel)[-1])
-        return Chosen(choices, scores, scores[problem.labelled])
+        scores = problem.scores(candidates[0], kernel, problem.duals(kernel, choices)[-1])
+        return Chosen(problem, candidates[0], scores, scores[problem.labelled])
 
-    choices = replace(choices, weights=_view_weights(problem, copies))
-    folds = stratified_folds(
-        problem.truth.argmax(axis=1), FOLDS if count <= MAX_EXACT_LABELS else FOLDS_OF_MANY, copies
-    )
-    kernel = problem.kernel(choices.weights)
-    duals = problem.duals(kernel, folds)
-    choices = replace(choices, name_weights=_name_weights(problem, duals[-1]))
-
-    if problem.multi_label:
-        strengths = [0.0]
-    elif self_training is not None:
-        strengths = [self_training]
-    else:
-        strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
-        strengths = strengths[: 1 if problem.per_class < 3 or count > MAX_EXACT_LABELS else 2]
-    held_out = _cross_validate(problem, kernel, duals[:-1], folds, choices, strengths)
+    folds = stratified_folds(problem.truth.argmax(axis=1), FOLDS if count <= MANY_LABELS else FOLDS_OF_MANY, copies)
+    duals = problem.duals(kernel, choices, folds)
+    held_out = _cross_validate(problem, kernel, duals[:-1], folds, candidates)
     default, other = (problem.truth[np.arange(count), held_out[index].argmax(axis=1)] for index in (0, -1))
     best = -1 if count > 1 and is_clearly_better(other, default, 2) else 0
-    choices = replace(choices, self_training=strengths[best])
-    return Chosen(choices, problem.scores(choices, kernel, duals[-1]), held_out[best])
+    return Chosen(problem, candidates[best], problem.scores(candidates[best], kernel, duals[-1]), held_out[best])
 
 
-def _view_weights(problem: Problem, copies: np.ndarray) -> dict[str, float]:
-    """With few labels the prior is better than any fit. Leave-one-out sees one copy of each text."""
-    prior, distinct = problem.evidence.prior_weights, np.sort(np.unique(copies, return_index=True)[1])
-    if len(distinct) < MIN_WEIGHT_LABELS:
+def _strengths(problem: Problem, wanted: float | None) -> list[float]:
+    """The strengths of self-training that are tried. The first is the default."""
+    if problem.multi_label:
+        return [0.0]
+    if wanted is not None:
+        return [wanted]
+    if problem.per_class < 3 or not problem.can_regress:
+        return [SELF_TRAINING]
+    strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
+    return strengths[:1] if len(problem.truth) > MANY_LABELS else strengths
+
+
+def _link_share(linked: Problem, unlinked: Problem, trial: Trial) -> float:
+    """Weigh the links by the leave-one-out loss, and by what a fit without them says of linked nodes."""
+    twins = {name: trial.grams[twin] for name, twin in TWINS.items()}
+    loss, _ = _try_prior(linked, trial)
+    loss_without, predict = _try_prior(unlinked, Trial(trial.among, trial.grams | twins))
+    counted = counted_labels(linked.targets[trial.among], linked.multi_label).sum()
+    at, places = np.unique(linked.evidence.look_alikes, return_inverse=True)
+    lead = lead_of_neighbours(predict(at)[places.reshape(3, -1)])
+    return share_of_trust(lead, (loss_without - loss) / max(1, counted) ** 0.5, linked.per_class)
+
+
+def _try_prior(problem: Problem, trial: Trial) -> tuple[float, Callable[[np.ndarray], np.ndarray]]:
+    """The leave-one-out loss of the prior weights, and the function from nodes to their first scores."""
+    weights = problem.evidence.prior_weights
+    nodes, targets = problem.labelled[trial.among], problem.targets[trial.among]
+    choices = _with_names(problem, trial, weights)
+    if not problem.can_regress:
+        return 0.0, lambda at: problem.prior_mean(choices, at)
+    inverse = inverse_of(trial.grams, weights | {INTERCEPT: INTERCEPT_WEIGHT})
+    dual = inverse @ (targets - problem.prior_mean(choices, nodes))
+    scores, counted = targets - dual / inverse.diagonal()[:, None], counted_labels(targets, problem.multi_label)
+    loss, _ = held_out_loss(scores, targets, counted, problem.multi_label)
+    return loss, lambda at: problem.first_scores(problem.kernel(weights, trial.among), [dual], choices, at)[0]
+
+
+def _view_weights(problem: Problem, trial: Trial) -> dict[str, float]:
+    """With few labels the prior is better than any fit."""
+    prior = problem.evidence.prior_weights
+    if len(trial.among) < MIN_WEIGHT_LABELS or not problem.can_regress:
         return prior
-    among = np.random.default_rng(0).permutation(distinct)[:MAX_WEIGHT_LABELS]
-    weights = fit_weights(problem.kernel(prior, among), problem.targets[among], problem.multi_label)
-    return {name: weight for name, weight in weights.items() if name != INTERCEPT}
+    targets = problem.targets[trial.among]
+    weights = fit_weights(trial.grams, prior | {INTERCEPT: INTERCEPT_WEIGHT}, targets, problem.multi_label)
+    return {name: weights[name] for name in prior}
 
 
-def _name_weights(problem: Problem, dual: np.ndarray) -> list[float]:
-    names, labelled = problem.names[problem.labelled], problem.truth.any(axis=0)
-    if not problem.names.any():
-        return [0.0] * names.shape[1]
-    of_targets, of_names = np.hsplit(dual, 2)
-    belief, slope = names_posterior(problem.targets, names, of_targets, of_names)
+def _with_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> Choices:
+    """Return the choices for these weights of the views, with the weights that the labels give the names."""
+    counts = problem.truth.sum(axis=0)
+    if not problem.can_regress:
+        return Choices(weights, [1.0] * len(counts))
+    belief, slope = _belief_in_names(problem, trial, weights) if problem.names.any() else (0.0, 0.0)
     belief = belief if belief > MIN_BELIEF else 0.0
-    # Accuracy is best somewhat below the slope that the likelihood prefers. A class without labels has only its name.
-    weight = belief * slope * (0.5 + 0.6 / problem.per_class)
-    return np.where(labelled, weight, max(weight, belief * NAME_ONLY)).tolist()
+    # Accuracy is best somewhat below the slope that the likelihood prefers. A class with few labels needs its name.
+    name_weights = belief * np.maximum(slope * (0.5 + 0.6 / problem.per_class), NAME_ONLY / (1 + counts))
+    levelling = min(MAX_LEVELLING, float(counts.std() / counts.mean()))  # equal counts shrink all classes alike
+    return Choices(weights, name_weights.tolist(), levelling=levelling, name_belief=belief)
+
+
+def _belief_in_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> tuple[float, float]:
+    """No name fits a node of a class without one, such as `none`. Its labels are left out, if two classes remain."""
+    truth, named = problem.truth[trial.among], problem.names.any(axis=0)
+    if np.count_nonzero(truth[:, named].any(axis=0)) < 2:
+        named = np.ones_like(named)
+    kept = truth[:, named].any(axis=1)
+    inverse = inverse_of(trial.grams, weights | {INTERCEPT: INTERCEPT_WEIGHT}, kept)
+    targets = problem.targets[trial.among[kept]][:, named]
+    names = problem.names[problem.labelled[trial.among[kept]]][:, named]
+    return names_posterior(targets, names, inverse @ targets, inverse @ names)
 
 
 def _cross_validate(
-    problem: Problem,
-    kernel: Kernel,
-    duals: list[np.ndarray],
-    folds: np.ndarray,
-    choices: Choices,
-    strengths: list[float],
+    problem: Problem, kernel: Kernel, duals: list[np.ndarray], folds: np.ndarray, candidates: list[Choices]
 ) -> np.ndarray:
-    """Held-out scores, [strengths, labels, classes]."""
-    at = np.union1d(problem.evidence.pool, problem.labelled)
+    """Held-out scores, [candidates, labels, classes]. The candidates differ only in their self-training."""
+    pool = np.sort(np.random.default_rng(0).permutation(problem.evidence.pool)[:MAX_FOLD_POOL])
+    problem, at = replace(problem, evidence=replace(problem.evidence, pool=pool)), np.union1d(pool, problem.labelled)
     own = np.searchsorted(at, problem.labelled)
-    held_out, classes = np.zeros((len(strengths), *problem.truth.shape), np.float32), problem.truth.shape[1]
+    held_out, classes = np.zeros((len(candidates), *problem.truth.shape), np.float32), problem.truth.shape[1]
     together = max(1, 256 // classes)  # folds that share a pass over the views
     for start in range(0, len(duals), together):
-        for fold, first in enumerate(problem.first_scores(kernel, duals[start : start + together], choices, at), start):
+        firsts = problem.first_scores(kernel, duals[start : start + together], candidates[0], at)
+        for fold, first in enumerate(firsts, start):
             out = folds == fold
-            for index, strength in enumerate(strengths if out.any() else ()):
-                held_out[index, out] = problem.refined(first, at, ~out, strength)[own[out]]
+            for index, choices in enumerate(candidates if out.any() else ()):
+                held_out[index, out] = problem.refined(first, at, ~out, choices)[own[out]]
     return held_out

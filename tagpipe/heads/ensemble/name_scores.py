@@ -4,7 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
-from tagpipe.heads.ensemble.evidence import Evidence, restart_for_names
+from tagpipe.heads.base import Embeddings
+from tagpipe.heads.ensemble.evidence import Evidence, evidence_for_names, restart_for_names
 from tagpipe.runtime.arrays import unit_rows
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.
@@ -15,21 +16,31 @@ RESTART = 0.2  # of the smoothing over similar nodes
 
 
 def name_scores(evidence: Evidence, names: np.ndarray) -> np.ndarray:
-    """[N, classes]: cosines to the names, smoothed over the links and then over similar nodes.
-
-    They have the spread of one-hot targets. A class whose row of `names` is zero has no name, and scores zero.
-    """
-    named, pool, count = names.any(axis=1), evidence.pool, len(names)
-    scores = evidence.views["text"] @ unit_rows(names[named]).T
+    """[N, names]: cosines to the names, smoothed over the links and then over similar nodes. Their spread is 1."""
+    pool = evidence.pool
+    scores = evidence.views["text"] @ unit_rows(names).T
     scores -= scores[pool].mean(axis=0)  # or a name that is near every text would win everywhere
-    if named.sum() > 1:
+    if len(names) > 1:
         scores -= scores.mean(axis=1, keepdims=True)
     scores = unit_rows(_smoothed(evidence.adjacency, scores, restart_for_names(evidence.link_trust), STEPS))
     inside = _smoothed(evidence.similar[pool], scores[pool], RESTART, STEPS - 1)
     scores = (1 - RESTART) * (evidence.similar @ inside) + RESTART * scores
-    full = np.zeros((len(scores), count), np.float32)
-    full[:, named] = scores * (target_spread(count) / (scores[pool].std() + 1e-12))
-    return full
+    return scores / (scores[pool].std() + 1e-12)
+
+
+def class_scores(embeddings: Embeddings, evidence: Evidence, names: np.ndarray) -> np.ndarray:
+    """[N, classes], with the spread of one-hot targets. A class whose row of `names` is zero scores zero.
+
+    The embeddings keep the scores until the names change.
+    """
+    named, scores = names.any(axis=1), np.zeros((len(embeddings), len(names)), np.float32)
+    if named.any():
+        kept = embeddings.derived.get(key := f"name scores, with {evidence.links.nnz} links")
+        if kept is None or not np.array_equal(kept["names"], names[named]):
+            found = name_scores(evidence_for_names(embeddings, evidence), names[named])
+            kept = embeddings.derived[key] = {"names": names[named], "scores": found}
+        scores[:, named] = target_spread(len(names)) * kept["scores"]
+    return scores
 
 
 def _smoothed(step: sp.csr_array, rows: np.ndarray, restart: float, steps: int) -> np.ndarray:

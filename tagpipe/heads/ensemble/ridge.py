@@ -10,7 +10,8 @@ from scipy.special import log_softmax
 
 from tagpipe.runtime.arrays import Matrix, dense
 
-MAX_EXACT_LABELS = 3000  # labels; beyond that, conjugate gradients replace the inverse
+MAX_EXACT_LABELS = 3000  # labels; beyond that, conjugate gradients may replace the inverse
+EXACT_LABELS_PER_ROOT = 700  # times the root of the classes: where the two cost about the same
 MAX_STEPS = 100  # of conjugate gradients
 TOLERANCE = 0.01
 PRIOR_SPREAD = 1.2  # the standard deviation of each log weight around its prior
@@ -32,27 +33,41 @@ class Kernel:
         parts = (views[name] @ (weight * (self.rows[name].T @ dual)) for name, weight in self.weights.items())
         return np.asarray(sum(parts))
 
-    def grams(self) -> list[np.ndarray]:
-        return [dense(self.rows[name] @ self.rows[name].T) for name in self.weights]
+    def grams(self) -> dict[str, np.ndarray]:
+        return {name: dense(self.rows[name] @ self.rows[name].T) for name in self.weights}
 
 
-def fit_weights(kernel: Kernel, targets: np.ndarray, multi_label: bool) -> dict[str, float]:
-    """The weights that minimise the leave-one-out loss, under a log-normal prior around the kernel's own."""
+def inverse_of(
+    grams: Mapping[str, np.ndarray], weights: Mapping[str, float], kept: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """(K + I)⁻¹ among the labels `kept`, from each view's Gram matrix."""
+    gram = np.asarray(sum(weight * grams[name] for name, weight in weights.items()))
+    return _regularised_inverse(gram[kept][:, kept])
+
+
+def counted_labels(targets: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Which labels leave-one-out is scored on. Leaving out a class's only label says nothing about the kernel."""
     members = targets > 0
-    # Leaving out a class's only label says nothing about the weights.
-    counted = np.asarray(members[:, members.sum(axis=0) > 1].any(axis=1) | multi_label)
+    return np.asarray(members[:, members.sum(axis=0) > 1].any(axis=1) | multi_label)
+
+
+def fit_weights(
+    grams: Mapping[str, np.ndarray], weights: Mapping[str, float], targets: np.ndarray, multi_label: bool
+) -> dict[str, float]:
+    """The weights that minimise the leave-one-out loss, under a log-normal prior around those given."""
+    counted = counted_labels(targets, multi_label)
     if counted.sum() < 2:
-        return dict(kernel.weights)
-    grams, prior = np.stack(kernel.grams()), np.log([*kernel.weights.values(), PRIOR_INVERSE_TEMPERATURE])
+        return dict(weights)
+    stacked, prior = np.stack([grams[name] for name in weights]), np.log([*weights.values(), PRIOR_INVERSE_TEMPERATURE])
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = leave_one_out_loss(logs, grams, targets, counted, multi_label)
+        loss, gradient = leave_one_out_loss(logs, stacked, targets, counted, multi_label)
         drift = (logs - prior) / PRIOR_SPREAD
         return loss + drift @ drift / 2, gradient + drift / PRIOR_SPREAD
 
     bounds = [(each - 5, each + 5) for each in prior]  # keeps the inverse well conditioned in float32
     best = minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 12, "ftol": 1e-3})
-    return dict(zip(kernel.weights, np.exp(best.x[:-1]).tolist(), strict=True))
+    return dict(zip(weights, np.exp(best.x[:-1]).tolist(), strict=True))
 
 
 def leave_one_out_loss(
@@ -68,16 +83,26 @@ def leave_one_out_loss(
     diagonal = inverse.diagonal()[:, None]
     dual = inverse @ targets
     residuals = dual / diagonal
-    if multi_label:
-        loss, by_scores, by_inverse_temperature = 2 * np.square(residuals).sum(), -4 * residuals, 0.0
-    else:
-        scores, truth = targets - residuals, (targets > 0) & counted[:, None]
-        log_p = log_softmax(inverse_temperature * scores, axis=1)
-        by_scores = inverse_temperature * (np.exp(log_p) * counted[:, None] - truth)
-        loss, by_inverse_temperature = -log_p[truth].sum(), (by_scores * scores).sum()
+    scores = targets - residuals
+    loss, by_scores = held_out_loss(scores, targets, counted, multi_label, inverse_temperature)
+    by_inverse_temperature = 0.0 if multi_label else (by_scores * scores).sum()
     scaled = by_scores / diagonal
     by_kernel = (inverse @ scaled) @ dual.T - (inverse * (scaled * residuals).sum(axis=1)) @ inverse
-    return float(loss), np.append(weights * (flat @ by_kernel.ravel()), by_inverse_temperature).astype(np.float64)
+    return loss, np.append(weights * (flat @ by_kernel.ravel()), by_inverse_temperature).astype(np.float64)
+
+
+def held_out_loss(
+    scores: np.ndarray,
+    targets: np.ndarray,
+    counted: np.ndarray,
+    multi_label: bool,
+    inverse_temperature: float = PRIOR_INVERSE_TEMPERATURE,
+) -> tuple[float, np.ndarray]:
+    """The cross-entropy, or with several labels a node the squared error, and its gradient by the scores."""
+    if multi_label:
+        return 2 * float(np.square(scores - targets).sum()), 4 * (scores - targets)
+    log_p, truth = log_softmax(inverse_temperature * scores, axis=1), (targets > 0) & counted[:, None]
+    return -float(log_p[truth].sum()), inverse_temperature * (np.exp(log_p) * counted[:, None] - truth)
 
 
 def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
@@ -86,7 +111,8 @@ def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.nda
     A label of the fold −1 is never left out.
     """
     masks = [folds == fold for fold in range(folds.max() + 1)]
-    if len(targets) > MAX_EXACT_LABELS:
+    # The inverse costs about labels³, and the iterations cost labels · classes.
+    if len(targets) > max(MAX_EXACT_LABELS, EXACT_LABELS_PER_ROOT * targets.shape[1] ** 0.5):
         return _solve_iteratively(kernel, targets, masks)
     gram = np.zeros((len(targets), len(targets)), targets.dtype)
     for name, weight in kernel.weights.items():

@@ -1,14 +1,16 @@
 """The ensemble's scores: ridge regression around the class names' scores, a shift of the priors, and self-training."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.evidence import TWINS, Evidence
 from tagpipe.heads.ensemble.name_scores import target_spread
 from tagpipe.heads.ensemble.ridge import Kernel, solve
 from tagpipe.heads.ensemble.self_training import self_train, whitened
+from tagpipe.heads.ensemble.small_classes import least_shares, levelled, name_only_bonus, raised_to
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import dense
 
@@ -22,6 +24,9 @@ class Choices:
     weights: dict[str, float]  # by view
     name_weights: list[float] = field(default_factory=list)  # by class
     self_training: float = 0.0
+    link_share: float = 1.0  # see `Evidence.blended`
+    levelling: float = 0.0  # the power by which the classes' spreads are levelled
+    name_belief: float = 0.0  # the chance that the names mean something, by which they protect small classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +54,15 @@ class Problem:
 
     @cached_property
     def basis(self) -> np.ndarray:
-        return whitened(self.evidence.compact, self.evidence.pool)
+        """Self-training's rows. The regression on them mixes that with the links and that without."""
+        views, share = self.evidence.views, self.evidence.link_share
+        parts = [(name, part) for name, part in (("compact", share), (TWINS["compact"], 1 - share)) if part]
+        return np.hstack([part**0.5 * whitened(dense(views[name]), self.evidence.pool) for name, part in parts])
+
+    def blended(self, unlinked: Self, link_share: float) -> Self:
+        """Return the problem that keeps this share of the trust in the links."""
+        names = link_share * self.names + (1 - link_share) * unlinked.names
+        return replace(self, evidence=self.evidence.blended(unlinked.evidence, link_share), names=names)
 
     def kernel(self, weights: dict[str, float], among: np.ndarray | slice = slice(None)) -> Kernel:
         """A graph that has lost its links lacks some views, which are then left out."""
@@ -57,23 +70,21 @@ class Problem:
         rows = {name: scratch.gather(self.evidence.views[name], nodes) for name in weights}
         return Kernel(rows | {INTERCEPT: np.ones((len(nodes), 1), np.float32)}, weights | {INTERCEPT: INTERCEPT_WEIGHT})
 
-    def duals(self, kernel: Kernel, folds: np.ndarray | None = None) -> list[np.ndarray]:
-        """Each is [labels, 2 · classes], for the targets and for the names' scores, so that any weight can mix them."""
-        both = np.hstack([self.targets, self.names[self.labelled]])
-        folds = np.full(len(both), -1) if folds is None else folds
-        return solve(kernel, both, folds) if self.can_regress else [0 * both]
+    def duals(self, kernel: Kernel, choices: Choices, folds: np.ndarray | None = None) -> list[np.ndarray]:
+        """The dual coefficients of what the names leave unexplained, as `solve` orders them."""
+        rest = self.targets - self.prior_mean(choices, self.labelled)
+        folds = np.full(len(rest), -1) if folds is None else folds
+        return solve(kernel, rest, folds) if self.can_regress else [0 * rest]
 
-    def mixed(self, dual: np.ndarray, choices: Choices) -> np.ndarray:
-        """The dual coefficients of what the names leave unexplained."""
-        of_targets, of_names = np.hsplit(dual, 2)
-        return of_targets - np.array(choices.name_weights, np.float32) * of_names
+    def prior_mean(self, choices: Choices, at: np.ndarray) -> np.ndarray:
+        return np.array(choices.name_weights, np.float32) * self.names[at]
 
     def first_scores(
         self, kernel: Kernel, duals: list[np.ndarray], choices: Choices, at: np.ndarray
     ) -> list[np.ndarray]:
         """For each dual, the scores of the nodes `at`."""
-        mixed, views = np.hstack([self.mixed(dual, choices) for dual in duals]), self.evidence.views
-        scores = np.tile(np.array(choices.name_weights, np.float32) * self.names[at], len(duals))
+        mixed, views = np.hstack(duals), self.evidence.views
+        scores = np.tile(self.prior_mean(choices, at), len(duals))
         scores += INTERCEPT_WEIGHT * mixed.sum(axis=0)
         for name in filter(kernel.weights.__contains__, views):
             primal = kernel.weights[name] * (kernel.rows[name].T @ mixed)
@@ -81,21 +92,23 @@ class Problem:
             scratch.release()
         return np.hsplit(scores, len(duals))
 
-    def refined(self, first: np.ndarray, at: np.ndarray, kept: np.ndarray, strength: float) -> np.ndarray:
+    def refined(self, first: np.ndarray, at: np.ndarray, kept: np.ndarray, choices: Choices) -> np.ndarray:
         """The final scores of the sorted nodes `at`, which include the pool and the labelled nodes.
 
         `kept` marks the labels that `first` was fitted on.
         """
         if self.multi_label:
             return first
-        pool = np.searchsorted(at, self.evidence.pool)
+        pool, names, counts = np.searchsorted(at, self.evidence.pool), self.names[at], self.truth[kept].sum(axis=0)
         if kept.any() and self.can_regress:
             # The mean score estimates the graph's class shares. Labels that were collected class by class hide them.
             gap = first[pool].mean(axis=0) - self.targets[kept].mean(axis=0)
-            first = first + self.per_class / (self.per_class + 2) * gap
-        if strength:
+            first = levelled(first + self.per_class / (self.per_class + 2) * gap, pool, choices.levelling)
+            first += choices.name_belief * name_only_bonus(names, counts)
+        if choices.self_training:
             known = np.searchsorted(at, self.labelled[kept])
-            first = self_train(first, self.basis[at], pool, known, self.truth[kept], strength)
+            first = self_train(first, self.basis[at], pool, known, self.truth[kept], choices.self_training)
+        first = raised_to(choices.name_belief * least_shares(names[pool], counts), first, pool)
         first = first - first.mean(axis=1, keepdims=True)
         return first * (SPREAD * target_spread(first.shape[1]) / (float(first[pool].std()) + 1e-12))
 
@@ -110,4 +123,4 @@ class Problem:
         """[N, classes], from all labels."""
         everyone, kept = np.arange(len(self.names)), np.ones(len(self.labelled), bool)
         (first,) = self.first_scores(kernel, [dual], choices, everyone)
-        return self.refined(first, everyone, kept, choices.self_training)
+        return self.refined(first, everyone, kept, choices)

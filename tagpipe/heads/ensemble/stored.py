@@ -31,8 +31,7 @@ def save_embeddings(embeddings: Embeddings, readout: str, folder: Path) -> None:
         return {"value": value}
 
     kept = {name: getattr(embeddings, name) for name in ("features", "edges", "words", "sentences", "unscaling")}
-    evidence = {key: value for key, value in embeddings.derived.items() if isinstance(value, Evidence)}
-    index = packed(kept | {"readouts": [readout], "derived": evidence})
+    index = packed(kept | {"readouts": [readout], "derived": embeddings.derived})
     for name, array in files.values():
         with (folder / name).open("wb") as file:
             if array.ndim == 2 and array.dtype == np.float32:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, restart_for_names
-from tagpipe.heads.ensemble.link_trust import trust_in_links
+from tagpipe.heads.ensemble.link_trust import find_look_alikes, trust_in_links
 from tagpipe.ops.pca import principal_axes
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 from tagpipe.ops.search import similarity_graph
@@ -54,7 +54,7 @@ def build_evidence(nodes: Embeddings, readout: str, link_trust: float | None = N
     similar = similarity_graph(torch.from_numpy(compact), torch.from_numpy(compact[pool]))
     views["clustered"] = centred(diffuse_through_pool(similar, pool, compact), pool)
     views["local"] = _landmark_features(compact, pool)
-    return Evidence(views, trust, links, adjacency, similar, pool)
+    return Evidence(views, trust, links, adjacency, similar, pool, find_look_alikes(views["text"], links))
 
 
 def through_sentences(evidence: Evidence, sentences: np.ndarray) -> Evidence:
