@@ -103,10 +103,12 @@ class Fit:
         answered = np.array([node in standing for node in graph.ids])
         free = np.flatnonzero(graph.readable & ~np.isin(graph.copies, graph.copies[answered]))
         free = free[np.unique(graph.copies[free], return_index=True)[1]]
+        # Suggestions that kept away from the audit's nodes would leave those, when held out, worse off than the rest.
+        covered = self.head.labelled if self.options.labels_are_random else self.head.labelled[~self.head.sampled]
         in_audit, found = np.isin(free, self.audit.open), np.zeros(0, int)
         for candidates in (free[~in_audit], free[in_audit]):
             if len(candidates) and (count := self.options.suggest - len(found)):
-                state = self.compact, self.prediction.probabilities, self.head.labelled, candidates, count
+                state = self.compact, self.prediction.probabilities, covered, candidates, count
                 found = np.append(
                     found, next_to_label(*state, multi_label=self.head.multi_label, seed=self.options.seed)
                 )
