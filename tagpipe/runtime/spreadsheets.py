@@ -22,6 +22,7 @@ _FORMULA = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
+_MAY_COMPUTE = re.compile(r"=|[-+@].*[-+*/^&|!(=]")
 _PROTECTED = re.compile(r"""(?:\A|(?<=[;\n,\t]))'(?=[\s"']*[-+@=])""")
 
 
@@ -35,7 +36,10 @@ def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     return out.getvalue()
 
 
-def _protected(row: Sequence[Any]) -> list[Any]:
+def _protected(row: Sequence[Any]) -> Sequence[Any]:
+    whole = "".join(map(str, row))
+    if whole.isprintable() and not _MAY_COMPUTE.search(whole):  # most rows
+        return row
     texts = _FORMULA.sub("'", "\0".join(printable(str(cell)) for cell in row)).split("\0")
     return [text if isinstance(cell, str) else cell for cell, text in zip(row, texts, strict=False)]
 
