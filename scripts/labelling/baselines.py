@@ -1,10 +1,12 @@
 """Supervised references on the ensemble's features and labels. They also get validation labels, to be tuned on."""
 
+import warnings
 from itertools import product
 
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import normalize
 from torch.nn import functional
 from torch_geometric.nn.models import CorrectAndSmooth
@@ -53,3 +55,22 @@ def one_against_rest(task, truth, train, val):
         best = probabilities == probabilities.max(1, keepdims=True)
         found += [(probabilities >= threshold) | best for threshold in (0.2, 0.3, 0.4, 0.5)]
     return max(found, key=lambda predicted: micro_f1(truth[val], predicted[val]))
+
+
+def cross_validated(x, y):
+    """Logistic regression's probabilities in five folds. Its C of 10 served cleanlab better than 1 or 100."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a class may have fewer labels than there are folds
+        return cross_val_predict(LogisticRegression(C=10), x, y, method="predict_proba")
+
+
+def cleanlab_issues(y, probabilities):
+    """With cleanlab's defaults: the positions of all labels with the worst first, and of those that it lists."""
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
+    probabilities = normalize(probabilities, "l1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # as above
+        listed = find_label_issues(y, probabilities, n_jobs=1)
+    return np.argsort(get_label_quality_scores(y, probabilities)), np.flatnonzero(listed)

@@ -4,7 +4,7 @@ import pandas as pd
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 BUDGETS = {"0": "none", "1": "1 a class", "5": "5 a class", "20": "20 a class", "10%": "10%"}
-BUDGETS |= {"n=100": "100 at random", "n=200": "200 at random", "2": "2 a class in number"}
+BUDGETS |= {"n=100": "100 at random", "n=200": "200 at random"}
 INTRODUCTION = """# Measurements of labelling
 
 The model is `minilm+tfidf`. Figures are percentages.
@@ -16,13 +16,13 @@ def markdown(header, rows, names=2):
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
-def by_graph(rows, pairs):
+def by_graph(rows, pairs, budgets=BUDGETS):
     """A row for each pair of a budget and a measure: its mean on each graph, and over the six."""
     means, lines = 100 * rows.groupby(["budget", "measure", "graph"]).value.mean(), []
     for budget, measure in pairs:
         values = means[budget, measure].reindex(GRAPHS)
         cells = ["" if pd.isna(value) else f"{value:.1f}" for value in [*values, values.mean(skipna=False)]]
-        lines.append([BUDGETS[budget], measure, *cells])
+        lines.append([budgets[budget], measure, *cells])
     columns = [column for column in zip(["labels", "", *GRAPHS, "mean"], *lines, strict=True) if any(column[1:])]
     header, *lines = zip(*columns, strict=True)
     return markdown(header, lines)
@@ -48,6 +48,60 @@ def stress(rows):
     return markdown(["graph", *(BUDGETS[budget] for budget in own.index)], lines, names=1).replace("(-", "(−")
 
 
+def by_size(rows):
+    """As `by_graph`, for labels that need not be random."""
+    pairs = [(budget, measure) for budget in ("n=30", "n=100", "n=200") for measure in rows.measure.unique()]
+    present = set(zip(rows.budget, rows.measure, strict=True))
+    return by_graph(rows, [pair for pair in pairs if pair in present], {budget: budget[2:] for budget, _ in pairs})
+
+
+def finders(rows):
+    """A row for each size and finder. The values are shares of the labels, of which a tenth is wrong."""
+    means, lines = rows.groupby(["budget", "measure"]).value.mean(), []
+    for budget in rows.budget.unique():
+        for finder in dict.fromkeys(measure.split(": ")[1] for measure in rows.measure):
+            cells = []
+            for errors in ("uniform", "similar"):
+                top, listed, found = (means[budget, f"{errors}: {finder}: {x}"] for x in ("top", "listed", "found"))
+                cells += ["" if finder == "likely" else f"{1000 * top:.0f}"]
+                cells += [f"{100 * found / listed:.0f}, {1000 * found:.0f}"]
+            lines.append([budget[2:], finder, *cells, f"{100 * means[budget, f'none: {finder}: listed']:.1f}"])
+    header = [f"{errors}: {what}" for errors in ("uniform", "similar") for what in ("top", "precision, recall")]
+    return markdown(["labels", "", *header, "no errors: listed"], lines)
+
+
+def rounds(of):
+    yield (
+        "Suggested labels",
+        "Accuracy with class names, where a given label counts as right. Five seeds, and one in rounds of 2. The "
+        "rounds of 30 are cut short at 100 and at 200.",
+        by_size(of["suggested"]),
+    )
+    yield (
+        "Suggested labels, with several a node",
+        "Micro-F1 in the same way, without class names; three seeds.",
+        by_size(of["suggested_sets"]),
+    )
+    unseen = of["suspects"].graph.str.startswith("peps")
+    yield (
+        "Suspects",
+        "A tenth of the labels is changed: to any other class (`uniform`), or to the class whose mean text is nearest "
+        "(`similar`). `top` is the share of these among as many of the worst-ranked labels. Precision and recall are "
+        "those of the list as it is cut, and `likely` is the top of our list that the next step counts. A label that "
+        "was wrong in the source counts as right.\n\n"
+        "cleanlab 2.9, which must be installed for its rows, runs with its defaults on the probabilities of logistic "
+        "regression on the same features in five folds, or on the ensemble's held-out probabilities. Its `top` ranks "
+        "all labels, and ours only those listed. These are means over the six graphs and cora's titles alone, with "
+        "three label sets, and one at 1,000.",
+        finders(of["suspects"][~unseen]),
+    )
+    yield (
+        "Suspects on an unseen graph",
+        "Means over peps and its titles alone, of five words on average, with nine label sets.",
+        finders(of["suspects"][unseen]),
+    )
+
+
 def sections(stored):
     of = dict(list(stored.groupby("experiment")))
     main = of["accuracy"]
@@ -58,14 +112,7 @@ def sections(stored):
         return by_graph(rows, pairs_of(rows, rows.measure.unique()))
 
     yield "Accuracy", "Ten label sets.", by_graph(scores, pairs_of(scores, ["raw", "ppr", "ensemble"]))
-    yield "Suggested labels", "Ten seeds, with class names. Random labels may miss a class.", table(of["suggested"])
-    found = of["suspects"].value
-    yield (
-        "Suspects",
-        f"Of 20 wrong labels planted among 200 on debian, {found.mean():.1f} are in the top 20 suspects "
-        f"({found.min():.0f} to {found.max():.0f} over ten label sets).",
-        "",
-    )
+    yield from rounds(of)
     yield (
         "Several labels a node",
         "Micro-F1 over three label sets on debian's 30 commonest tags and wikispeedia's subjects. The reference is one "

@@ -6,13 +6,11 @@ import baselines
 import numpy as np
 import scipy.sparse as sp
 import stress
-from protocol import GRAPHS, folder_of, task_of
+from protocol import GRAPHS, commonest_sets, task_of
+from rounds import suggested, suggested_sets, suspects
 
-import tagpipe
 from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.data.classes import class_texts
-from tagpipe.labelling.suggestions import next_to_label
-from tagpipe.labelling.suspects import find_suspects
 
 
 def accuracy(name, sets):
@@ -26,35 +24,9 @@ def accuracy(name, sets):
             yield from ((budget, seed, *pair) for pair in found.items())
 
 
-def suggested(name, sets):
-    """Two labels a class in number. A suggested node whose class the source does not give stays unlabelled."""
-    task = task_of(name)
-    count, cold = 2 * len(task.graph.classes), task.ensemble(task.draw("0", 0))
-    rows, probabilities = cold.evidence(task.embeddings).compact, cold.predict_proba(task.embeddings)
-    for seed in range(sets):
-        chosen = np.sort(
-            next_to_label(rows, probabilities, cold.labelled, np.arange(len(rows)), count, multi_label=False, seed=seed)
-        )
-        yield "2", seed, "suggested", task.ensemble_accuracy(chosen[task.y[chosen] >= 0])
-        yield "2", seed, "random", task.ensemble_accuracy(task.draw(f"n={count}", seed))
-
-
-def suspects(name, sets):
-    task = task_of(name)
-    for seed in range(sets):
-        train, y, random = task.draw("n=200", seed), task.y.copy(), np.random.default_rng(seed)
-        wrong, classes = random.choice(train, 20, False), len(task.graph.classes)
-        y[wrong] = (y[wrong] + random.integers(1, classes, 20)) % classes
-        found = find_suspects(task.ensemble(train, y=y), task.embeddings).nodes
-        yield "n=200", seed, "planted in the top 20", np.isin(found[:20], wrong).sum()
-
-
 def multi_label(name, sets):
-    task, column = task_of(name), {"debian": "tags", "wikispeedia": "labels"}[name]
-    graph = tagpipe.load(folder_of(name), label_column=column, multi_label=True)
-    commonest = np.sort(np.argsort(-graph.label_sets.sum(0), kind="stable")[:30])
-    truth = graph.label_sets[:, commonest].toarray()
-    embeddings = task.renamed([graph.classes[code] for code in commonest])
+    task, (truth, names) = task_of(name), commonest_sets(name)
+    embeddings = task.renamed(names)
     for seed in range(sets):
         order = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(1)))
         train, rest = np.sort(order[: len(order) // 10]), order[len(order) // 10 :]
@@ -138,8 +110,9 @@ def references(name, sets):
 STRESSED = ("cora rewired", "buildroot rewired", "citeseer half rewired", "cora unequal", "debian unequal")
 EXPERIMENTS = {  # the graphs, and the number of label sets
     accuracy: (GRAPHS, 10),
-    suspects: (("debian",), 10),
-    suggested: (GRAPHS[:2], 10),
+    suspects: ((*GRAPHS, "cora titles", "peps", "peps titles"), 3),
+    suggested: (GRAPHS, 5),
+    suggested_sets: (("debian", "wikispeedia"), 3),
     multi_label: (("debian", "wikispeedia"), 3),
     stressed: ((*STRESSED, "cora web", "citeseer web"), 3),
     ablation: (GRAPHS, 3),

@@ -34,6 +34,14 @@ def read(name):
     return graph, np.isin(np.arange(len(graph)), np.split(shuffled, [len(shuffled) // 2])[DEVELOPING])
 
 
+def commonest_sets(name):
+    """Boolean [N, 30]: the commonest labels of a graph that has several a node; and their names."""
+    column = {"debian": "tags", "wikispeedia": "labels"}[name]
+    graph = tagpipe.load(folder_of(name), label_column=column, multi_label=True)
+    commonest = np.sort(np.argsort(-graph.label_sets.sum(0), kind="stable")[:30])
+    return graph.label_sets[:, commonest].toarray(), [graph.classes[code] for code in commonest]
+
+
 class Task:
     """One graph with one pre-training, which all of its label sets share."""
 
