@@ -8,8 +8,8 @@ from scipy.special import softmax
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.name_scores import target_spread
+from tagpipe.heads.ensemble.ridge import inverse_of
 from tagpipe.heads.ensemble.scoring import SPREAD
-from tagpipe.runtime.arrays import dense
 
 MIN_SCORE = 0.5  # to be listed: the label is less probable than the average other class
 MIN_RESIDUAL = 0.9  # to be listed, with several labels a node
@@ -78,9 +78,8 @@ def discounted_scores(head: Ensemble, embeddings: Embeddings) -> np.ndarray:
     """
     problem, classes = head.solved(embeddings).problem, head.truth.shape[1]
     kernel = problem.kernel(head.choices.weights)
-    gram = sum(weight * dense(kernel.rows[name] @ kernel.rows[name].T) for name, weight in kernel.weights.items())
-    others = leave_one_out(np.asarray(gram))
-    names = np.array(head.choices.name_weights, np.float32) * problem.names[problem.labelled]
+    others = leave_one_out(inverse_of(kernel.grams(), kernel.weights))
+    names = problem.prior_mean(head.choices, problem.labelled)
     likelihood = np.where(head.truth, 1 - ASSUMED_RATE, ASSUMED_RATE / (classes - 1))
     scores = head.held_out_scores
     for _ in range(ROUNDS):
@@ -92,11 +91,9 @@ def discounted_scores(head: Ensemble, embeddings: Embeddings) -> np.ndarray:
     return scores
 
 
-def leave_one_out(gram: np.ndarray) -> np.ndarray:
-    """Return the matrix whose row i has each other label's weight in ridge regression's prediction for label i."""
-    identity = np.eye(len(gram), dtype=gram.dtype)
-    inverse = np.linalg.inv(gram + identity)
-    return identity - inverse / inverse.diagonal()[:, None]
+def leave_one_out(inverse: np.ndarray) -> np.ndarray:
+    """From (K + I)⁻¹, return the matrix whose row i has each other label's weight in the prediction for label i."""
+    return np.eye(len(inverse), dtype=inverse.dtype) - inverse / inverse.diagonal()[:, None]
 
 
 def fit_noise(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

@@ -33,7 +33,7 @@ def test_leaving_one_out_equals_refitting():
     gram, refitted = rows @ rows.T, []
     for kept in ~np.eye(20, dtype=bool):
         refitted.append(gram[~kept][0, kept] @ np.linalg.solve(gram[kept][:, kept] + np.eye(19), targets[kept]))
-    assert leave_one_out(gram) @ targets == pytest.approx(np.array(refitted))
+    assert leave_one_out(np.linalg.inv(gram + np.eye(20))) @ targets == pytest.approx(np.array(refitted))
 
 
 @pytest.mark.parametrize("rate", [0, 0.2])
