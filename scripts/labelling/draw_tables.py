@@ -73,7 +73,7 @@ def finders(rows):
 def rounds(of):
     yield (
         "Suggested labels",
-        "Accuracy with class names, where a given label counts as right. Five seeds, and one in rounds of 2. The "
+        "Accuracy with class names, where a given label counts as right. Four seeds, and one in rounds of 2. The "
         "rounds of 30 are cut short at 100 and at 200.",
         by_size(of["suggested"]),
     )

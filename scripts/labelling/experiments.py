@@ -111,7 +111,7 @@ STRESSED = ("cora rewired", "buildroot rewired", "citeseer half rewired", "cora 
 EXPERIMENTS = {  # the graphs, and the number of label sets
     accuracy: (GRAPHS, 10),
     suspects: ((*GRAPHS, "cora titles", "peps", "peps titles"), 3),
-    suggested: (GRAPHS, 5),
+    suggested: (GRAPHS, 4),
     suggested_sets: (("debian", "wikispeedia"), 3),
     multi_label: (("debian", "wikispeedia"), 3),
     stressed: ((*STRESSED, "cora web", "citeseer web"), 3),
