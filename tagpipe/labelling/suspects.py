@@ -15,7 +15,7 @@ MIN_SCORE = 0.5  # to be listed: the label is less probable than the average oth
 MIN_RESIDUAL = 0.9  # to be listed, with several labels a node
 SOFTENING = 0.75  # of the inverse temperature for the order, which is best below the one that fits best
 # The regression that discounts doubtful labels.
-MAX_DISCOUNTED_LABELS = 1500  # with more, it gains little and costs their cube
+MAX_DISCOUNTED_LABELS = 1000  # with more, it gains little and costs their cube
 ROUNDS = 3
 ASSUMED_RATE = 0.15  # of wrong labels
 INVERSE_TEMPERATURE = 9.0

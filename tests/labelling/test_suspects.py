@@ -46,7 +46,7 @@ def test_the_noise_that_labels_were_drawn_with_is_recovered(rate):
     assert inverse_temperature == pytest.approx(9, rel=0.15) and found == pytest.approx(rate, abs=0.02)
 
 
-@pytest.mark.parametrize("limit", [0, 1500])
+@pytest.mark.parametrize("limit", [0, 1000])
 def test_planted_errors_come_first_with_their_true_classes(monkeypatch, limit):
     monkeypatch.setattr(suspects, "MAX_DISCOUNTED_LABELS", limit)
     found = find_suspects(fitted(CLEAR, PLANTED), CLEAR)
