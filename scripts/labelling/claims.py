@@ -57,6 +57,16 @@ def hard_ones_blank(user):
     user.answer(asked[right[asked] | (user.random.random(len(asked)) < 0.2)], "audit")
 
 
+def no_class_blank(user):
+    """Every third class is not on the user's list, and its nodes are left blank."""
+    for label in list(user.answers.descriptions)[1::3]:
+        del user.answers.descriptions[label]
+    is_listed = np.isin(user.truth, list(user.answers.descriptions))
+    for source in ("suggestion", "audit"):
+        asked = user.fit().to_label if source == "suggestion" else user.audit().open
+        user.answer(asked[is_listed[asked]], source)
+
+
 def suggested_afterwards(user):
     """The audit, then five rounds of suggestions."""
     user.answer(user.audit().open, "audit")
@@ -95,12 +105,12 @@ def table(rows, by):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")  # torch calls its CSR tensors a beta
-    draws, rows = int(sys.argv[1]) if sys.argv[1:] else 12, []
+    draws, rows = int(sys.argv[1]) if sys.argv[1:] else 10, []
     for name in sys.argv[2:] or (*GRAPHS, "peps"):
         graph = with_labels(tagpipe.load(folder_of(name)))
         graph = graph.only(np.flatnonzero(graph.y >= 0))
         embedded = EmbeddedGraph.compute(graph, {"model": None, "model_options": None, "seed": 0, "device": "cpu"})
-        for way in (in_full, hard_ones_blank, suggested_afterwards, ticked_afterwards):
+        for way in (in_full, hard_ones_blank, no_class_blank, suggested_afterwards, ticked_afterwards):
             for seed in range(draws):
                 way(user := User(embedded, graph, seed))
                 rows.append({"graph": name, "way": way.__name__.replace("_", " ")} | judged(user))

@@ -84,7 +84,7 @@ class EmbeddedGraph:
                 return None
             embeddings = load_embeddings(folder / FOLDER)
             names = json.loads((folder / FOLDER / _NAMES).read_bytes())
-        except (OSError, ValueError, KeyError, EOFError):
+        except (OSError, ValueError, KeyError, TypeError, EOFError):
             return None
         size = len(stored["ids"])
         graph = TextGraph(

@@ -1,4 +1,4 @@
-"""The ensemble head, which `tagpipe label` uses. docs/labelling.md describes it."""
+"""The ensemble head, which `tagpipe label` uses. docs/ensemble.md describes it."""
 
 from tagpipe.heads.ensemble.head import Ensemble
 
