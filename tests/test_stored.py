@@ -10,7 +10,7 @@ import pytest
 
 import tagpipe
 from tagpipe.report.export_formats import SUFFIXES, formatted
-from tests.labelling.user import fill_in
+from tests.labelling.user import fill_in, rows
 
 
 @pytest.fixture
@@ -33,9 +33,9 @@ def test_a_saved_pipeline_still_predicts_the_same(stored, run):
     prediction = tagpipe.predict(run, "graph")
     np.testing.assert_allclose(prediction.embeddings, np.load(f"{run}/embeddings.npy"), atol=1e-5)
     with (stored / run / "predictions.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert prediction.labels == [row["label"] for row in rows]
-    np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
+        found = list(csv.DictReader(file))
+    assert prediction.labels == [row["label"] for row in found]
+    np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in found], atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -73,9 +73,9 @@ def test_a_pipeline_labels_its_graph_and_new_documents_as_it_did(stored, run, ve
     for data, answers in (("graph", f"{run}.csv"), (folder.with_name("2") / "new.csv", f"{run}-new.csv")):
         prediction = tagpipe.predict(folder / run, data)
         with (folder / answers).open(newline="") as file:
-            rows = list(csv.DictReader(file))
-        assert prediction.labels == [row["label"] for row in rows]
-        np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in rows], atol=1e-3)
+            found = list(csv.DictReader(file))
+        assert prediction.labels == [row["label"] for row in found]
+        np.testing.assert_allclose(prediction.confidences, [float(row["confidence"]) for row in found], atol=1e-3)
 
 
 @pytest.mark.parametrize("out", ["round1", "round2"])
@@ -91,6 +91,18 @@ def test_a_folder_that_label_wrote_once_opens_as_a_project(stored, out):
     labels = tagpipe.label(graph.unlabelled(), "tfidf", labels=tables, out=out).labels
     assert dict(zip(labels.id, labels.label, strict=True)) == expected
     assert tagpipe.predict(out, graph).labels[18] == "birds"
+
+
+def test_a_project_opens_with_its_labels_classes_and_audit(stored):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "4" / "project", stored / "project")
+    graph, before = tagpipe.load("graph").unlabelled(), rows(folder / "labels.csv")
+    guessed = {row["id"]: row["label"] for row in rows(folder / "predictions.csv") if row["given"] == "false"}
+    prediction = tagpipe.predict(folder, graph)
+    assert guessed.items() <= dict(zip(prediction.ids, prediction.labels, strict=True)).items()
+    summary = tagpipe.label(graph, "tfidf", labels={"n9": "trees"}, audit=4, out=folder).summary
+    assert [row for row in rows(folder / "labels.csv") if row["id"] != "n9"] == before
+    assert (summary.sources["audit"], summary.audit.open, summary.skipped) == (4, 1, 1)
+    assert [each.label for each in summary.per_class] == ["birds", "fish", "none", "plants"]
 
 
 def test_a_result_of_links_opens_whole():

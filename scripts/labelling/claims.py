@@ -85,8 +85,9 @@ def judged(user):
     fit = user.fit()
     assessment, rest = fit.assessment, ~fit.assessment.given
     right, claim, (chosen, confidences) = user.right(fit)[rest], assessment.accuracy(), assessment.answers
-    row = {"truth": right.mean(), "stated": claim.mean, "width": claim.high - claim.low}
-    row |= {"covers": claim.low <= right.mean() <= claim.high, "unfamiliar": 1 - assessment.familiar[rest].mean()}
+    low, high = (claim.low, claim.high) if claim else (0, 1)  # too few answers state nothing
+    row = {"truth": right.mean(), "stated": claim.mean if claim else np.nan, "width": high - low}
+    row |= {"covers": low <= right.mean() <= high, "unfamiliar": 1 - assessment.familiar[rest].mean()}
     row["calibration error"] = calibration_error(confidences[rest], right)
     for precision in PRECISIONS:
         rule = assessment.acceptance(precision)

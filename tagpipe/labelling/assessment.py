@@ -15,6 +15,7 @@ from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, ConfidenceBand, Confus
 
 Z = 1.96
 MIN_CLASS_LABELS = 8  # for an estimate of one class's recall or precision
+GAP_MARGIN = 0.25  # of the audit's share of gaps, by which the precision is raised
 CLASS_LEVEL = 0.2  # a class is refused if one that had the precision would do so badly less often than this
 
 
@@ -197,5 +198,8 @@ class Assessment:
         excess = np.maximum(1, (np.cumsum(sampled & wrong) + 1) / (np.cumsum(sampled * doubt) + 1))
         # Where the easy nodes were labelled, their share of the mistakes is left among the rest.
         left = np.maximum(0, excess * np.cumsum(other * doubt) - np.cumsum(other & wrong))
-        within = counted & (excess * np.cumsum(counted * doubt) + left <= (1 - precision) * np.cumsum(counted))
+        # A gap may be of a class that the model has never seen, and then its confidences say little.
+        gaps = (~self.given & self.familiar)[self.audit.sample].mean()
+        allowed = 1 - precision - GAP_MARGIN * gaps
+        within = counted & (excess * np.cumsum(counted * doubt) + left <= allowed * np.cumsum(counted))
         return float(confidences[order[within][-1]]) if within.any() else None

@@ -25,7 +25,7 @@ from tagpipe.runtime.files import digest
 
 # The files that a project writes and that a user may type in, in the order in which they are read.
 FILLED_IN: dict[str, Source] = {
-    "to-audit.csv": "table",  # `reach` tells the audit's answers from rows that were added
+    "to-audit.csv": "audit",
     "to-label.csv": "suggestion",
     "predictions.csv": "review",
     "review.csv": "review",
@@ -143,8 +143,8 @@ class Intake:
             log.warning("%s has no labels: its label column is empty.", table.name)
         path = Path(source) if isinstance(source, str | Path) else None
         kind: Source = "review" if {"suggested", "accepted"} & {*table.header} else "table"
-        if path and path.name.startswith("to-label"):
-            kind = "suggestion"
+        if path and path.stem.startswith(("to-label", "to-audit")):
+            kind = FILLED_IN[f"{path.stem[:8]}.csv"]
         self._record(self._answers_in(table, graph, path), graph, kind, origin, table.name)
 
     def _read(self, source: Any, graph: TextGraph, other: TextGraph | None) -> tuple[LabelTable, TextGraph]:
@@ -199,7 +199,7 @@ class Intake:
         changed = {
             node: labels for node, labels in said.items() if labels != self.log.last_said(origin, graph.ids[node])
         }
-        audited = self._audit_answers(said, graph) if changed else set()
+        audited = self._audit_answers(said, graph, source == "audit") if changed else set()
         # The audit's answers come first, so that it stands for the table's other nodes too.
         for node in sorted(changed, key=lambda node: node not in audited):
             own = standing.get(graph.ids[node], ())
@@ -208,20 +208,21 @@ class Intake:
                     self.log.withdraw(answer, origin)
                 continue
             labels = spelling.read(changed[node])
-            kind: Source = "audit" if node in audited else source
+            kind: Source = "audit" if node in audited else "table" if source == "audit" else source
             if own and own[-1].labels == labels and source != "review":
                 kind = own[-1].source  # it is the same answer, in one more file
             self.log.add_answer(graph.ids[node], changed[node], labels, kind, origin, text_hash(graph, node))
         if name and (count := sum(map(bool, changed.values()))):
             log.info("%s: %s new answer(s).", name, f"{count:,}")
 
-    def _audit_answers(self, said: Said, graph: TextGraph) -> set[int]:
+    def _audit_answers(self, said: Said, graph: TextGraph, is_audit_file: bool) -> set[int]:
         """Return the table's nodes that answer the audit. Its blank rows show that too, and so do its answers alone."""
         standing = self.log.answers.standing
         order = [node for node in audit_order(graph.ids, self.audit_seed).tolist() if graph.ids[node] not in standing]
         present = np.array([node in said for node in order], bool)
         filled = np.array([bool(said.get(node)) for node in order], bool)
-        return set(order[: max(reach(present), reach(filled))])
+        top = int(present.cumprod().sum()) if is_audit_file else 0  # a small audit is no proof by itself
+        return set(order[: max(reach(present), reach(filled), top)])
 
     def _keep(self, path: Path, content: bytes | None = None) -> None:
         """Keep a copy of a file that was typed in, with any notes in it, and allow it to be written again."""
