@@ -11,6 +11,7 @@ from tagpipe.data.datasets.catalogue import CATALOGUE
 from tagpipe.data.datasets.facebook import read_facebook, school_files
 from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
+from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import SeveralLabelsError, multiple_labels
 from tagpipe.data.readers.feature_files import FeatureFile
@@ -84,11 +85,16 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         _require_no_edges(source, edges)
         return CATALOGUE[source](), ()
     elif isinstance(source, str | Path):
-        source = _main_file(Path(source).expanduser())
+        path = Path(source).expanduser()
+        source = _main_file(path, has_edges=edges is not None)
+        if source is None:
+            from tagpipe.data.documents.folder import read_documents
+
+            graph = read_documents(path, reading, edges, known_ids)
+            return replace(graph, class_table=_class_table(path)), _table_options(edges) - {"id_column"}
         if found := _read_research_files(source, reading, edges):
             return found
-        name, classes = source.name.split(".")[0], source.parent / "classes.csv"
-        class_table = classes if classes.is_file() else None
+        name, class_table = source.name.split(".")[0], _class_table(source.parent)
         if name.lower() in ("nodes", "texts"):
             beside = (
                 edges
@@ -106,8 +112,16 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
     if tables := as_tables(source, reading.encoding):
         _require_no_edges(tables[0].name, edges)
         return read_tables(name, *tables, reading, known_ids, needs_text=False), _TABLE_OPTIONS
-    used = [key for key in _TABLE_OPTIONS if edges is not None or key not in _EDGE_OPTIONS]
-    return replace(read_tables(name, source, edges, reading, known_ids), class_table=class_table), used
+    graph = read_tables(name, source, edges, reading, known_ids)
+    return replace(graph, class_table=class_table), _table_options(edges)
+
+
+def _table_options(edges: Any) -> set[str]:
+    return {key for key in _TABLE_OPTIONS if edges is not None or key not in _EDGE_OPTIONS}
+
+
+def _class_table(folder: Path) -> Path | None:
+    return folder / "classes.csv" if (folder / "classes.csv").is_file() else None
 
 
 def _is_users_own(path: Path) -> bool:
@@ -130,8 +144,8 @@ def _require_no_edges(what: object, edges: Any) -> None:
         raise TagpipeError(f"{what} brings its own edges. Leave out --edges.")
 
 
-def _main_file(path: Path) -> Path:
-    """The file that stands for a folder, if there is one."""
+def _main_file(path: Path, has_edges: bool = False) -> Path | None:
+    """The file that stands for a folder, if there is one, or None for a folder of documents."""
     if not path.exists():
         raise TagpipeError(f"{str(path)!r} is not a file or a folder, nor one of: {', '.join(CATALOGUE)}.")
     if not path.is_dir() or ((path / "mccallum").is_dir() and content_files(path)):
@@ -145,6 +159,8 @@ def _main_file(path: Path) -> Path:
     graphs = [file for file in sorted(path.iterdir()) if suffix_of(file) in GRAPH_SUFFIXES]
     if found := _file_in(path, "texts") or (len(graphs) == 1 and graphs[0]):
         return found
+    if holds_documents(path, has_edges):
+        return None
     raise TagpipeError(f"{path} has no nodes.csv or other nodes.* table. Add it, or give the path of a file.")
 
 

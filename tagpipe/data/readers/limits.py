@@ -5,6 +5,7 @@ from pathlib import Path
 from tagpipe.runtime.errors import TagpipeError
 
 TEXT_BYTES = 16 << 20  # one cell
+DOCUMENT_BYTES = 8 << 20  # one file in a folder of documents
 LINE_BYTES = 64 << 20  # one line of a text file
 NESTING = 16  # lists and objects within one cell
 SHEET_CELLS = 30_000_000  # in the rectangle around the values of a sheet that is nearly empty

@@ -6,6 +6,7 @@ import json
 import math
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -43,11 +44,14 @@ def chunks(path: Path) -> Iterator[bytes]:
         raise TagpipeError(f"{path} is cut short or damaged ({first_line(error)}). Copy it again.") from error
 
 
-def _encoding_of(sample: bytes) -> str:
+def encoding_of(sample: bytes) -> str:
     """Valid Unicode wins however odd its text is, since web pages and logs are odd."""
+    unicode = json.detect_encoding(sample).removesuffix("-sig")
+    with suppress(UnicodeError):
+        sample.decode(unicode)
+        return unicode
     from charset_normalizer import from_bytes
 
-    unicode = json.detect_encoding(sample).removesuffix("-sig")
     found = from_bytes(sample, 20, threshold=math.inf, cp_isolation=[unicode, "cp1252"], preemptive_behaviour=False)
     return (
         "cp1252" if found and all(each.encoding == "cp1252" and each.chaos < _MOST_CHAOS for each in found) else unicode
@@ -66,7 +70,7 @@ class TextFile:
             raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         if len(sample) == _CHUNK:  # do not end within a character
             sample = sample[: next((end for end in range(_CHUNK, 0, -4) if sample[end - 1] < 128), 0)]
-        self.path, self._named, self.encoding = path, bool(encoding), encoding or _encoding_of(sample)
+        self.path, self._named, self.encoding = path, bool(encoding), encoding or encoding_of(sample)
         if self.encoding == "cp1252" and not encoding:
             log.warning("%s is not UTF-8, so it is read as Windows-1252. If that is wrong, use --encoding.", path)
 

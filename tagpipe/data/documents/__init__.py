@@ -1,0 +1,1 @@
+"""A folder of Markdown, HTML and text files as a graph."""

@@ -1,0 +1,163 @@
+"""A folder of documents as a table of nodes and a table of edges."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from posixpath import basename, splitext
+from typing import Any
+
+from tagpipe.config.reading import Reading
+from tagpipe.data.documents.front_matter import Fields, split_front_matter
+from tagpipe.data.documents.links import Resolver, folded, note_in, path_in
+from tagpipe.data.documents.pages import WIKILINK, Page, read_html, read_markdown, read_text, without_wikilinks
+from tagpipe.data.documents.tree import HTML, MARKDOWN, Tree, list_tree, suffix
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers import limits
+from tagpipe.data.readers.node_columns import LABEL_NAMES
+from tagpipe.data.readers.rows import Table, from_records, header_key
+from tagpipe.data.readers.tables import read_tables
+from tagpipe.data.readers.text_files import encoding_of
+from tagpipe.runtime.errors import TagpipeError, log
+
+_OWN_COLUMNS = ("id", "text", "body", "folder", "filename")
+_ALIAS_FIELDS = ("aliases", "alias", "permalink", "url", "redirectfrom")
+_CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.I)
+
+
+class _SkippedError(Exception):
+    """A file cannot be a document, for the cause in the message."""
+
+
+def read_documents(root: Path, reading: Reading, edges: Any, known_ids: Sequence[str]) -> TextGraph:
+    """Read a tree of documents. `edges`, if given, take the place of its links."""
+    tree, name = list_tree(root), root.resolve().name
+    pages, fields, redirects = _read_pages(root, tree, reading.encoding)
+    if causes := [f"{len(paths):,} {cause}, such as {paths[0]!r}" for cause, paths in tree.skipped.items()]:
+        log.warning("%s: files or folders are skipped: %s.", name, "; ".join(causes))
+    if not pages:
+        raise TagpipeError(f"{root} has no document that can be read. Add Markdown, HTML or text files.")
+    if edges is None:
+        aliases = {node: _values(each, _ALIAS_FIELDS) for node, each in fields.items()}
+        resolver = Resolver({*pages, *known_ids}, aliases, name)
+        resolver.add_redirects(redirects)
+        # Links in front matter count, but one that is the label would give it away.
+        labels = [header_key(key) for key in (reading.label_column or ",".join(LABEL_NAMES)).split(",")]
+        for node, each in fields.items():
+            others = "\n".join(_values(each, [key for key in map(header_key, each) if key not in labels]))
+            pages[node].wikilinks += [found[2] for found in WIKILINK.finditer(others)]
+        edges = Table(f"The links of {name}", ["source", "target"], enumerate(_links(name, pages, resolver, tree)))
+        reading = reading.updated(source_column=None, target_column=None)
+    records = list(_records(pages, fields, with_body="body" in map(header_key, reading.text_column)))
+    nodes = from_records(name, lambda: enumerate(records, 1), "document")
+    return read_tables(name, nodes, edges, reading.updated(id_column="id"), known_ids)
+
+
+def _read_pages(
+    root: Path, tree: Tree, encoding: str | None
+) -> tuple[dict[str, Page], dict[str, Fields], dict[str, str]]:
+    """Return the pages, their front matter, and the addresses to which other pages forward."""
+    try:
+        b"a".decode(encoding or "utf-8", errors="ignore")
+    except LookupError:
+        raise TagpipeError(f"Unknown encoding {encoding!r}. Use a name such as utf-8 or cp1251.") from None
+    pages, fields, redirects = {}, {}, {}
+    guessed: list[str] = []
+    malformed = []
+    for node in tree.documents:
+        try:
+            source, is_guess = _source_of(root / node, encoding)
+        except _SkippedError as error:
+            tree.skipped[str(error)].append(node)
+            continue
+        found, source = split_front_matter(source)
+        read = read_markdown if suffix(node) in MARKDOWN else read_html if suffix(node) in HTML else read_text
+        page = read(source)
+        if page.redirect:
+            redirects[node] = page.redirect
+            tree.skipped["with only a redirect"].append(node)
+            continue
+        pages[node], fields[node] = page, found or {}
+        if is_guess:
+            guessed.append(node)
+        if found is None:
+            malformed.append(node)
+    name = root.resolve().name
+    _report(name, guessed, "file(s) are not UTF-8, and are read as Windows-1252", " If that is wrong, use --encoding.")
+    _report(name, malformed, "file(s) have front matter that cannot be read", " They have no label or other field.")
+    return pages, fields, redirects
+
+
+def _source_of(path: Path, named: str | None) -> tuple[str, bool]:
+    """Return a file's text, and whether its encoding is a guess. Unicode wins, since a folder may mix encodings."""
+    try:
+        if path.stat().st_size > limits.DOCUMENT_BYTES:
+            raise _SkippedError(f"over {limits.DOCUMENT_BYTES >> 20} MB")
+        content = path.read_bytes()
+    except OSError:
+        raise _SkippedError("unreadable") from None
+    if not named and suffix(path.name) in HTML and (declared := _CHARSET.search(content, 0, 2048)):
+        with suppress(LookupError):
+            codec = codecs.lookup(declared[1].decode()).name
+            named = None if codec.startswith("utf") else "cp1252" if codec in ("ascii", "iso8859-1") else codec
+    found = encoding_of(content)
+    for encoding in filter(None, [named or found] if found == "cp1252" else [found, named]):
+        with suppress(UnicodeError, LookupError):
+            if "\0" not in (text := content.decode(encoding)):
+                text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+                return text, encoding == "cp1252" and not named
+    raise _SkippedError("binary" if b"\0" in content else "in an unknown encoding, which --encoding can name")
+
+
+def _values(fields: Fields, keys: Sequence[str]) -> list[str]:
+    chosen = [value for key, value in fields.items() if header_key(key) in keys]
+    return [item for value in chosen for item in ([value] if isinstance(value, str) else value)]
+
+
+def _links(name: str, pages: Mapping[str, Page], resolver: Resolver, tree: Tree) -> list[tuple[str, str]]:
+    """Return the pairs of documents that link, and report the links that lead nowhere."""
+    attachments = {folded(basename(path)) for path in tree.attachments}
+    pairs, unresolved, ambiguous = set(), [], []
+    for node, page in pages.items():
+        found = [(path, resolver.by_path(node, path)) for path in dict.fromkeys(map(path_in, page.links)) if path]
+        for link in filter(note_in, dict.fromkeys(page.wikilinks)):
+            targets = resolver.by_name(node, link)
+            found.append((note_in(link), targets[0] if targets else None))
+            if len(targets) > 1:
+                ambiguous.append(f"[[{note_in(link)}]] in {node}, read as {targets[0]}")
+        for path, target in found:
+            if target is None and folded(basename(path)) not in attachments:
+                unresolved.append(f"{path[:100]} in {node}")
+            elif target and target != node:
+                pairs.add((min(node, target), max(node, target)))
+    _report(name, unresolved, "link(s) lead to no document in the folder and are left out")
+    _report(name, ambiguous, "wikilink(s) fit several documents", " To choose one, add its folder to the link.")
+    return sorted(pairs)
+
+
+def _report(name: str, cases: Sequence[str], what: str, remedy: str = "") -> None:
+    if cases:
+        log.warning("%s: %s %s, such as %r.%s", name, f"{len(cases):,}", what, cases[0], remedy)
+
+
+def _records(pages: Mapping[str, Page], fields: Mapping[str, Fields], with_body: bool) -> Iterator[dict[str, Any]]:
+    spellings = {key: f"front_matter_{key}" for key in _OWN_COLUMNS} | {"title": "title"}
+    for node, page in pages.items():
+        columns: dict[str, Any] = {}
+        for key, value in fields[node].items():
+            cell = without_wikilinks(value) if isinstance(value, str) else list(map(without_wikilinks, value))
+            columns[spellings.setdefault(header_key(key), key)] = cell
+        given = columns.pop("title", "")
+        title = " ".join(given.split() if isinstance(given, str) else given) or page.title
+        first, _, rest = page.body.partition("\n")
+        body = rest.lstrip("\n") if folded(first) == folded(title) else page.body
+        yield {
+            "id": node,
+            "text": f"{title}\n{body}".strip(),
+            "title": title,
+            **({"body": body} if with_body else {}),
+            "folder": node.partition("/")[0] if "/" in node else "",
+            "file_name": splitext(basename(node))[0],
+            **columns,
+        }

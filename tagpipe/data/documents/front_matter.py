@@ -1,0 +1,52 @@
+"""The YAML or TOML at the top of a document."""
+
+import re
+import tomllib
+from typing import Any
+
+import yaml
+
+from tagpipe.data.readers.rows import as_name
+
+Fields = dict[str, str | list[str]]
+MAX_CHARACTERS = 1 << 15
+# This loader builds only strings, lists and dicts, so that the labels `no` and `3.10` stay as they were typed.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BLOCK = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
+_FIELD = re.compile(r"^[\w-]+ *[:=]", re.M)
+_UNCLOSED = re.compile(r"\s*(---|\+\+\+)[ \t]*\n[\w-]+ *[:=].*(\n[^#\n].*)*")
+
+
+def split_front_matter(source: str) -> tuple[Fields | None, str]:
+    """Return the fields, or None if they cannot be read, and the rest of the document."""
+    if not (block := _BLOCK.match(source)):
+        unclosed = _UNCLOSED.match(source)
+        return (None, source[unclosed.end() :]) if unclosed else ({}, source)
+    try:
+        if len(block[2]) > MAX_CHARACTERS:
+            raise ValueError
+        found = tomllib.loads(block[2]) if block[1] == "+++" else yaml.load(block[2], _LOADER)
+    except (ValueError, RecursionError, yaml.YAMLError):
+        found = None
+    if isinstance(found, dict):
+        return _flattened(found), source[block.end() :]
+    if _FIELD.search(block[2]):
+        return None, source[block.end() :]
+    return {}, source  # prose between two horizontal rules
+
+
+def _flattened(found: dict[str, Any], prefix: str = "") -> Fields:
+    """Keep values and lists of values, also from one level down, as `params.topic`."""
+    fields: Fields = {}
+    for key, value in found.items():
+        if isinstance(value, list):
+            fields[prefix + key] = [_text(item) for item in value if not isinstance(item, list | dict)]
+        elif not isinstance(value, dict):
+            fields[prefix + key] = _text(value)
+        elif not prefix:
+            fields |= _flattened(value, f"{key}.")
+    return fields
+
+
+def _text(value: Any) -> str:
+    return "" if value in ("~", "null") else as_name(value)
