@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bench_documents import documents
 from bench_runtimes import runtimes
 from bench_scale import batches, kernel, million, million_labelled, predicting, processes, wide
 from bench_screen import screening_pass, screening_ranker, screening_share
@@ -153,7 +154,7 @@ def reading() -> None:
 
 
 if __name__ == "__main__":
-    small = training, kernel, memory, reading, encoding, runtimes, processes
+    small = training, kernel, memory, reading, documents, encoding, runtimes, processes
     screening = screening_pass, screening_share, screening_ranker
     parts = {part.__name__: part for part in (*small, *screening, batches, predicting, wide, million, million_labelled)}
     if not set(sys.argv[1:]) <= parts.keys():

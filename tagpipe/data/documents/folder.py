@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from posixpath import basename, splitext
 from typing import Any
@@ -50,7 +51,8 @@ def read_documents(root: Path, reading: Reading, edges: Any, known_ids: Sequence
         edges = Table(f"The links of {name}", ["source", "target"], enumerate(_links(name, pages, resolver, tree)))
         reading = reading.updated(source_column=None, target_column=None)
     records = list(_records(pages, fields, with_body="body" in map(header_key, reading.text_column)))
-    nodes = from_records(name, lambda: enumerate(records, 1), "document")
+    # With a tool named, fields such as `answer` and `label` are not taken for another tool's export.
+    nodes = replace(from_records(name, lambda: enumerate(records, 1), "document"), tool="tagpipe")
     return read_tables(name, nodes, edges, reading.updated(id_column="id"), known_ids)
 
 

@@ -14,11 +14,15 @@ MAX_CHARACTERS = 1 << 15
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BLOCK = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
 _FIELD = re.compile(r"^[\w-]+ *[:=]", re.M)
+# MkDocs and Pelican also take fields with no fence around them. Only a title in first place tells those from prose.
+_UNFENCED = re.compile(r"[Tt]itle: .*\n(?:[\w-]+:.*\n| {4}.*\n)*(?=\n)")
 _UNCLOSED = re.compile(r"\s*(---|\+\+\+)[ \t]*\n[\w-]+ *[:=].*(\n[^#\n].*)*")
 
 
 def split_front_matter(source: str) -> tuple[Fields | None, str]:
     """Return the fields, or None if they cannot be read, and the rest of the document."""
+    if block := _UNFENCED.match(source):
+        return dict(re.findall(r"^([\w-]+): *(.*)", block[0], re.M)), source[block.end() :]
     if not (block := _BLOCK.match(source)):
         unclosed = _UNCLOSED.match(source)
         return (None, source[unclosed.end() :]) if unclosed else ({}, source)

@@ -60,9 +60,9 @@ class Resolver:
         """Let a link to a page that only forwards lead to where it forwards."""
         for page, address in redirects.items():
             if (path := path_in(address)) and (target := self.by_path(page, path)):
+                served = dirname(page) if basename(page) == "index.html" else splitext(page)[0]
                 self._exact.setdefault(page, target)
-                if basename(page) == "index.html":
-                    self._exact.setdefault(dirname(page) or ".", target)
+                self._exact.setdefault(served or ".", target)
 
     def by_path(self, source: str, path: str) -> str | None:
         """Return the document that a link in `source` leads to."""

@@ -17,7 +17,7 @@ _MARKDOWN = pyromark.Markdown(
 WIKILINK = re.compile(r"(?<!\\)(!?)\[\[([^\[\]\n`]+)\]\](?!\()")
 # What CommonMark does not know: wikilinks, Obsidian's comments and callouts, templates' tags, and attributes.
 _EXTENSION = re.compile(
-    r"!\[\[[^\[\]\n`]+\]\]|\[\[(?<!\\\[\[)[^\[\]\n`]+\]\](?!\()|%%[^`]*?%%|\[![\w-]+\][+-]?(?=\s)|\[TOC\]"
+    r"!\[\[[^\[\]\n`]+\]\]|\[\[(?<!\\\[\[)[^\[\]\n`]+\]\](?!\()|%%[^`]*?%%|\[![\w-]+\][+-]?(?: |(?=\n))|\[TOC\]"
     r"|\{\{[<%][^`{}]*[>%]\}\}|\{%[^`{}]*%\}|\{(?::| ?[#.][a-zA-Z])[^`{}\n]*\}|:::(?<![^\n]:::).*"
 )
 # Hugo's and Jekyll's ways to write an address.
@@ -30,9 +30,11 @@ _ADMONITION = re.compile(r'\n(?:(?:!!!|\?\?\?\+?) [\w -]+|=== (?="))(?:"(.*)")? 
 _NOT_TEXT = (
     "script, style, template, noscript, svg, iframe, button, select, [hidden], [aria-hidden=true], .headerlink, "
     "nav, header, footer, aside, [role=navigation], [role=search], [role=banner], [role=contentinfo], "
-    ".navheader, .navfooter, .breadcrumb, .breadcrumbs, #toc, #footer, .footer"
+    ".nav, .navbar, .navigation, .navheader, .navfooter, .breadcrumb, .breadcrumbs, .footer, "
+    "#nav, #navbar, #navigation, #sidebar, #toc, #table_of_contents, #banner, #footer"
 )
-_PARAGRAPHS = "p, h1, h2, h3, h4, h5, h6, pre, blockquote, table, dl, hr, section, article, figure, details"
+_SEPARATOR = re.compile(r" [-|–—·•»:]|$")
+_PARAGRAPHS = "p, h1, h2, h3, h4, h5, h6, blockquote, table, dl, hr, section, article, figure, details"
 _LINES = "div, ul, ol, li, dt, dd, tr, br, summary, caption, figcaption, address, center"
 # Control characters keep places in the text while its white space is collapsed.
 _PARAGRAPH, _LINE, _SPACE = "\1", "\2", "\3"
@@ -66,11 +68,15 @@ def read_html(source: str) -> Page:
         return Page(named, "")
     articles = root.css("article:not(article *, aside *, nav *, footer *)")
     root = articles[0] if len(articles) == 1 else root
-    # A heading that begins <title> is the title without the site's name, even within a <header>.
-    headings = [_one_line(_cleaned(heading)) for heading in root.css("h1")]
-    named = next((heading for heading in headings if heading and named.startswith(heading)), named)
+    for anchor in root.css("a[href^='#']"):
+        if anchor.text(strip=True) in ("#", "¶", "§", "🔗"):
+            anchor.decompose(recursive=False)
+    headings = [_one_line(_cleaned(heading)) for heading in root.css("h1")]  # also those within a <header>
     page = _page(_cleaned(root))
-    page.title = page.title or named or "".join(headings[:1])
+    # What begins <title>, up to a separator, is the title without the site's name.
+    starts = [text for text in (page.body.partition("\n")[0], *headings) if text and named.startswith(text)]
+    whole = [text for text in starts if _SEPARATOR.match(named, len(text))]
+    page.title = page.title or next(filter(None, [*whole, named, *headings]), "")
     return page
 
 
@@ -101,7 +107,8 @@ def read_markdown(source: str) -> Page:
 
     page = _page(root)
     title, body = (_PLACEHOLDER.sub(shown, text) for text in (page.title, page.body))
-    return Page(title.strip(), re.sub(r"\n\s*\n", "\n\n", body).strip(), page.links, wikilinks)
+    body = re.sub(r"\n\n\n+", "\n\n", "\n".join(map(str.rstrip, body.split("\n"))))
+    return Page(title.strip(), body.strip(), page.links, wikilinks)
 
 
 def without_wikilinks(text: str) -> str:
@@ -116,9 +123,11 @@ def without_wikilinks(text: str) -> str:
 
 
 def _cleaned(root: LexborNode) -> LexborNode:
-    for node in reversed(root.css(_NOT_TEXT)):  # inner nodes go first, since a removed node must not be touched
-        if node.mem_id != root.mem_id:
-            node.decompose()
+    for node in root.css(_NOT_TEXT):
+        # Sphinx names a section after its heading, so one about navigation has that id.
+        is_section = node.id and (node.tag in ("h1", "h2", "h3", "h4") or node.css_first(".headerlink"))
+        if node.mem_id != root.mem_id and not is_section:
+            node.decompose(recursive=False)
     return root
 
 
@@ -130,9 +139,10 @@ def _page(root: LexborNode) -> Page:
     """Read an element's text and links. It has a title if it begins with a top heading."""
     links = [node.attrs.get("href") or "" for node in root.css("a[href]:not(pre a, code a)")]
     heading = _one_line(root.css_first("h1"))
-    for node in reversed(root.css("pre")):
-        node.insert_before(_PARAGRAPH + node.text().replace("\n", _LINE).replace(" ", _SPACE))
-        node.inner_html = ""
+    for node in root.css("pre:not(pre *)"):
+        code = node.text().expandtabs(4).replace("\n", _LINE).replace(" ", _SPACE)
+        node.insert_before(_PARAGRAPH + code + _PARAGRAPH)
+        node.decompose(recursive=False)
     for selector, mark in ((_PARAGRAPHS, _PARAGRAPH), (_LINES, _LINE), ("td, th", " ")):
         for node in root.css(selector):
             node.insert_before(mark)

@@ -165,7 +165,7 @@ def _heading(pattern: str, header: Iterable[str]) -> str | None:
 def apply_layout(table: Table, label_column: str | None) -> tuple[Table, Reading]:
     """Return a tool's export with one row a node, and the columns that the tool means. Any other table is unchanged."""
     matches = (each for each in LAYOUTS if all(_heading(mark, table.header) for mark in each.marks))
-    layout = next((each for each in LAYOUTS if each.tool == table.tool), None) or next(matches, None)
+    layout = next((each for each in LAYOUTS if each.tool == table.tool) if table.tool else matches, None)
     if layout is None:
         return table, Reading()
     number, label = layout.number, None
