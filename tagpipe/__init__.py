@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tagpipe.pipeline.prediction import Prediction
     from tagpipe.pipeline.registration import register
     from tagpipe.runtime.errors import TagpipeError
+    from tagpipe.web.server import review
 
 __all__ = [
     "IFL",
@@ -57,6 +58,7 @@ __all__ = [
     "pretrain",
     "probe",
     "register",
+    "review",
     "screen",
     "train",
     "tune",
@@ -67,6 +69,7 @@ _MODULES = {
     "explain": "api.label_function",
     "Labelling": "labelling.job",
     "Project": "api.project",
+    "review": "web.server",
     "load": "api.load_function",
     "encode": "api.stages",
     "pretrain": "api.stages",

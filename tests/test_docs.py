@@ -78,6 +78,7 @@ def test_every_flag_is_documented(cli):
     commands = [
         "inspect",
         "label",
+        "review",
         "explain",
         "encode-features",
         "train",

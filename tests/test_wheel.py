@@ -116,7 +116,8 @@ def test_the_demo_beats_the_features_alone_and_writes_only_to_the_users_cache(in
     assert set(rows) == {"gca+ifl", "raw", "sgc", "ppr", "untrained", "gca:epochs=0"}
     assert "tagpipe train scipy-docs" in out.partition("The verdict on scipy-docs")[2]
     assert rows["gca+ifl"] > max(rows["raw"], 80)
-    assert "The estimated accuracy is" in out and "What to try next" in out
+    assert "answers to the audit" in out and "What to try next" in out
+    assert out.splitlines()[-1].split() == ["tagpipe", "review", str(tmp_path / "user-cache/tagpipe/demo-project")]
     assert list((tmp_path / "user-cache" / "tagpipe").rglob("*.safetensors"))
     assert not list((tmp_path / "work").iterdir())
 

@@ -30,7 +30,7 @@ class User:
         self.random = np.random.default_rng(seed)
 
     def audit(self):
-        return Audit.of(self.answers, self.ids, self.order, self.options.audit, False)
+        return Audit.of(self.answers, self.embedded.graph.positions, self.order, self.options.audit, False)
 
     def fit(self):
         return Fit.of(self.embedded, self.answers, self.options, self.audit())

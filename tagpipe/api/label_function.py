@@ -31,6 +31,7 @@ def label(
     suggest: int = 30,
     audit: int = 100,
     labels_are_random: bool = False,
+    groups: int | None = None,
     model_options: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -50,6 +51,7 @@ def label(
         suggest: How many nodes to suggest for labelling.
         audit: How many random nodes to ask for, from which the accuracy is estimated.
         labels_are_random: Vouch that the labels of the graph and of `labels` were drawn at random, and all answered.
+        groups: Propose this many classes, by clustering the embeddings. No classes or labels are needed then.
         model_options: `prompt`, `pooling`, `layer` and the other options of `encode`.
         seed: Of the pre-training, the suggestions and the audit.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
@@ -66,7 +68,12 @@ def label(
             precision=precision, suggest=suggest, audit=audit, labels_are_random=labels_are_random, seed=seed
         )
         project.update(
-            _load(data, options, labels is not None), model, labels=labels, classes=classes, model_options=model_options
+            _load(data, options, labels is not None),
+            model,
+            labels=labels,
+            classes=classes,
+            groups=groups,
+            model_options=model_options,
         )
         labelling = project.refit(warnings)
         if out is not None:

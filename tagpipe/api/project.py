@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import filelock
 import numpy as np
 
 from tagpipe.config.model_spec import parse_model
-from tagpipe.data.classes import NONE, read_class_rows
+from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import warn_of_unlisted
 from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
@@ -21,18 +20,19 @@ from tagpipe.labelling.changed_data import check_same_collection, report_changes
 from tagpipe.labelling.class_list import change_classes, listed_rows
 from tagpipe.labelling.embedded import EmbeddedGraph, embedding_key
 from tagpipe.labelling.first_format import is_first_format
-from tagpipe.labelling.intake import CLASSES, FILLED_IN, Intake, is_typed_in
+from tagpipe.labelling.groups import check_group_count, find_groups
+from tagpipe.labelling.intake import CLASSES, Intake
 from tagpipe.labelling.job import Fit, Labelling
-from tagpipe.labelling.label_log import LOG, LabelLog, Round
+from tagpipe.labelling.label_log import LOG, LabelLog
+from tagpipe.labelling.outputs import record_round, write_files
 from tagpipe.labelling.schema import SUMMARY_FILE, ProjectOptions
-from tagpipe.labelling.summary import samples_of, summary_of
-from tagpipe.labelling.tables import TABLES
+from tagpipe.labelling.summary import samples_of, summary_of, summary_without_classes
 from tagpipe.pipeline.prediction import position_of
 from tagpipe.report.label_page import label_page
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError, log, unknown
-from tagpipe.runtime.files import digest, require_unused, write_atomically
-from tagpipe.runtime.spreadsheets import columns_as_csv, csv_text
+from tagpipe.runtime.files import require_unused
+from tagpipe.runtime.spreadsheets import columns_as_csv
 
 if TYPE_CHECKING:
     from tagpipe.features.encoders.callable import Encoder
@@ -61,9 +61,8 @@ class Project:
     @checks_arguments()
     def __init__(self, folder: str | Path | None, *, device: str = "auto") -> None:
         self.folder, self._device = None if folder is None else as_path(folder, "out"), device
-        self._is_new = self._existed = False
+        self._is_new = self._existed = self._shows_groups = self._has_new_groups = False
         self._file_lock: filelock.BaseFileLock | None = None
-        self._lock = threading.RLock()  # a refit may run in another thread than the answers come in
         self._order: np.ndarray | None = None
         if self.folder:
             self._claim(self.folder)
@@ -72,6 +71,7 @@ class Project:
         except TagpipeError:
             self._release()
             raise
+        self._lock = self._log.lock
         self.options = ProjectOptions.parse(self._log.options())
         self._embedded = EmbeddedGraph.load(self.folder, {"device": device}) if self.folder else None
 
@@ -108,6 +108,7 @@ class Project:
         *,
         labels: Any = None,
         classes: Any = None,
+        groups: int | None = None,
         model_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Read the data, the tables and the project's filled-in files, and embed the graph if it has changed.
@@ -117,25 +118,46 @@ class Project:
         """
         tables = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
         options = {"model": model, "model_options": model_options, "seed": self.options.seed, "device": self._device}
+        if groups is not None:
+            check_group_count(groups, graph)
         key, stored = embedding_key(graph, options), self._embedded
         is_stored = stored is not None and key is not None and stored.key == key
-        with self._lock, self._log.transaction():
+        with self._log.transaction():
             check_same_collection(self._log.answers, graph)
             earlier = stored.graph if stored and not is_stored else None
             Intake(self._log, graph, earlier, self.folder, self.options.audit_seed).take_all(tables, classes)
             self._log.set_options(self.options.model_dump())
             labelled = self._log.answers.applied_to(graph)
-            require_classes(labelled)
+            if groups is None:
+                _require_classes(labelled, self.folder)
         report_changes(self._log.answers, graph)
         warn_of_unlisted(sorted(self._log.answers.used_labels() - {NONE}), self._log.answers.descriptions)
         if stored and is_stored:
             consents = isinstance(model, str) and any(spec.trust_remote_code for spec in parse_model(model))
             trusted = consents or bool((model_options or {}).get("trust_remote_code"))
             stored.graph, stored.pipeline_options = graph, {"device": self._device, "trust_remote_code": trusted}
-            return
-        if stored:
-            log.info("The data, the model or the seed is not the project's last, so the graph is embedded again.")
-        self._embedded, self._order = replace(EmbeddedGraph.compute(labelled, options), graph=graph), None
+        else:
+            if stored:
+                log.info("The data, the model or the seed is not the project's last, so the graph is embedded again.")
+            self._embedded, self._order = replace(EmbeddedGraph.compute(labelled, options), graph=graph), None
+        if groups is not None:
+            self.propose_groups(groups)
+
+    def read_files(self) -> None:
+        """Pick up what was typed into the project's files, without reading the data again."""
+        with self._log.transaction():
+            Intake(self._log, self.embedded.graph, None, self.folder, self.options.audit_seed).take_own_files()
+
+    @checks_arguments()
+    def propose_groups(self, count: int) -> None:
+        """Cluster the embeddings. What `refit` returns then has these groups, which are never counted as labels."""
+        embedded = self.embedded
+        check_group_count(count, embedded.graph)
+        if embedded.groups is None or len(embedded.groups.summaries) != count:
+            words = embedded.embeddings.words, embedded.facts.words
+            embedded.groups = find_groups(embedded.graph, embedded.evidence, *words, count, self.options.seed)
+            self._has_new_groups = True
+        self._shows_groups = True
 
     @property
     def embedded(self) -> EmbeddedGraph:
@@ -146,20 +168,26 @@ class Project:
 
     @property
     def answers(self) -> Answers:
-        """The answers that stand, and the classes. They change as answers are given."""
-        return self._log.answers
+        """A copy of the answers that stand."""
+        with self._lock:
+            return self._log.answers.copy()
+
+    @property
+    def classes(self) -> list[ClassRow]:
+        """The `label` and `description` of each class that is listed or has a label, in alphabetical order."""
+        with self._lock:
+            return listed_rows(self._log)
 
     def audit(self, answers: Answers | None = None) -> Audit:
         """Return the audit's nodes, by the current answers or by a copy of them."""
-        ids, options = self.embedded.graph.ids, self.options
+        graph, options = self.embedded.graph, self.options
         if self._order is None:
-            self._order = audit_order(ids, options.audit_seed)
-        return Audit.of(answers or self.answers, ids, self._order, options.audit, options.labels_are_random)
+            self._order = audit_order(graph.ids, options.audit_seed)
+        return Audit.of(answers or self.answers, graph.positions, self._order, options.audit, options.labels_are_random)
 
     def history(self) -> list[dict[str, Any]]:
         """Return `labelled`, `accuracy`, `cross_validated` and `accepted` of each recorded round, oldest first."""
-        with self._lock:
-            return list(filter(None, self._log.figures()))
+        return list(filter(None, self._log.figures()))
 
     @checks_arguments()
     def answer(self, node: str, label: str | Sequence[str], source: Source = "review") -> Answer:
@@ -173,7 +201,7 @@ class Project:
         graph, said = self.embedded.graph, [label] if isinstance(label, str) else list(label)
         position = graph.positions[node] if node in graph.positions else position_of(node, graph.ids)
         with self._lock:
-            spelling = self.answers.spelling()
+            spelling = self._log.answers.spelling()
             labels = spelling.read(said)
             for stranger in set(labels) - spelling.classes - {NONE}:
                 raise unknown("class", stranger, [*sorted(spelling.classes), NONE, SKIP])
@@ -181,7 +209,7 @@ class Project:
                 raise TagpipeError(f"An answer is one label, not {len(said)}. For several, run `label --multi-label`.")
             if source not in ("review", "suggestion", "audit"):
                 raise unknown("source", source, ["review", "suggestion", "audit"])
-            if source == "audit" and node not in self.answers.standing and position not in self.audit().open:
+            if source == "audit" and node not in self._log.answers.standing and position not in self.audit().open:
                 raise TagpipeError(f"The audit does not ask for {node!r}. Leave out the source.")
             self._is_new = False
             return self._log.add_answer(node, said, labels, source, _ORIGIN, text_hash(graph, position))
@@ -189,8 +217,8 @@ class Project:
     @checks_arguments()
     def take_back(self, node: str, entry: int | None = None) -> None:
         """Withdraw all of a node's answers, or the one with this `entry`, so that the one before it stands again."""
-        with self._lock, self._log.transaction():
-            for answer in self.answers.standing.get(node, ()):
+        with self._log.transaction():
+            for answer in self._log.answers.standing.get(node, ()):
                 if entry in (None, answer.entry):
                     self._log.withdraw(answer, _ORIGIN)
 
@@ -198,62 +226,54 @@ class Project:
     def set_classes(self, classes: Any) -> None:
         """Give the whole list of classes, as for `label`. A row's `replaces` renames and merges."""
         rows = read_class_rows(classes)
-        with self._lock, self._log.transaction():
+        with self._log.transaction():
             change_classes(self._log, rows, listed_rows(self._log), _ORIGIN)
 
-    def refit(self, warnings: Sequence[str] = ()) -> Labelling:
-        """Fit the head to the current answers, on the stored embeddings. The summary carries the `warnings`."""
-        with self._lock:
-            answers = self.answers.copy()
-        fit = Fit.of(self.embedded, answers, self.options, self.audit(answers))
-        count = len(fit.head.labelled)
-        with self._lock:
-            earlier = next(self._log.rounds(max_labelled=count - max(MIN_NEW_LABELS, count // 20)), None)
-        labelling = Labelling(summary_of(fit, earlier, warnings), fit)
-        if all(abs(count - each["labelled"]) >= LABELS_PER_ROUND for each in self.history()[-1:]):
-            self._record(labelling, exported=False)
+    def fit(self) -> Fit | None:
+        """Fit the head to the current answers, on the stored embeddings. Without two classes there is no fit."""
+        answers = self.answers
+        if len(answers.descriptions.keys() | answers.used_labels()) < 2:
+            return None
+        return Fit.of(self.embedded, answers, self.options, self.audit(answers))
+
+    def refit(self, warnings: Sequence[str] = (), fit: Fit | None = None) -> Labelling:
+        """Return what `label` returns, from a new fit or from this one. The summary carries the `warnings`."""
+        if fit := fit or self.fit():
+            count = fit.labels_outside_audit
+            earlier = self._log.rounds(max_labelled=count - max(MIN_NEW_LABELS, count // 20))
+            summary = summary_of(fit, next(earlier, None), warnings)
+        else:
+            summary = summary_without_classes(self.embedded, self.options, warnings)
+        labelling, groups = Labelling(summary, fit), self.embedded.groups
+        if groups and (self._shows_groups or not fit):
+            table = {
+                "id": list(self.embedded.graph.ids),
+                "group": [groups.summaries[each].name for each in groups.members],
+            }
+            labelling = Labelling(summary.model_copy(update={"groups": groups.summaries}), fit, table)
+        if fit and all(abs(summary.labelled - each["labelled"]) >= LABELS_PER_ROUND for each in self.history()[-1:]):
+            record_round(self._log, labelling, exported=False)
         return labelling
 
     @checks_arguments()
-    def export(self, labelling: Labelling) -> None:
-        """Write what `refit` returned into the folder. A file that was typed in since it was read is left as it is."""
-        folder, fit = self.folder, labelling.fit
+    def export(self, labelling: Labelling) -> list[str]:
+        """Write what `refit` returned into the folder, and return the files' names.
+
+        A file that was typed in since it was read is left as it is.
+        """
+        folder, summary = self.folder, labelling.summary
         if folder is None:
             raise TagpipeError("This project has no folder to write to. Give it one.")
-        files = {f"{name}.csv": columns_as_csv(columns(fit)) for name, columns in TABLES.items()}
-        files["report.html"] = label_page(labelling.summary, samples_of(fit))
-        files[SUMMARY_FILE] = json.dumps(labelling.summary.model_dump(), indent=1)
-        fit.embedded.store(folder, fit.head, fit.graph)
+        fit = labelling.fit if labelling.has_classes else None
+        files = {name: columns_as_csv(columns) for name, columns in labelling.tables().items()}
+        files["report.html"] = label_page(summary, samples_of(fit) if fit else None)
+        files[SUMMARY_FILE] = json.dumps(summary.model_dump(), indent=1)
+        self.embedded.store(folder, fit.head if fit else None, fit.graph if fit else self.embedded.graph.unlabelled())
         self._is_new = False
+        if fit:
+            record_round(self._log, labelling, exported=True)
         with self._lock:
-            rows = listed_rows(self._log)
-            files[CLASSES] = csv_text([("label", "description", "replaces"), *((*row[:2], "") for row in rows)])
-            with self._log.transaction():
-                self._record(labelling, exported=True)
-                if not is_typed_in(self._log, folder / CLASSES):
-                    self._log.set_classes("written", rows, dict(self.answers.descriptions), {})
-                for name in (*FILLED_IN, CLASSES):  # before it is written, or a kill would make it look typed in
-                    self._log.note_file(name, digest(files[name].encode()))
-            for name, text in files.items():
-                if name in (*FILLED_IN, CLASSES) and is_typed_in(self._log, folder / name):
-                    log.warning(
-                        "%s was changed meanwhile, and is left as it is. Run `label` to read it.", folder / name
-                    )
-                else:
-                    write_atomically(folder / name, text)
-
-    def _record(self, labelling: Labelling, exported: bool) -> None:
-        prediction, summary = labelling.fit.prediction, labelling.summary
-        confidences = np.where(prediction.given, 1, labelling.fit.assessment.answers[1].astype(float).clip(max=0.9999))
-        fitted = Round(
-            summary.labelled,
-            dict(zip(prediction.ids, prediction.labels or (), strict=True)),
-            dict(zip(prediction.ids, confidences.round(4).tolist(), strict=True)),
-        )
-        with self._lock:
-            if not exported or fitted != next(self._log.rounds(exported=True), None):
-                figures = summary.model_dump(include={"labelled", "accuracy", "cross_validated", "accepted"})
-                self._log.add_round(fitted, figures, exported)
+            return write_files(self._log, folder, files, summary.groups if self._has_new_groups or not fit else [])
 
     def _claim(self, folder: Path) -> None:
         if not ((folder / LOG).is_file() or (folder / LOCK).is_file() or is_first_format(folder)):
@@ -272,9 +292,13 @@ class Project:
             self._file_lock.release()
 
 
-def require_classes(graph: TextGraph) -> None:
-    if len(graph.classes) < 2:
-        raise TagpipeError(
-            f"Labelling needs at least two classes, and {graph.name} has {len(graph.classes)}. Name them in a table "
-            "with --classes, or give labels with --labels or --label-column."
-        )
+def _require_classes(graph: TextGraph, folder: Path | None) -> None:
+    if len(graph.classes) >= 2:
+        return
+    remedy = "If you do not know them yet, --groups 12 proposes some."
+    if folder and (folder / "groups.csv").is_file():
+        remedy = f"To start from the groups, edit {folder / CLASSES}, or give it as --classes to take it as it is."
+    raise TagpipeError(
+        f"Labelling needs at least two classes, and {graph.name} has {len(graph.classes)}. Name them in a table with "
+        f"--classes, or give labels with --labels or --label-column. {remedy}"
+    )

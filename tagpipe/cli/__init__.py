@@ -22,7 +22,7 @@ app = App(
     name="tagpipe",
     help="Label a graph whose nodes carry text, and compare language models and graph methods on it.\n\n"
     "Start with `tagpipe demo`. DATA is a catalogue name (scipy-docs, cora, citeseer, ...), a folder with nodes.csv "
-    "and edges.csv, a table of nodes, or a .pt file.",
+    "and edges.csv, a folder of documents, a table of nodes, or a .pt file.",
     version=lambda: version("tagpipe"),
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
@@ -31,6 +31,7 @@ app = App(
 _COMMANDS: list[Callable[..., int | None]] = [
     demo.demo,
     label_commands.label,
+    label_commands.review,
     label_commands.explain,
     encode.inspect,
     encode.encode_features,

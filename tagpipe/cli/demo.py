@@ -1,5 +1,6 @@
 """`demo`."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -9,14 +10,16 @@ from tagpipe.cli.options import Device, Json
 from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import show_result
 from tagpipe.runtime.errors import log
+from tagpipe.runtime.files import cache_folder
 
 if TYPE_CHECKING:
     from tagpipe.labelling.schema import LabelSummary
 
 GRAPH = "scipy-docs"
+PROJECT = "demo-project"  # in the cache folder
 NEXT = """
 What to try next:
-  tagpipe label FOLDER --classes classes.csv --out runs/mine          label your own nodes.csv and edges.csv
+  tagpipe label FOLDER --groups 12 --out runs/mine                    find classes in your own documents
   tagpipe compare scipy-docs --models tfidf,minilm --out runs/first   models side by side, with an HTML report
   tagpipe encode-features cora --model qwen2.5-0.5b --dry-run         what another model would cost
 In a checkout, `source .venv/bin/activate` puts tagpipe on your PATH."""
@@ -51,6 +54,8 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         if (verdict := Verdict(result, cell_groups(result.cells)[0])).advised:
             show(Text(f"\nThe verdict on {GRAPH}: {verdict.headline()} To train and save that:", "bold"))
             show(*verdict.command())
+        show(Text("\nTo label this graph yourself, in the browser:", "bold"))
+        show(f"  tagpipe review {shlex.quote(str(cache_folder() / PROJECT))}")
     return 1 if any(cell.error for cell in result.cells) else 0
 
 
@@ -58,12 +63,13 @@ def _labelled(device: str) -> tuple["LabelSummary", float]:
     """Play a user who answers one round of suggestions and the audit. Return the summary and the true accuracy."""
     graph = tagpipe.load(GRAPH)
     truth = [graph.classes[code] for code in graph.y]
-    with tagpipe.Project(None, device=device) as project:
+    with tagpipe.Project(cache_folder() / PROJECT, device=device) as project:
         project.update(graph.unlabelled(), classes=list(graph.classes))
-        for node in project.refit().fit.to_label:
-            project.answer(graph.ids[node], truth[node], "suggestion")
-        for node in project.audit().open:
-            project.answer(graph.ids[node], truth[node], "audit")
-        labelling = project.refit()
+        if not project.answers.standing:  # or an earlier demo has answered, and perhaps its user too
+            for node in project.refit().fit.to_label:
+                project.answer(graph.ids[node], truth[node], "suggestion")
+            for node in project.audit().open:
+                project.answer(graph.ids[node], truth[node], "audit")
+        project.export(labelling := project.refit())
     predictions = labelling.predictions
     return labelling.summary, float((predictions.label == truth)[~predictions.given].mean())

@@ -1,5 +1,6 @@
-"""`label` and `explain`."""
+"""`label`, `review` and `explain`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +22,7 @@ def label(
     suggest: int = 30,
     audit: int = 100,
     labels_are_random: bool = False,
+    groups: int | None = None,
     model: Model = None,
     seed: int = 0,
     device: Device = None,
@@ -38,6 +40,7 @@ def label(
         suggest: How many nodes to put in to-label.csv; 30 by default.
         audit: How many random nodes to ask for in to-audit.csv, to estimate the accuracy; 100 by default.
         labels_are_random: Vouch that the labels of DATA and --labels were drawn at random, and none was left out.
+        groups: Propose this many classes, in groups.csv and classes.csv. No classes or labels are needed then.
         seed: Of the pre-training, the suggestions and the audit; 0 by default.
     """
     from tagpipe.report.label_terminal import render_summary
@@ -49,6 +52,7 @@ def label(
         "suggest": suggest,
         "audit": audit,
         "labels_are_random": labels_are_random,
+        "groups": groups,
         "seed": seed,
     }
     asked |= {"model_options": keywords(options), "device": device or "auto"}
@@ -56,6 +60,27 @@ def label(
     if json:
         return show_json(summary.model_dump())
     return show(*render_summary(summary, out))
+
+
+def review(
+    project: Path, /, *, port: int = 0, no_browser: bool = False, device: Device = None, json: Json = False
+) -> None:
+    """Label a project's texts one at a time in the browser, with a model that learns as you go.
+
+    Args:
+        project: The folder that `label` wrote.
+        port: The port on this machine's loopback address; by default, a free one.
+        no_browser: Only print the address.
+    """
+
+    def say(address: str) -> None:
+        if json:
+            show_json({"url": address})
+        else:
+            show(f"The project is open at {address}", "Every answer is saved at once. Press Ctrl+C to stop.")
+        sys.stdout.flush()
+
+    tagpipe.review(project, port=port, browser=not no_browser, device=device or "auto", on_ready=say)
 
 
 def explain(

@@ -4,7 +4,7 @@ The nodes are ordered by a hash of the seed and their id, and are asked for from
 to label cannot depend on that order, so what is left of its top is a random sample of what is left of the graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -51,12 +51,14 @@ class Audit:
     open: np.ndarray  # still to be answered, in order
 
     @classmethod
-    def of(cls, answers: Answers, ids: Sequence[str], order: np.ndarray, size: int, labels_are_random: bool) -> Self:
+    def of(
+        cls, answers: Answers, positions: Mapping[str, int], order: np.ndarray, size: int, labels_are_random: bool
+    ) -> Self:
         never = np.iinfo(np.int64).max
-        labelled_at, audited_at = np.full(len(ids), never), np.full(len(ids), never)
-        answered, labelled, brought = np.zeros((3, len(ids)), bool)
-        for node, own in enumerate(map(answers.standing.get, ids)):
-            if own:
+        labelled_at, audited_at = np.full((2, len(order)), never)
+        answered, labelled, brought = np.zeros((3, len(order)), bool)
+        for name, own in answers.standing.items():
+            if (node := positions.get(name)) is not None:
                 answered[node], labelled[node] = True, bool(own[-1].labels)
                 brought[node] = own[0].source in ("data", "table")
                 labelled_at[node] = min((each.entry for each in own if each.labels), default=never)

@@ -32,4 +32,7 @@ def change_classes(log: LabelLog, rows: Sequence[ClassRow], before: Sequence[Cla
 def listed_rows(log: LabelLog) -> list[ClassRow]:
     """Return a row for each class that is listed or has a label."""
     descriptions = log.answers.descriptions
-    return [ClassRow(label, descriptions.get(label, "")) for label in sorted(log.answers.spelling().classes)]
+    return [
+        ClassRow(label, descriptions.get(label, ""))
+        for label in sorted(log.answers.spelling().classes, key=spelling_key)
+    ]

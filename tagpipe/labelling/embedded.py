@@ -18,8 +18,10 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.features.prompts import load_template
 from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import Ensemble
+from tagpipe.heads.ensemble.evidence import Evidence, evidence_of, evidence_without_links, readout_of
 from tagpipe.heads.ensemble.stored import load_embeddings, save_embeddings
-from tagpipe.labelling.schema import ModelFacts
+from tagpipe.labelling.groups import Groups
+from tagpipe.labelling.schema import Group, ModelFacts
 from tagpipe.pipeline.saved_head import write_head
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import recorded_warnings
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from tagpipe.pipeline.estimator import Pipeline
 
 FOLDER = "embeddings"
-VERSION = 1  # of what is computed and how it is stored; a folder of another version is computed again
+VERSION = 2  # of what is computed and how it is stored; a folder of another version is computed again
 _GRAPH = "graph.json"
 _NAMES = "names.json"
 
@@ -55,6 +57,7 @@ class EmbeddedGraph:
     facts: ModelFacts
     folder: Path | None = None  # the project that holds it as it is now
     pipeline_options: Mapping[str, Any] = field(default_factory=dict)  # for `Pipeline.load`
+    groups: Groups | None = None
     _pipeline: "Pipeline | None" = None
     _names: dict[str, list[float]] = field(default_factory=dict)  # each class text's vector
 
@@ -86,7 +89,9 @@ class EmbeddedGraph:
             names = json.loads((folder / FOLDER / _NAMES).read_bytes())
         except (OSError, ValueError, KeyError, TypeError, EOFError):
             return None
-        size = len(stored["ids"])
+        size, groups = len(stored["ids"]), None
+        if stored["groups"]:
+            groups = Groups([Group(**each) for each in stored["groups"]], stored["members"])
         graph = TextGraph(
             **{key: stored[key] for key in ("name", "ids", "texts", "read_from", "warnings")},
             edges=embeddings.edges,
@@ -96,8 +101,24 @@ class EmbeddedGraph:
             reading=Reading.parse(stored["reading"]),
         )
         return cls(
-            graph, stored["key"], embeddings, ModelFacts(**stored["facts"]), folder, pipeline_options, None, names
+            graph,
+            stored["key"],
+            embeddings,
+            ModelFacts(**stored["facts"]),
+            folder,
+            pipeline_options,
+            groups,
+            None,
+            names,
         )
+
+    @property
+    def evidence(self) -> Evidence:
+        """The ensemble's views. Those without the links are computed with them, so that both are stored."""
+        evidence = evidence_of(self.embeddings, readout_of(self.embeddings))
+        if evidence.link_trust:
+            evidence_without_links(self.embeddings, evidence)
+        return evidence
 
     def with_names(self, labelled: TextGraph) -> Embeddings:
         """Return the embeddings with the vectors of a graph's classes. Only a new name needs the model."""
@@ -115,14 +136,14 @@ class EmbeddedGraph:
         """Return the whole pipeline, with this head."""
         return self._body().with_head(head, labelled)
 
-    def store(self, folder: Path, head: Ensemble, labelled: TextGraph) -> None:
+    def store(self, folder: Path, head: Ensemble | None, labelled: TextGraph) -> None:
         """Write what the folder lacks. The embeddings go first and come last, so a kill leaves none or all."""
         if self.folder is None or not (folder / "model.json").is_file():
             partial = folder / f".{FOLDER}{PARTIAL}"
             shutil.rmtree(partial, ignore_errors=True)
-            self.pipeline(head, labelled).save(partial)
+            (self.pipeline(head, labelled) if head else self._body()).save(partial)
             (partial / FOLDER).mkdir()
-            save_embeddings(self.embeddings, head.readout, partial / FOLDER)
+            save_embeddings(self.embeddings, partial / FOLDER)
             self._describe(partial / FOLDER)
             if (folder / FOLDER).exists():
                 (folder / FOLDER).rename(partial / "former")
@@ -141,6 +162,8 @@ class EmbeddedGraph:
             "version": VERSION,
             "key": self.key,
             "facts": self.facts.model_dump(),
+            "groups": self.groups and [each.model_dump() for each in self.groups.summaries],
+            "members": self.groups and self.groups.members,
             "ids": list(graph.ids),
             "texts": graph.texts and list(graph.texts),
             "columns": list(graph.columns),

@@ -1,21 +1,27 @@
-"""Why a saved ensemble gives one node its label."""
+"""Why the ensemble gives one node its label."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tagpipe.data.graph import TextGraph
+from tagpipe.heads.base import Embeddings
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling.schema import Excerpt, Explanation
-from tagpipe.labelling.summary import word_lifts
-from tagpipe.pipeline.estimator import Pipeline
-from tagpipe.pipeline.prediction import joined_labels, position_of
+from tagpipe.labelling.words import WORDS, word_lifts
+from tagpipe.pipeline.prediction import Prediction, joined_labels, position_of
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import unprotected
 from tagpipe.runtime.text import excerpt
 
+if TYPE_CHECKING:
+    from tagpipe.pipeline.estimator import Pipeline
+
 SHOWN = 5
-WORDS = 8
 
 
-def explain_node(pipeline: Pipeline, node_id: str) -> Explanation:
+def explain_node(pipeline: "Pipeline", node_id: str) -> Explanation:
     head, graph, tfidf = pipeline.head_, pipeline.graph_, pipeline.featurizer_.tfidf
     if not isinstance(head, Ensemble):
         raise TagpipeError(
@@ -23,7 +29,18 @@ def explain_node(pipeline: Pipeline, node_id: str) -> Explanation:
             "`tagpipe train --set head=ensemble`."
         )
     node = position_of(node_id if node_id in graph.ids else unprotected(node_id), graph.ids)
-    prediction, problem = pipeline.prediction(), head.solved(pipeline.embeddings_).problem
+    return explain_answer(graph, head, pipeline.embeddings_, pipeline.prediction(), tfidf.words if tfidf else [], node)
+
+
+def explain_answer(
+    graph: TextGraph,
+    head: Ensemble,
+    embeddings: Embeddings,
+    prediction: Prediction,
+    vocabulary: Sequence[str],
+    node: int,
+) -> Explanation:
+    problem = head.solved(embeddings).problem
     classes, chosen, confidences, predicted = (
         prediction.classes,
         prediction.chosen,
@@ -45,10 +62,10 @@ def explain_node(pipeline: Pipeline, node_id: str) -> Explanation:
     closeness = problem.evidence.compact[neighbours] @ problem.evidence.compact[node]
     closest = neighbours[np.lexsort((-closeness, ~np.isin(neighbours, head.labelled)))][:SHOWN]
     words = []
-    if pipeline.words_ is not None and tfidf:
-        row = pipeline.words_[[node]]
-        support = row.data * word_lifts(pipeline.words_, chosen[:, chosen[node]])[:, row.indices].max(axis=0)
-        words = [tfidf.words[row.indices[at]] for at in np.argsort(-support)[:WORDS] if support[at] > 0]
+    if embeddings.words is not None:
+        row = embeddings.words[[node]]
+        support = row.data * word_lifts(embeddings.words, chosen[:, chosen[node]])[:, row.indices].max(axis=0)
+        words = [vocabulary[row.indices[at]] for at in np.argsort(-support)[:WORDS] if support[at] > 0]
     return Explanation(
         id=graph.ids[node],
         text=shown(node, 0).text,
@@ -62,5 +79,5 @@ def explain_node(pipeline: Pipeline, node_id: str) -> Explanation:
         degree=len(neighbours),
         agreeing=sum(shown(int(other), 0).predicted == predicted[node] for other in neighbours),
         neighbours=[shown(int(other), 1 if other in given else confidences[other]) for other in closest],
-        words=words if pipeline.words_ is not None else None,
+        words=words if embeddings.words is not None else None,
     )

@@ -65,24 +65,32 @@ class Intake:
                 self._take_table(source, f"labels[{index}]")
             elif (path := Path(source).expanduser().resolve()) not in own:
                 self._take_file(Path(source).expanduser(), str(path))
+        self.take_own_files()
+
+    def take_own_files(self) -> None:
+        self._take_own_classes()
         for name, source in FILLED_IN.items() if self.folder else ():
             self._take_own_file(name, source)
+
+    def _take_own_classes(self, is_handed_back: bool = False) -> None:
+        """The drafts of the groups become classes once the file is edited, or is named as the table of classes."""
+        if self.folder and (is_handed_back or is_typed_in(self.log, self.folder / CLASSES)):
+            written = [ClassRow(label, text) for label, text, _ in self.log.last_classes("written")]
+            change_classes(self.log, read_class_rows(self.folder / CLASSES), written, CLASSES)
+            if is_typed_in(self.log, self.folder / CLASSES):
+                self._keep(self.folder / CLASSES)
 
     def _take_classes(self, classes: Any) -> None:
         source = self.graph.class_table if classes is None else classes
         own = self.folder / CLASSES if self.folder else None
-        if isinstance(source, str | Path) and own and Path(source).resolve() == own.resolve():
-            source = None
-        if source is not None:
+        is_own = isinstance(source, str | Path) and own is not None and Path(source).resolve() == own.resolve()
+        if source is not None and not is_own:
             rows = read_class_rows(source)
             before = [ClassRow(label, text, tuple(old)) for label, text, old in self.log.last_classes("classes")]
             if classes is None and isinstance(source, Path) and not before:
                 log.info("The %d classes of %s are used.", len(rows), source)
             change_classes(self.log, rows, before, "classes")
-        if own and is_typed_in(self.log, own):
-            written = [ClassRow(label, text) for label, text, _ in self.log.last_classes("written")]
-            change_classes(self.log, read_class_rows(own), written, CLASSES)
-            self._keep(own)
+        self._take_own_classes(is_own)
         # Without a list, the node table's classes are the list: there `skip` is a class, and a name may have no label.
         if not self.log.answers.descriptions:
             used = {label for labels in own_labels(self.graph) for label in labels}

@@ -1,8 +1,9 @@
 """One round of labelling: a fit to the answers so far, its assessment, and what to ask for next."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,19 +11,20 @@ from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Labels
 from tagpipe.heads.ensemble import Ensemble
-from tagpipe.labelling import tables
 from tagpipe.labelling.answers import Answers
 from tagpipe.labelling.assessment import Assessment
 from tagpipe.labelling.audit import Audit
 from tagpipe.labelling.changed_data import changed_texts
 from tagpipe.labelling.confirmations import without_confirmations
 from tagpipe.labelling.embedded import EmbeddedGraph
-from tagpipe.labelling.schema import LabelSummary, ProjectOptions
+from tagpipe.labelling.explanation import explain_answer
+from tagpipe.labelling.schema import Explanation, LabelSummary, ProjectOptions
 from tagpipe.labelling.suggestions import next_to_label
 from tagpipe.labelling.suspects import Suspects, find_suspects
+from tagpipe.labelling.tables import TABLES
 from tagpipe.pipeline.prediction import Prediction, runners_up
 from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +76,11 @@ class Fit:
         return self.assessment.audit
 
     @property
+    def labels_outside_audit(self) -> int:
+        """Random labels teach little, so only these count when the effect of more labels is judged."""
+        return sum(self.answers.standing[self.graph.ids[node]][0].source != "audit" for node in self.head.labelled)
+
+    @property
     def compact(self) -> np.ndarray:
         """[N, width]: the rows in which the fit sees the nodes as alike."""
         return self.head.evidence(self.assessment.embeddings).compact
@@ -96,6 +103,15 @@ class Fit:
             self.graph.ids, self.compact, classes, probabilities, chosen, confidences, seconds, accepted, given
         )
 
+    def explain(self, node: int) -> Explanation:
+        """Return why the model gives a node its answer."""
+        words = self.embedded.facts.words
+        return explain_answer(self.graph, self.head, self.assessment.embeddings, self._own_answers, words, node)
+
+    @cached_property
+    def _own_answers(self) -> Prediction:
+        return Prediction.of(self.graph, self.assessment.embeddings, self.head.readout, self.head, self.graph.classes)
+
     @cached_property
     def to_label(self) -> np.ndarray:
         """The audit's nodes are suggested only when no others are left."""
@@ -116,11 +132,13 @@ class Fit:
 
     @cached_property
     def suspects(self) -> Suspects:
-        """Labels whose text has changed come first. One that the user has looked at again is no suspect."""
+        """Labels whose text has changed come first. One that the user has confirmed is no suspect."""
         found = find_suspects(self.head, self.assessment.embeddings)
         changed = np.array(changed_texts(self.answers, self.graph), int)
         own = (self.answers.standing[self.graph.ids[node]] for node in found.nodes)
-        confirmed = np.array([len(each) > 1 and each[-1].source == "review" for each in own], bool)
+        confirmed = np.array(
+            [len(each) > 1 and each[-1].source == "review" and each[-1].labels == each[-2].labels for each in own], bool
+        )
         kept = ~confirmed & ~np.isin(found.nodes, changed)
         return Suspects(
             np.append(changed, found.nodes[kept]),
@@ -136,11 +154,37 @@ class Labelling:
 
     Attributes:
         summary: What `label --json` prints: `accuracy`, `next_step`, `per_class` and the rest.
-        fit: The fitted ensemble with its audit, which the tables are made from.
     """
 
     summary: LabelSummary = field(repr=False)
-    fit: Fit = field(repr=False)
+    _fit: Fit | None = field(repr=False)
+    _groups: Mapping[str, list[str]] | None = field(default=None, repr=False)
+
+    @property
+    def has_classes(self) -> bool:
+        """Without classes there are only groups."""
+        return self._fit is not None
+
+    @property
+    def fit(self) -> Fit:
+        """The fitted ensemble with its audit, which the tables are made from."""
+        if self._fit is None:
+            raise TagpipeError("This project has no classes yet, so it has only `groups`. Choose classes from those.")
+        return self._fit
+
+    @property
+    def groups(self) -> "pd.DataFrame":
+        """id and group, for every node."""
+        import pandas as pd
+
+        if self._groups is None:
+            raise TagpipeError("No groups were asked for. Give `groups` their number.")
+        return pd.DataFrame(self._groups)
+
+    def tables(self) -> dict[str, Mapping[str, Any]]:
+        """Return the columns of each table that it has, by the name of its file."""
+        found: dict[str, Mapping[str, Any]] = {"groups.csv": self._groups} if self._groups else {}
+        return found | {f"{name}.csv": make(self.fit) for name, make in TABLES.items() if self._fit}
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -185,4 +229,4 @@ class Labelling:
     def _frame(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(tables.TABLES[name](self.fit))
+        return pd.DataFrame(TABLES[name](self.fit))

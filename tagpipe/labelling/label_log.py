@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ _TABLES = {
 class Round(NamedTuple):
     """A fit's answers, by which a returned table's changes are told from what was written in it."""
 
-    labelled: int
+    labelled: int  # outside the audit
     labels: dict[str, str]  # by node
     confidences: dict[str, float]  # 1 for a given label
 
@@ -41,6 +42,7 @@ class LabelLog:
 
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / LOG if folder else Path(":memory:")
+        self.lock = threading.RLock()  # a refit may run in another thread than the answers come in
         with self._explained():
             self._database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         if version := self._rows("PRAGMA user_version")[0][0]:
@@ -55,14 +57,15 @@ class LabelLog:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Keep all the changes of the block, or none."""
-        self._rows("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._rows("COMMIT")
-        except BaseException:
-            self._database.rollback()
-            self._replay()
-            raise
+        with self.lock:
+            self._rows("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._rows("COMMIT")
+            except BaseException:
+                self._database.rollback()
+                self._replay()
+                raise
 
     def add_answer(
         self, node: str, said: Sequence[str], labels: Sequence[str], source: Source, origin: str, text_hash: str
@@ -182,12 +185,12 @@ class LabelLog:
     def _append(self, table: str, *values: Any) -> tuple[Any, ...]:
         """Add a row, and return it with its number and time."""
         row = (datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), *values)
-        with self._explained():
+        with self.lock, self._explained():
             cursor = self._database.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(row)})", row)
         return cursor.lastrowid, *row
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
-        with self._explained():
+        with self.lock, self._explained():
             return self._database.execute(query, values).fetchall()
 
     @contextmanager

@@ -10,7 +10,7 @@ SUMMARY_FILE = "label.json"
 MIN_ESTIMATE_LABELS = 30
 NEARLY_ALL = 0.98
 LITTLE_MOVEMENT = 0.02
-NextStep = Literal["label", "audit", "suspects", "stop"]
+NextStep = Literal["classes", "label", "audit", "suspects", "stop"]
 
 
 class Share(Record):
@@ -82,6 +82,20 @@ class Movement(Record):
     share: float  # of the unlabelled nodes, whose answer changed
 
 
+class GroupText(Record):
+    id: str
+    text: str
+
+
+class Group(Record):
+    """A proposed class."""
+
+    name: str
+    size: int
+    words: list[str]
+    typical: list[GroupText]
+
+
 class ModelFacts(Record):
     """What a project keeps about its model, so that a later round need not load it."""
 
@@ -104,39 +118,42 @@ class ProjectOptions(Record):
 
 
 class LabelSummary(Record):
+    """The defaults are those of a project that has no classes yet."""
+
     format: int = 2
     data: str
     model: str
     nodes: int
     edges: int
-    classes: int
+    classes: int = 0
     multi_label: bool
-    labelled: int
-    sources: dict[str, int]  # of the labels
-    suggested: int  # labels that came from a to-label.csv
-    skipped: int
+    labelled: int = 0
+    sources: dict[str, int] = {}  # of the labels
+    suggested: int = 0  # labels that came from a to-label.csv
+    skipped: int = 0
     audit: AuditProgress
-    assessed: int  # labels that `accuracy` rests on
-    sample: Literal["audit", "random"] | None  # what those are
-    cross_validated: Share | None  # on all labels, which says nothing of the other nodes
-    accuracy: Share | None  # with several labels a node, the share of nodes whose whole set is right
-    micro_f1: Share | None
-    calibrated: bool
+    assessed: int = 0  # labels that `accuracy` rests on
+    sample: Literal["audit", "random"] | None = None  # what those are
+    cross_validated: Share | None = None  # on all labels, which says nothing of the other nodes
+    accuracy: Share | None = None  # with several labels a node, the share of nodes whose whole set is right
+    micro_f1: Share | None = None
+    calibrated: bool = False
     precision: float
-    accepted: int  # among the nodes that had no label
-    unfamiliar: int  # those of them that are unlike every labelled text
-    class_names: Literal["used", "absent", "meaningless", "contradicted"]
+    accepted: int = 0  # among the nodes that had no label
+    unfamiliar: int = 0  # those of them that are unlike every labelled text
+    class_names: Literal["used", "absent", "meaningless", "contradicted"] = "absent"
     names_scored_by: str | None = None  # the sentence encoder that stood in for a plain language model
     links: Literal["used", "absent", "unhelpful"]
-    weights: dict[str, float]  # each view's share of the kernel
-    self_training: float
-    per_class: list[ClassSummary]
-    confusions: list[Confusion]
-    reliability: list[ConfidenceBand]
-    suspects: int
-    likely_wrong: int  # the suspects at the top, that are worth a look
-    moved: Movement | None
+    weights: dict[str, float] = {}  # each view's share of the kernel
+    self_training: float = 0
+    per_class: list[ClassSummary] = []
+    confusions: list[Confusion] = []
+    reliability: list[ConfidenceBand] = []
+    suspects: int = 0
+    likely_wrong: int = 0  # the suspects at the top, that are worth a look
+    moved: Movement | None = None
     next_step: NextStep
+    groups: list[Group] = []  # if they were asked for
     warnings: list[str]
 
     @property
@@ -150,7 +167,7 @@ class LabelSummary(Record):
 
 
 class LabelSamples(Record):
-    """The users' texts that report.html shows. They are kept apart, so that label.json holds none."""
+    """The users' texts that report.html shows. They are kept apart, so that label.json holds only the groups'."""
 
     suspects: list[Excerpt]
     to_label: list[Excerpt]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse as sp
 
+from tagpipe.data.graph import TextGraph
 from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.ensemble.evidence import PRIORS
 from tagpipe.labelling.circle_map import class_map
+from tagpipe.labelling.embedded import EmbeddedGraph
 from tagpipe.labelling.job import Fit
 from tagpipe.labelling.label_log import Round
 from tagpipe.labelling.schema import (
@@ -22,14 +23,15 @@ from tagpipe.labelling.schema import (
     MapPoint,
     Movement,
     NextStep,
+    ProjectOptions,
 )
+from tagpipe.labelling.words import top_words, word_lifts
 from tagpipe.pipeline.prediction import joined_labels
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.text import excerpt
 
 MAX_ROWS = 20
 MAX_POINTS = 2000
-WORDS = 8
 LITTLE_TRUST = 0.25
 LABELS_BEFORE_AUDIT = 25
 NO_BETTER = (
@@ -81,7 +83,7 @@ def summary_of(fit: Fit, earlier: Round | None, warnings: Sequence[str]) -> Labe
         unfamiliar=int((rest & ~(assessment.familiar & fit.embedded.graph.readable)).sum()) if head.calibrated else 0,
         class_names="absent" if assessment.embeddings.class_names is None else _role_of_names(head),
         names_scored_by=facts.names_scored_by,
-        links="absent" if not graph.edges.size else "used" if head.link_trust >= LITTLE_TRUST else "unhelpful",
+        links=_role_of_links(graph, head.link_trust),
         weights=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
         self_training=head.choices.self_training,
         per_class=_per_class(fit),
@@ -94,6 +96,27 @@ def summary_of(fit: Fit, earlier: Round | None, warnings: Sequence[str]) -> Labe
         warnings=list(dict.fromkeys(warnings)),
     )
     return summary.model_copy(update={"next_step": _next_step(summary)})
+
+
+def summary_without_classes(embedded: EmbeddedGraph, options: ProjectOptions, warnings: Sequence[str]) -> LabelSummary:
+    """Return the summary of a project that has nothing to fit yet."""
+    graph = embedded.graph
+    return LabelSummary(
+        data=graph.name,
+        model=embedded.facts.model,
+        nodes=len(graph),
+        edges=graph.edges.shape[1],
+        multi_label=graph.label_sets is not None,
+        audit=AuditProgress(answered=0, gaps=0, open=min(options.audit, len(graph))),
+        precision=options.precision,
+        links=_role_of_links(graph, embedded.evidence.link_trust),
+        next_step="classes",
+        warnings=list(dict.fromkeys([*graph.warnings, *embedded.facts.warnings, *warnings])),
+    )
+
+
+def _role_of_links(graph: TextGraph, trust: float) -> Literal["used", "absent", "unhelpful"]:
+    return "absent" if not graph.edges.size else "used" if trust >= LITTLE_TRUST else "unhelpful"
 
 
 def _next_step(summary: LabelSummary) -> NextStep:
@@ -109,7 +132,8 @@ def _next_step(summary: LabelSummary) -> NextStep:
 def _movement(fit: Fit, earlier: Round) -> Movement | None:
     now = zip(fit.graph.ids, fit.prediction.labels or (), fit.prediction.given.tolist(), strict=True)
     moved = [label != earlier.labels[node] for node, label, given in now if not given and node in earlier.labels]
-    return Movement(labels=len(fit.head.labelled) - earlier.labelled, share=float(np.mean(moved))) if moved else None
+    added = len(fit.head.labelled) - sum(confidence == 1 for confidence in earlier.confidences.values())
+    return Movement(labels=added, share=float(np.mean(moved))) if moved else None
 
 
 def _per_class(fit: Fit) -> list[ClassSummary]:
@@ -137,16 +161,6 @@ def _per_class(fit: Fit) -> list[ClassSummary]:
 
 def _role_of_names(head: Ensemble) -> Literal["used", "contradicted", "meaningless"]:
     return "used" if head.uses_class_names else "contradicted" if head.names.any() else "meaningless"
-
-
-def word_lifts(words: sp.csr_array, chosen: np.ndarray) -> np.ndarray:
-    """[classes, words]: a word's mean TF-IDF weight inside a class, less its mean weight outside."""
-    inside, sizes = (words.T @ chosen.astype(np.float32)).T, chosen.sum(axis=0)[:, None]
-    return inside / np.maximum(sizes, 1) - (words.sum(axis=0) - inside) / np.maximum(len(chosen) - sizes, 1)
-
-
-def top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
-    return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]
 
 
 def samples_of(fit: Fit) -> LabelSamples:

@@ -11,10 +11,11 @@ from tagpipe.runtime.text import printable
 MAX_MATRIX_CLASSES = 20  # classes; with more, only the list of confusions is shown
 
 
-def label_page(summary: LabelSummary, samples: LabelSamples) -> str:
+def label_page(summary: LabelSummary, samples: LabelSamples | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tagpipe.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    samples = samples or LabelSamples(suspects=[], to_label=[], anchors=[], points=[])
     summary, samples = LabelSummary(**printable(summary.model_dump())), LabelSamples(**printable(samples.model_dump()))
     mistakes = {(each.given, each.predicted): each.count for each in summary.confusions}
     return environment.get_template("label_page.html").render(

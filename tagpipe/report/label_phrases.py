@@ -1,5 +1,6 @@
 """A labelling run in sentences, for the terminal and for report.html."""
 
+import shlex
 from pathlib import PurePath
 
 from tagpipe.config.settings import MIN_CALIBRATION_LABELS
@@ -34,6 +35,8 @@ def interval(estimate: Share | None) -> str:
 
 
 def headline(summary: LabelSummary) -> str:
+    if not summary.classes:
+        return f"Found {len(summary.groups)} groups among {summary.nodes:,} nodes."
     rest = summary.nodes - summary.labelled
     basis = f"{summary.labelled:,} given labels" if summary.labelled else "the class names alone"
     if not rest:
@@ -86,7 +89,7 @@ def confidence_sentence(summary: LabelSummary) -> str:
     if not summary.calibrated:
         return (
             f"Nothing is accepted, and the confidences only rank the nodes. Calibrating them takes "
-            f"{MIN_CALIBRATION_LABELS} answers to the audit."
+            f"{MIN_CALIBRATION_LABELS} answers to the audit{', with fewer gaps' if summary.audit.gaps else ''}."
         )
     if not summary.accepted:
         return f"The confidences are calibrated, and no predicted label is sure enough for {precision}."
@@ -106,6 +109,8 @@ def reason_for_next_step(summary: LabelSummary) -> str:
     """Return the next step and why it is that, without saying where to do it."""
     audit, moved, rest = summary.audit, summary.moved, summary.nodes - summary.labelled
     movement = f"your last {moved.labels:,} labels changed {moved.share:.1%} of the other answers" if moved else ""
+    if summary.next_step == "classes":
+        return "choose your classes, starting from the groups."
     if summary.next_step == "audit":
         gain = "narrow the estimate" if summary.accuracy else "learn how accurate the labels are"
         return f"answer the audit's {audit.open:,} random nodes, to {gain}."
@@ -129,6 +134,9 @@ def reason_for_next_step(summary: LabelSummary) -> str:
 
 def next_step(summary: LabelSummary, folder: PurePath) -> str:
     reason, again = reason_for_next_step(summary), "and run the same command again."
+    again += f" Or do it in the browser: tagpipe review {shlex.quote(str(folder))}"
+    if summary.next_step == "classes":
+        return f"{reason} Rename, describe and delete the rows of {folder / 'classes.csv'}, {again}"
     if summary.next_step == "stop":
         is_all_accepted = summary.accepted == summary.nodes - summary.labelled
         return reason if is_all_accepted else f"{reason} What is left is in {folder / 'review.csv'}."
@@ -146,4 +154,6 @@ def evidence_sentence(summary: LabelSummary) -> str:
 
 
 def sentences(summary: LabelSummary) -> list[str]:
+    if not summary.classes:
+        return ["They are proposals for classes, and no node has a label yet."]
     return list(filter(None, [accuracy_sentence(summary), confidence_sentence(summary), evidence_sentence(summary)]))

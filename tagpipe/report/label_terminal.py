@@ -15,6 +15,27 @@ MAX_CLASSES = 20
 
 
 def render_summary(summary: LabelSummary, folder: Path | None = None) -> Iterator[RenderableType]:
+    if summary.groups:
+        rows = [
+            (each.name, f"{each.size:,}", ", ".join(each.words[2:6]), each.typical[0].text[:60])
+            for each in summary.groups
+        ]
+        yield from ("", table(["group", "size", "more words", "a typical text"], rows, right=["size"]))
+    if summary.classes:
+        yield from _classes(summary)
+    yield Text(f"\n{label_phrases.headline(summary)}", style="bold")
+    yield Text("\n".join(label_phrases.sentences(summary)))
+    if folder:
+        found = (
+            f"labels are in {folder / 'predictions.csv'}"
+            if summary.classes
+            else f"groups are in {folder / 'groups.csv'}"
+        )
+        yield Text(f"The {found}, and the report is {folder / 'report.html'}.")
+        yield Text(f"\nNext: {label_phrases.next_step(summary, folder)}", style="bold")
+
+
+def _classes(summary: LabelSummary) -> Iterator[RenderableType]:
     largest = sorted(summary.per_class, key=lambda each: -each.given - each.predicted)[:MAX_CLASSES]
     columns = {
         "class": [each.label for each in largest],
@@ -31,11 +52,6 @@ def render_summary(summary: LabelSummary, folder: Path | None = None) -> Iterato
     )
     if summary.classes > MAX_CLASSES:
         yield Text(f"The {MAX_CLASSES} largest of {summary.classes:,} classes.", style="dim")
-    yield Text(f"\n{label_phrases.headline(summary)}", style="bold")
-    yield Text("\n".join(label_phrases.sentences(summary)))
-    if folder:
-        yield Text(f"The labels are in {folder / 'predictions.csv'}, and the report is {folder / 'report.html'}.")
-        yield Text(f"\nNext: {label_phrases.next_step(summary, folder)}", style="bold")
 
 
 def render_explanation(explanation: Explanation) -> Iterator[RenderableType]:

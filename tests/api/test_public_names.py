@@ -110,7 +110,16 @@ def test_a_list_of_dicts_is_one_graph_of_rows():
 
 @pytest.mark.parametrize(
     "command",
-    ["train G", "compare G", "tune G --out o", "diagnose G --out o", "label G --out o", "explain R n", "predict R G"],
+    [
+        "train G",
+        "compare G",
+        "tune G --out o",
+        "diagnose G --out o",
+        "label G --out o",
+        "review P",
+        "explain R n",
+        "predict R G",
+    ],
 )
 def test_a_command_calls_the_public_function_of_its_name(cli, monkeypatch, tmp_path, command):
     def refuse(*arguments, **options):

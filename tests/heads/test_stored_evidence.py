@@ -31,7 +31,7 @@ def test_a_refit_from_stored_evidence_is_a_whole_fit_and_imports_no_heavy_packag
     graph = replace(graph, y=np.where(np.arange(300) < 120, graph.y, -1), class_table=TOPICS)
     pipeline = tagpipe.Pipeline("tfidf", "gca+ifl:epochs=3", "ensemble").fit(graph)
     (folder := tmp_path / "evidence").mkdir()
-    save_embeddings(pipeline.embeddings_, pipeline.readout_, folder)
+    save_embeddings(pipeline.embeddings_, folder)
     np.save(folder / "y.npy", graph.y)
     np.save(folder / "names.npy", pipeline.embeddings_.class_names)
     subprocess.run([sys.executable, "-c", REFIT, folder], check=True)

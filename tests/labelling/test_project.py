@@ -12,8 +12,7 @@ import pytest
 
 import tagpipe
 from tagpipe import Project, TagpipeError
-from tagpipe.api import project as project_module
-from tagpipe.labelling import embedded
+from tagpipe.labelling import embedded, outputs
 from tagpipe.pipeline import saved_head
 from tests.helpers import TOPICS, write_tables
 from tests.labelling.user import BARE, TRUTH, UNLINKED, fill_in, rows, write
@@ -100,7 +99,7 @@ def test_the_log_cannot_be_changed_and_an_answer_can_be_taken_back(label, out):
 def test_a_kill_at_any_write_loses_no_answer_and_invents_none(label, out, monkeypatch, writes):
     label()
     answered, left = fill_in(out / "to-label.csv"), iter(range(writes))
-    write_atomically = project_module.write_atomically
+    write_atomically = outputs.write_atomically
 
     def dying(path, content):
         if next(left, None) is None:
@@ -108,7 +107,7 @@ def test_a_kill_at_any_write_loses_no_answer_and_invents_none(label, out, monkey
         write_atomically(path, content)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        for module in (project_module, embedded, saved_head):
+        for module in (outputs, embedded, saved_head):
             patch.setattr(module, "write_atomically", dying)
         label()
     assert tagpipe.predict(out, UNLINKED).labels

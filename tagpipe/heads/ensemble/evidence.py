@@ -64,6 +64,11 @@ def restart_for_names(link_trust: float) -> float:
     return 1 - 0.8 * link_trust**0.5
 
 
+def readout_of(embeddings: Embeddings) -> str:
+    """The ensemble has its own smoothed views, so where there is a choice it reads the learned embedding."""
+    return "learned" if len(embeddings.readouts) > 1 else embeddings.readouts[0]
+
+
 def evidence_of(embeddings: Embeddings, readout: str, link_trust: float | None = None) -> Evidence:
     """Return the evidence that the embeddings keep, which is computed the first time."""
     if (key := f"evidence of {readout}") not in embeddings.derived:

@@ -11,7 +11,14 @@ from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.heads.ensemble.acceptance import Acceptance, familiarity
 from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, evidence_of, evidence_without_links
+from tagpipe.heads.ensemble.evidence import (
+    MAX_LANDMARKS,
+    WIDTH,
+    Evidence,
+    evidence_of,
+    evidence_without_links,
+    readout_of,
+)
 from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import class_scores
 from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS
@@ -19,6 +26,7 @@ from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 
+MAX_GAP_SHARE = 0.2  # of the random sample; more are a kind of node that the scores know nothing of
 MIN_TRUST = 0.05  # in an unfamiliar text's scores, so that they still rank its classes
 SPARSE_FLOATS = 400  # for a node's words, links, similar nodes and scores
 CAUTIOUS = OneLabel(inverse_temperature=6.0)  # for under three labels a class, where the usual prior is too sure
@@ -77,7 +85,7 @@ class Ensemble(Head):
         return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MAX_EXACT_LABELS) ** 2 + labels * sum(widths)
 
     def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
-        self.readout = "learned" if len(embeddings.readouts) > 1 else embeddings.readouts[0]
+        self.readout = readout_of(embeddings)
         self.labelled, self.multi_label = np.sort(labels.train), labels.sets is not None
         count = labels.y.max() + 1 if embeddings.class_names is None else len(embeddings.class_names)
         truth = labels.y[self.labelled, None] == np.arange(count)
@@ -116,14 +124,14 @@ class Ensemble(Head):
                 self.confidence = SeveralLabels.fit(self.held_out_scores, self.truth, none)
         sample = self.labelled if labels.sample is None else labels.sample
         self.sampled = np.isin(self.labelled, sample)
-        self.calibrated = bool(self.sampled.sum() >= MIN_CALIBRATION_LABELS)
+        self.calibrated, gaps = bool(self.sampled.sum() >= MIN_CALIBRATION_LABELS), np.setdiff1d(sample, self.labelled)
+        if self.calibrated and len(gaps):
+            gaps = gaps[self.familiarity(embeddings)[gaps] == 1]
+            self.calibrated = len(gaps) <= MAX_GAP_SHARE * len(sample)
         if not self.calibrated:
             return
         correct = (self.answers(self.held_out)[0] == self.truth).all(axis=1)[self.sampled]
         self.estimate = float(correct.mean())
-        gaps = np.setdiff1d(sample, self.labelled)
-        if len(gaps):
-            gaps = gaps[self.familiarity(embeddings)[gaps] == 1]
         self.confidence = self.confidence.calibrated(
             np.vstack([self.held_out_scores[self.sampled], scores[gaps]]), np.append(correct, np.zeros(len(gaps), bool))
         )

@@ -9,13 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.heads.ensemble.evidence import Evidence, readout_of
 from tagpipe.runtime.scratch import write_npy
 
 INDEX = "index.json"
 
 
-def save_embeddings(embeddings: Embeddings, readout: str, folder: Path) -> None:
+def save_embeddings(embeddings: Embeddings, folder: Path) -> None:
     """Write the evidence that a fit has left in the embeddings into a folder that exists."""
     files: dict[int, tuple[str, np.ndarray]] = {}  # by identity, so that an array that is shared is written once
 
@@ -31,7 +31,7 @@ def save_embeddings(embeddings: Embeddings, readout: str, folder: Path) -> None:
         return {"value": value}
 
     kept = {name: getattr(embeddings, name) for name in ("features", "edges", "words", "sentences", "unscaling")}
-    index = packed(kept | {"readouts": [readout], "derived": embeddings.derived})
+    index = packed(kept | {"readouts": [readout_of(embeddings)], "derived": embeddings.derived})
     for name, array in files.values():
         with (folder / name).open("wb") as file:
             if array.ndim == 2 and array.dtype == np.float32:

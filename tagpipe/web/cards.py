@@ -1,0 +1,61 @@
+"""One node as the page shows it: its text, its neighbours and the classes to choose from."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tagpipe.data.classes import NONE
+from tagpipe.labelling.answers import Answers
+from tagpipe.pipeline.prediction import joined_labels
+from tagpipe.runtime.text import excerpt, printable
+from tagpipe.web.session import Session
+
+MAX_CHARACTERS = 20_000
+NEIGHBOURS = 8
+
+
+class Cards:
+    def __init__(self, session: Session) -> None:
+        self.session, self.graph = session, session.graph
+        size, ends = len(self.graph), self.graph.edge_index
+        self._links = sp.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (size, size))
+
+    def row(self, node: int, answers: Answers, is_blind: bool = False) -> dict[str, Any]:
+        """Return a node's line in a list. An answer that the model has not seen yet shows as given too."""
+        graph, fit, answer = self.graph, self.session.fit, answers.current(self.graph.ids[node])
+        row = {"node": node, "id": printable(graph.ids[node]), "text": printable(excerpt(self._text(node)))}
+        row |= {"given": list(answer.labels) if answer else [], "source": answer.source if answer else None}
+        if fit and not is_blind:
+            chosen, confidences = fit.assessment.answers
+            row["predicted"] = joined_labels(chosen[[node]], fit.prediction.classes)[0]
+            row["confidence"] = float(confidences[node])
+            row["accepted"] = bool(fit.prediction.accepted[node] and not fit.prediction.given[node])
+        return row
+
+    def card(self, node: int, answers: Answers, is_blind: bool = False) -> dict[str, Any]:
+        """For the audit a card `is_blind`: nothing in it, not even the classes' order, comes from the model."""
+        fit, text = None if is_blind else self.session.fit, self._text(node)
+        classes = [{"label": row.label, "description": row.description} for row in self.session.project.classes]
+        card = self.row(node, answers, is_blind)
+        if fit:
+            chances = dict(zip(fit.prediction.classes, fit.assessment.probabilities[node].tolist(), strict=True))
+            ranked = sorted(classes, key=lambda each: -chances.get(each["label"], 0))
+            card["classes"] = [each | {"probability": chances.get(each["label"])} for each in ranked]
+            card["none"] = chances.get(NONE)
+        linked = self._links.indices[self._links.indptr[node] : self._links.indptr[node + 1]]
+        shown = linked[np.argsort(np.diff(self._links.indptr)[linked], kind="stable")].tolist()  # a hub says least
+        shown.sort(key=lambda other: self.graph.ids[other] not in answers.standing)
+        return (
+            {"classes": classes}
+            | card
+            | {
+                "text": printable(text[:MAX_CHARACTERS]),
+                "cut": max(0, len(text) - MAX_CHARACTERS),
+                "degree": len(linked),
+                "neighbours": [self.row(other, answers, is_blind) for other in shown[:NEIGHBOURS]],
+            }
+        )
+
+    def _text(self, node: int) -> str:
+        return self.graph.texts[node] if self.graph.texts else ""

@@ -1,0 +1,183 @@
+"""What the page can ask for. Each method takes a request's JSON, and returns the response's."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt
+
+from tagpipe.config.records import Record
+from tagpipe.data.labels import spelling_key
+from tagpipe.labelling.answers import Source
+from tagpipe.labelling.summary import samples_of
+from tagpipe.report import label_phrases
+from tagpipe.runtime.errors import TagpipeError, recorded_warnings
+from tagpipe.runtime.text import printable
+from tagpipe.web.cards import Cards
+from tagpipe.web.search import Query, Search
+from tagpipe.web.session import Queue, Session
+
+PAGE_SIZE = 50
+Json = dict[str, Any]
+_SOURCES: dict[Queue | None, Source] = {"label": "suggestion", "audit": "audit", "suspects": "review", None: "review"}
+
+
+class Nothing(Record):
+    pass
+
+
+class Place(Record):
+    queue: Queue
+
+
+class Node(Record):
+    node: NonNegativeInt
+
+
+class Reply(Node):
+    queue: Queue | None = None  # None is the list of all nodes
+    labels: list[str]
+
+
+class Withdrawal(Node):
+    queue: Queue | None = None
+    entry: int | None = None  # None is all of the node's answers
+
+
+class ClassChange(Record):
+    action: Literal["add", "edit", "merge", "remove"]
+    label: str = ""  # the class as it is
+    name: str = ""  # the new name, or the class that it is merged into
+    description: str = ""
+
+
+class Count(Record):
+    count: int
+
+
+class Endpoints:
+    def __init__(self, session: Session) -> None:
+        self._session, self._project, self._graph = session, session.project, session.graph
+        self._cards, self._search = Cards(session), Search(session.graph)
+
+    def state(self, _: Nothing) -> Json:
+        """What every screen shows. The page asks again and again, and so learns if it has lost its server."""
+        session, answers = self._session, self._project.answers
+        current = [own[-1] for node, own in answers.standing.items() if node in self._graph.positions]
+        return {
+            "name": printable(self._graph.name),
+            "nodes": len(self._graph),
+            "multi_label": self._graph.label_sets is not None,
+            "labelled": sum(bool(each.labels) for each in current),
+            "classes": [row.label for row in self._project.classes],
+            "audit": len(session.waiting("audit", answers)),
+            "suspects": len(session.waiting("suspects", answers)),
+            "next_step": labelling.summary.next_step if (labelling := session.labelling) else None,
+            "calibrated": bool((fit := session.fit) and fit.head.calibrated),
+            "problem": session.problem,
+            **{key: getattr(session, key) for key in ("changes", "fitted", "summarised")},
+        }
+
+    def next(self, asked: Place) -> Json:
+        return self._turn(asked.queue)
+
+    def answer(self, reply: Reply) -> Json:
+        """The answer is in the log before the next text is sent."""
+        answer = self._project.answer(self._id(reply.node), reply.labels, _SOURCES[reply.queue])
+        self._session.changed()
+        return {"entry": answer.entry} | self._turn(reply.queue, None if reply.queue else reply.node)
+
+    def undo(self, asked: Withdrawal) -> Json:
+        self._project.take_back(self._id(asked.node), asked.entry)
+        self._session.changed()
+        return self._turn(asked.queue, asked.node)
+
+    def node(self, asked: Node) -> Json:
+        self._id(asked.node)
+        fit = self._session.fit
+        return self._turn(None, asked.node) | {"why": fit and printable(fit.explain(asked.node).model_dump())}
+
+    def search(self, query: Query) -> Json:
+        answers = self._project.answers
+        nodes = self._search.find(query, answers, self._session.fit)
+        rows = [self._cards.row(node, answers) for node in nodes[query.start : query.start + PAGE_SIZE].tolist()]
+        return {"total": len(nodes), "rows": rows, "page_size": PAGE_SIZE}
+
+    def overview(self, _: Nothing) -> Json:
+        if not ((labelling := self._session.labelling) and labelling.has_classes):
+            return {"summary": None}
+        summary = labelling.summary
+        now = summary.model_dump(include={"labelled", "accuracy", "cross_validated", "accepted"})
+        history = {
+            each["labelled"]: each for each in [*self._project.history(), now] if each["labelled"] <= summary.labelled
+        }
+        samples = printable(samples_of(labelling.fit).model_dump(include={"anchors", "points"}))
+        return samples | {
+            "summary": summary.model_dump(),
+            "sentences": label_phrases.sentences(summary),
+            "next_step": label_phrases.reason_for_next_step(summary),
+            "history": [history[count] for count in sorted(history)],
+        }
+
+    def classes(self, _: Nothing) -> Json:
+        labelling, groups, answers = self._session.labelling, self._project.embedded.groups, self._project.answers
+        figures = {each.label: each for each in labelling.summary.per_class} if labelling else {}
+        given = [label for own in answers.standing.values() for label in own[-1].labels]
+        rows = [
+            {"label": label, "description": description, "given": given.count(label)}
+            | (figures[label].model_dump(include={"predicted", "words"}) if label in figures else {})
+            for label, description, _ in self._project.classes
+        ]
+        return {
+            "classes": rows,
+            "groups": [printable(each.model_dump()) for each in groups.summaries] if groups else [],
+        }
+
+    def change_class(self, change: ClassChange) -> Json:
+        rows = {
+            row.label: {"label": row.label, "description": row.description, "replaces": ""}
+            for row in self._project.classes
+        }
+        name, label = " ".join(change.name.split()), change.label
+        if (change.action != "add" and label not in rows) or (
+            change.action == "merge" and name not in rows.keys() - {label}
+        ):
+            raise TagpipeError("That class is gone. Perhaps it was changed in another tab.")
+        rows.pop(label, None)
+        if change.action == "merge":
+            rows[name]["replaces"] = label
+        elif change.action == "remove":
+            if label in self._project.answers.used_labels():
+                raise TagpipeError(f"{label} has labels. Merge it into another class, or change them first.")
+        elif not name:
+            raise TagpipeError("A class needs a name.")
+        elif spelling_key(name) in ("none", "skip") and name != label:
+            raise TagpipeError(f"{name} is an answer of its own, with its own key. Choose another name.")
+        elif spelling_key(name) in map(spelling_key, rows):
+            raise TagpipeError(f"There is a class called {name} already. Choose another name, or merge the two.")
+        else:
+            rows[name] = {"label": name, "description": change.description, "replaces": "" if name == label else label}
+        self._project.set_classes(list(rows.values()))
+        self._session.changed()
+        return self.classes(Nothing())
+
+    def propose(self, asked: Count) -> Json:
+        self._project.propose_groups(asked.count)
+        self._session.changed()
+        return self.classes(Nothing())
+
+    def export(self, _: Nothing) -> Json:
+        with recorded_warnings() as warnings:
+            files = self._session.export()
+        return {"folder": str(self._project.folder), "files": files, "warnings": warnings}
+
+    def _turn(self, queue: Queue | None, node: int | None = None) -> Json:
+        """Return the card of this node, or else of the queue's first, with the state."""
+        answers = self._project.answers
+        if node is None and queue:
+            node = next(iter(self._session.waiting(queue, answers)), None)
+        card = None if node is None else self._cards.card(node, answers, is_blind=queue == "audit")
+        return {"card": card, "state": self.state(Nothing())}
+
+    def _id(self, node: int) -> str:
+        if node >= len(self._graph):
+            raise TagpipeError(f"There is no node number {node}. Load the page again.")
+        return self._graph.ids[node]

@@ -1,0 +1,39 @@
+// A node's text and its linked neighbours.
+
+import { confidence } from "./api.js";
+import { counted, h, number } from "./dom.js";
+
+const MAX_TITLE = 160; // characters of a first line that is shown as the title
+
+export function textOf(card) {
+  const [first, ...rest] = card.text.trim().split("\n");
+  const hasTitle = first.length <= MAX_TITLE;
+  const body = (hasTitle ? rest : [first, ...rest]).join("\n").trim().replace(/\n{3,}/g, "\n\n");
+  return h(
+    "article",
+    { class: "text", tabindex: 0, "aria-labelledby": "text-id text-title", "aria-describedby": "text-body" },
+    h("p", { class: "id", id: "text-id", dir: "auto" }, card.id),
+    hasTitle && h("h2", { id: "text-title", dir: "auto" }, first || h("span", { class: "quiet" }, "This node has no text.")),
+    body && h("p", { class: "body", id: "text-body", dir: "auto" }, body),
+    card.cut > 0 && h("p", { class: "quiet" }, `${counted(card.cut, "more character")} not shown.`),
+  );
+}
+
+/** A given label is solid, and a prediction has a dashed outline and its confidence. */
+export function chip(row) {
+  if (row.given.length) return h("bdi", { class: "chip given", title: `Given (${row.source})` }, row.given.join("; "));
+  if (row.predicted == null) return row.source ? h("span", { class: "chip" }, "skipped") : null;
+  const title = row.accepted ? "Predicted and accepted" : "Predicted";
+  return h("span", { class: "chip", title }, h("bdi", {}, row.predicted), ` ${confidence(row.confidence)}`);
+}
+
+export function lines(rows, mark) {
+  const line = (row) => h("li", {}, h("span", { dir: "auto", title: row.text }, h("b", {}, row.id), " ", row.text), mark(row));
+  return h("ul", { class: "lines" }, rows.map(line));
+}
+
+export function neighboursOf(card) {
+  if (!card.degree) return h("p", { class: "quiet" }, "Nothing links to or from this text.");
+  const part = card.degree > card.neighbours.length ? `${card.neighbours.length} of ` : "";
+  return [h("h3", {}, `Linked texts (${part}${number(card.degree)})`), lines(card.neighbours, chip)];
+}

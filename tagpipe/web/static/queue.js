@@ -1,0 +1,66 @@
+// Label, Audit and Suspects: one text at a time.
+
+import { actionsFor } from "./answering.js";
+import { ask, state } from "./api.js";
+import { chip, neighboursOf, textOf } from "./card.js";
+import { counted, empty, h, key, put } from "./dom.js";
+import { picker } from "./picker.js";
+
+const DONE = {
+  label: ["Every text has an answer", "There is nothing left to label.", "#export", "Export the labels"],
+  audit: ["The audit is complete", "It has no more texts to ask for.", "#overview", "See the overview"],
+  suspects: ["No suspects", "No label is left to look at again.", "#label", "Go on labelling"],
+};
+const ADVICE = {
+  audit: ["#audit", "Answer the audit to learn how accurate the labels are"],
+  suspects: ["#suspects", "Some labels are likely to be wrong"],
+  stop: ["#overview", "You can stop: see why"],
+};
+
+function lead(name, card) {
+  if (name === "audit") {
+    return [h("span", {}, `${counted(state.audit, "random text")} left. No prediction is shown, and each skip widens the estimate.`)];
+  }
+  if (name === "suspects") {
+    return [h("span", {}, "Labelled ", chip(card), ", but the other labels point to ", chip({ ...card, given: [] }), ". Which is right?")];
+  }
+  const advice = ADVICE[state.next_step];
+  return [h("span", {}, state.multi_label ? "Which classes fit this text?" : "Which class fits this text?"), advice && h("a", { href: advice[0] }, advice[1])];
+}
+
+export async function queue(root, { name, signal, onFitted }) {
+  if (state.classes.length < 2) {
+    return put(root, empty("Choose your classes first", "Labelling takes at least two.", "#classes", "Choose classes"));
+  }
+  let press = () => false;
+  let shown = null;
+
+  function show(card) {
+    if (signal.aborted) return;
+    const actions = actionsFor(card, name, show);
+    shown = card;
+    if (!card) {
+      press = (event) => event.key === "ArrowLeft" && !event.repeat && actions.undo();
+      const done = empty(...DONE[name]);
+      done.append(h("button", { onclick: actions.undo }, key("←"), "Undo"));
+      return put(root, done).querySelector("a").focus();
+    }
+    const choices = picker(card, actions, name === "suspects");
+    const text = textOf(card);
+    press = choices.press;
+    put(
+      root,
+      h("p", { class: "lead" }, lead(name, card)),
+      h("div", { class: "turn" }, h("div", { class: "panel reading" }, text), choices.element, h("section", { class: "linked" }, neighboursOf(card))),
+    );
+    scrollTo(0, 0);
+    text.focus({ preventScroll: true });
+  }
+
+  const load = async () => show((await ask("next", { queue: name })).card);
+  document.addEventListener("keydown", (event) => press(event) && event.preventDefault(), { signal });
+  // A text that is on the screen never changes under the reader. Only an empty queue is looked at again.
+  onFitted(() => shown === null && load());
+  if (state.fitted || name === "audit") await load();
+  else put(root, h("p", { class: "quiet" }, "Fitting the model…"));
+}

@@ -1,0 +1,126 @@
+"""The server of `tagpipe review`, without a browser."""
+
+import signal
+import socket
+import time
+
+import numpy as np
+import pytest
+
+import tagpipe
+from tagpipe.web.search import Query, Search
+from tests.helpers import TOPICS
+from tests.labelling.user import BARE, TRUTH, UNLINKED, fill_in, rows
+
+
+@pytest.fixture
+def project(tmp_path):
+    tagpipe.label(UNLINKED, "tfidf", classes=TOPICS, out=tmp_path / "project")
+    return tmp_path / "project"
+
+
+def caught_up(server):
+    for _ in range(1200):
+        if (state := server.ask("state"))["summarised"] == state["changes"]:
+            return state
+        time.sleep(0.05)
+    raise AssertionError("The model never caught up.")
+
+
+def test_only_the_page_with_the_token_is_answered(review, project):
+    server = review(project)
+    get, own = server.client.get, {"token": server.token}
+    assert server.origin.startswith("http://127.0.0.1:")
+    for path in ("/", "/files/labels.csv"):
+        assert [get(path, params=params).status_code for params in (own, {}, {"token": "é"})] == [200, 403, 403]
+    assert [get(f"/static/{token}/main.js").status_code for token in (server.token, "other")] == [200, 403]
+    assert get("/files/labels.sqlite", params=own).status_code == 404
+    assert "default-src 'none'" in get("/", params=own).headers["content-security-policy"]
+    for headers, status in [
+        ({"host": "localhost:9000", "origin": "http://localhost:9000"}, 200),  # through `ssh -L`
+        ({"host": "example.org"}, 403),
+        ({"host": "127.0.0.1.example.org:80"}, 403),
+        ({"origin": "http://example.org"}, 403),
+        ({"origin": "http://127.0.0.1:1"}, 403),
+        ({"origin": "null"}, 403),
+    ]:
+        answer = {"node": int(status == 200), "labels": ["fish"]}
+        assert server.client.post("/api/answer", params=own, headers=headers, json=answer).status_code == status
+    assert server.ask("state")["labelled"] == 1
+
+
+def test_a_killed_server_loses_no_answer_and_a_stopped_one_writes_the_files(review, project, cli):
+    typed = fill_in(project / "to-audit.csv")
+    server = review(project)
+    assert "in use by another" in cli("review", project, "--no-browser").err
+    node = server.ask("next", queue="label")["card"]["node"]
+    server.ask("answer", node=node, labels=["none"], queue="label")
+    server.stop(signal.SIGKILL)
+    server = review(project)
+    server.ask("answer", node=BARE.positions[typed[0]], labels=["skip"])
+    assert server.stop() == 0
+    found = {row["id"]: (row["label"], row["source"]) for row in rows(project / "labels.csv")}
+    assert found == {each: (TRUTH[each], "audit") for each in typed[1:]} | {BARE.ids[node]: ("none", "suggestion")}
+
+
+def test_the_audit_shows_nothing_of_the_model(review, tmp_path):
+    tagpipe.label(BARE, "tfidf", classes=TOPICS, out=tmp_path / "project")
+    server = review(tmp_path / "project")
+    caught_up(server)
+    for expected in rows(tmp_path / "project" / "to-audit.csv")[:5]:
+        card = server.ask("next", queue="audit")["card"]
+        assert card["id"] == expected["id"] and [each["label"] for each in card["classes"]] == sorted(TOPICS)
+        assert card["neighbours"] and not any(key in str(card) for key in ("predicted", "probability", "confidence"))
+        server.ask("answer", node=card["node"], labels=[TRUTH[card["id"]]], queue="audit")
+    chances = [each["probability"] for each in server.ask("next", queue="label")["card"]["classes"]]
+    assert chances == sorted(chances, reverse=True)
+
+
+def test_bad_requests_name_their_cause_and_change_nothing(review, project):
+    server = review(project)
+    server.ask("answer", node=0, labels=["birds"])
+    for name, body, message in [
+        ("answer", {"node": 1, "labels": ["fsh"]}, "Did you mean 'fish'"),
+        ("answer", {"node": 1, "labels": ["fish", "birds"]}, "one label"),
+        ("answer", {"node": 300, "labels": ["fish"]}, "no node number 300"),
+        ("answer", {"node": -1, "labels": ["fish"]}, "node"),
+        ("change_class", {"action": "add", "name": "FISH"}, "already"),
+        ("change_class", {"action": "add", "name": "skip"}, "an answer of its own"),
+        ("change_class", {"action": "remove", "label": "birds"}, "has labels"),
+        ("change_class", {"action": "merge", "label": "birds", "name": "birds"}, "gone"),
+        ("propose", {"count": 1}, "from 2 to"),
+    ]:
+        response = server.post(name, **body)
+        assert response.status_code == 400 and message in response.json()["error"]
+    state = server.ask("state")
+    assert (state["labelled"], state["classes"]) == (1, sorted(TOPICS))
+
+
+def test_classes_that_the_model_cannot_read_are_labelled_until_it_can_learn(review, tmp_path):
+    tagpipe.label(UNLINKED, "tfidf", groups=3, out=tmp_path / "project")
+    server = review(tmp_path / "project")
+    for name in ("c1", "c2"):
+        server.ask("change_class", action="add", name=name)
+    assert "say nothing" in caught_up(server)["problem"]
+    for name in ("c1", "c2"):
+        server.ask("answer", node=server.ask("next", queue="label")["card"]["node"], labels=[name], queue="label")
+    assert not caught_up(server)["problem"] and server.ask("overview")["summary"]["labelled"] == 2
+
+
+def test_a_folder_that_is_no_project_and_a_port_in_use_are_refused(cli, project, tmp_path):
+    assert "is not a project" in cli("review", tmp_path / "nothing").err and not (tmp_path / "nothing").exists()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --port" in cli("review", project, "--port", taken.getsockname()[1]).err
+
+
+def test_search_equals_filtering_the_table_of_predictions():
+    labelling = tagpipe.label(UNLINKED, "tfidf", labels=dict(list(TRUTH.items())[:150]), labels_are_random=True)
+    table, search, random = labelling.predictions.assign(text=BARE.texts), Search(UNLINKED), np.random.default_rng(0)
+    sources = {"": True, "table": table.given, "audit": False, "predicted": ~table.given}
+    sources |= {"accepted": table.accepted & ~table.given, "unaccepted": ~table.accepted}
+    for _ in range(100):
+        word, label, source = (str(random.choice(each)) for each in (["", "wing", "FIN"], ["", *TOPICS], list(sources)))
+        query = Query(words=word, label=label, source=source, min_confidence=random.choice([0, 0.8]), order="unsure")
+        kept = table.text.str.contains(word, case=False) & table.label.str.startswith(label) & sources[source]
+        expected = table[kept & (table.confidence >= query.min_confidence)].sort_values("confidence", kind="stable")
+        assert search.find(query, labelling.fit.answers, labelling.fit).tolist() == expected.index.tolist()
