@@ -276,7 +276,8 @@ class Project:
             return write_files(self._log, folder, files, summary.groups if self._has_new_groups or not fit else [])
 
     def _claim(self, folder: Path) -> None:
-        if not ((folder / LOG).is_file() or (folder / LOCK).is_file() or is_first_format(folder)):
+        has_only_lock = [path.name for path in folder.glob("*")] == [LOCK]  # as after a kill at the very start
+        if not ((folder / LOG).is_file() or has_only_lock or is_first_format(folder)):
             require_unused(folder)
             self._is_new, self._existed = True, folder.exists()
         self._file_lock = filelock.FileLock(folder / LOCK, thread_local=False)

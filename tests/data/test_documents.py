@@ -272,3 +272,10 @@ def test_loading_imports_nothing_heavy(tmp_path):
     code = "import sys, tagpipe; tagpipe.load(sys.argv[1]); print({'torch', 'sklearn', 'pandas'} & set(sys.modules))"
     write(tmp_path, {"a.md": "[[b]]", "b.html": "<p>Text"})
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "set()"
+
+
+def test_a_vaults_note_has_its_name_as_its_title(tmp_path):
+    (tmp_path / ".obsidian").mkdir()
+    (tmp_path / "Sourdough.md").write_text("Feed it daily.")
+    (tmp_path / "2026.md").write_text("# Rye\n\nSee [[Sourdough]].")
+    assert tagpipe.load(tmp_path).texts == ["Rye\nSee Sourdough.", "Sourdough\nFeed it daily."]

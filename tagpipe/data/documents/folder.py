@@ -39,6 +39,10 @@ def read_documents(root: Path, reading: Reading, edges: Any, known_ids: Sequence
         log.warning("%s: files or folders are skipped: %s.", name, "; ".join(causes))
     if not pages:
         raise TagpipeError(f"{root} has no document that can be read. Add Markdown, HTML or text files.")
+    if (root / ".obsidian").is_dir():
+        for node, page in pages.items():  # in a vault, a note's name is its title
+            if suffix(node) in MARKDOWN and not page.title:
+                page.title = splitext(basename(node))[0]
     if edges is None:
         aliases = {node: _values(each, _ALIAS_FIELDS) for node, each in fields.items()}
         resolver = Resolver({*pages, *known_ids}, aliases, name)
