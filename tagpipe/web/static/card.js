@@ -8,13 +8,13 @@ const MAX_TITLE = 160; // characters of a first line that is shown as the title
 export function textOf(card) {
   const [first, ...rest] = card.text.trim().split("\n");
   const hasTitle = first.length <= MAX_TITLE;
-  const body = (hasTitle ? rest : [first, ...rest]).join("\n").trim().replace(/\n{3,}/g, "\n\n");
+  const body = (hasTitle ? rest : [first, ...rest]).join("\n").trim();
   return h(
     "article",
     { class: "text", tabindex: 0, "aria-labelledby": "text-id text-title", "aria-describedby": "text-body" },
     h("p", { class: "id", id: "text-id", dir: "auto" }, card.id),
     hasTitle && h("h2", { id: "text-title", dir: "auto" }, first || h("span", { class: "quiet" }, "This node has no text.")),
-    body && h("p", { class: "body", id: "text-body", dir: "auto" }, body),
+    body && h("div", { class: "body", id: "text-body" }, body.split(/\n\s*\n/).map((paragraph) => h("p", { dir: "auto" }, paragraph))),
     card.cut > 0 && h("p", { class: "quiet" }, `${counted(card.cut, "more character")} not shown.`),
   );
 }

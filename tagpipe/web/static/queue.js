@@ -24,6 +24,7 @@ function lead(name, card) {
   if (name === "suspects") {
     return [h("span", {}, "Labelled ", chip(card), ", but the other labels point to ", chip({ ...card, given: [] }), ". Which is right?")];
   }
+  if (card.predicted == null) return "Which class fits? This text is a random one, since the model is not ready yet.";
   const advice = ADVICE[state.next_step];
   return [h("span", {}, state.multi_label ? "Which classes fit this text?" : "Which class fits this text?"), advice && h("a", { href: advice[0] }, advice[1])];
 }
