@@ -21,7 +21,7 @@ from tagpipe.labelling.class_list import change_classes, listed_rows
 from tagpipe.labelling.embedded import EmbeddedGraph, embedding_key
 from tagpipe.labelling.first_format import is_first_format
 from tagpipe.labelling.groups import check_group_count, find_groups
-from tagpipe.labelling.intake import CLASSES, Intake
+from tagpipe.labelling.intake import CLASSES, DIRECT, Intake
 from tagpipe.labelling.job import Fit, Labelling
 from tagpipe.labelling.label_log import LOG, LabelLog
 from tagpipe.labelling.outputs import record_round, write_files
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 LOCK = ".lock"
 MIN_NEW_LABELS = 25  # whose effect on the other answers is measured
 LABELS_PER_ROUND = 10  # between two rounds that are recorded without being exported
-_ORIGIN = "Project"
 
 
 class Project:
@@ -131,7 +130,10 @@ class Project:
             if groups is None:
                 _require_classes(labelled, self.folder)
         report_changes(self._log.answers, graph)
-        warn_of_unlisted(sorted(self._log.answers.used_labels() - {NONE}), self._log.answers.descriptions)
+        warn_of_unlisted(
+            sorted(self._log.answers.used_labels() - {NONE}),
+            self._log.answers.descriptions or dict.fromkeys(graph.classes, ""),
+        )
         if stored and is_stored:
             consents = isinstance(model, str) and any(spec.trust_remote_code for spec in parse_model(model))
             trusted = consents or bool((model_options or {}).get("trust_remote_code"))
@@ -212,7 +214,7 @@ class Project:
             if source == "audit" and node not in self._log.answers.standing and position not in self.audit().open:
                 raise TagpipeError(f"The audit does not ask for {node!r}. Leave out the source.")
             self._is_new = False
-            return self._log.add_answer(node, said, labels, source, _ORIGIN, text_hash(graph, position))
+            return self._log.add_answer(node, said, labels, source, DIRECT, text_hash(graph, position))
 
     @checks_arguments()
     def take_back(self, node: str, entry: int | None = None) -> None:
@@ -220,14 +222,14 @@ class Project:
         with self._log.transaction():
             for answer in self._log.answers.standing.get(node, ()):
                 if entry in (None, answer.entry):
-                    self._log.withdraw(answer, _ORIGIN)
+                    self._log.withdraw(answer, DIRECT)
 
     @checks_arguments()
     def set_classes(self, classes: Any) -> None:
         """Give the whole list of classes, as for `label`. A row's `replaces` renames and merges."""
         rows = read_class_rows(classes)
         with self._log.transaction():
-            change_classes(self._log, rows, listed_rows(self._log), _ORIGIN)
+            change_classes(self._log, rows, listed_rows(self._log), DIRECT)
 
     def fit(self) -> Fit | None:
         """Fit the head to the current answers, on the stored embeddings. Without two classes there is no fit."""
@@ -278,6 +280,10 @@ class Project:
     def _claim(self, folder: Path) -> None:
         has_only_lock = [path.name for path in folder.glob("*")] == [LOCK]  # as after a kill at the very start
         if not ((folder / LOG).is_file() or has_only_lock or is_first_format(folder)):
+            if folder.is_dir() and any(folder.iterdir()):
+                raise TagpipeError(
+                    f"{folder} already exists, and is no project. Choose a new --out, such as {folder / 'project'}."
+                )
             require_unused(folder)
             self._is_new, self._existed = True, folder.exists()
         self._file_lock = filelock.FileLock(folder / LOCK, thread_local=False)

@@ -184,7 +184,7 @@ def warn_of_unlisted(used: Collection[str], descriptions: Mapping[str, str]) -> 
     if descriptions and (unlisted := [label for label in used if label not in descriptions]):
         close = difflib.get_close_matches(unlisted[0], descriptions, n=1)
         log.warning(
-            "%d label(s) are not in the table of classes, and become classes of their own: %s.%s",
+            "%d label(s) are not among the classes, and become classes of their own: %s.%s",
             len(unlisted),
             ", ".join(map(repr, unlisted[:5])),
             f" Is {unlisted[0]!r} a misspelling of {close[0]!r}?" if close else "",

@@ -1,9 +1,11 @@
 """What a project's log adds up to: each node's answers that still stand, and the classes."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
+from tagpipe.data.cells import as_number
 from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import relabelled
@@ -76,12 +78,28 @@ class Spelling:
     def __init__(self, classes: Sequence[str], renamed: Mapping[str, str]) -> None:
         self.classes = set(classes)
         self._by_key = {NONE: NONE, SKIP: "", **renamed} | {spelling_key(label): label for label in reversed(classes)}
+        numbers = Counter(map(as_number, classes))
+        self._by_number = {as_number(label): label for label in classes if numbers[as_number(label)] == 1}
+        self._by_number.pop(None, None)
+
+    def are_same(self, said: Sequence[str], written: Sequence[str]) -> bool:
+        """Whether a cell still has the labels that were written, but for renaming and a spreadsheet's numbers."""
+
+        def keys(labels: Sequence[str]) -> set[str | float]:
+            parts = (part for label in labels for part in (self._by_key.get(spelling_key(label)) or label).split(";"))
+            names = {spelling_key(self._by_key.get(spelling_key(part)) or part) for part in parts} - {""}
+            return {name if (number := as_number(name)) is None else number for name in names}
+
+        return list(said) == list(written) or keys(said) == keys(written)
+
+    def _class_of(self, label: str) -> str:
+        if label in self.classes:
+            return label
+        return self._by_key.setdefault(spelling_key(label), self._by_number.get(as_number(label), label))
 
     def read(self, said: Sequence[str]) -> tuple[str, ...]:
         """Return the labels, which are none for `skip`. One that is no class yet becomes one, as it is spelled here."""
-        labels = _distinct(
-            each if each in self.classes else self._by_key.setdefault(spelling_key(each), each) for each in said
-        )
+        labels = _distinct(map(self._class_of, said))
         if len(labels) > 1 and ("" in labels or (NONE in labels and NONE not in self.classes)):
             raise TagpipeError(f"{';'.join(said)!r} has `none` or `skip` beside a class. Keep one or the other.")
         return tuple(filter(None, labels))

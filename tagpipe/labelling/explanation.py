@@ -23,6 +23,8 @@ SHOWN = 5
 
 def explain_node(pipeline: "Pipeline", node_id: str) -> Explanation:
     head, graph, tfidf = pipeline.head_, pipeline.graph_, pipeline.featurizer_.tfidf
+    if head is None:
+        raise TagpipeError("That run has no classes or labels, so it has no answer to explain. Give it some first.")
     if not isinstance(head, Ensemble):
         raise TagpipeError(
             "That run's head keeps no labels, so it cannot explain an answer. Use a run of `tagpipe label`, or of "

@@ -1,16 +1,14 @@
 """Brings the labels of the node table, of the user's tables and of the project's filled-in files into the log."""
 
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tagpipe.data.cells import as_number
 from tagpipe.data.classes import ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import LabelTable, own_labels, read_labels
@@ -19,7 +17,8 @@ from tagpipe.labelling.answers import SKIP, Source, text_hash
 from tagpipe.labelling.audit import audit_order, reach
 from tagpipe.labelling.class_list import change_classes
 from tagpipe.labelling.first_format import is_first_format, round_of_first_format
-from tagpipe.labelling.label_log import LOG, LabelLog, Round
+from tagpipe.labelling.label_log import LabelLog
+from tagpipe.labelling.returned import Said, changed_labels, corrections, is_of_predictions, shows_current_answer
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import digest
 
@@ -35,14 +34,16 @@ FILLED_IN: dict[str, Source] = {
 CLASSES = "classes.csv"
 ANSWERED = "answered"  # the folder that keeps each file as the user left it
 DATA = "DATA"  # the origin of the node table's labels
+DIRECT = "Project"  # that of the answers which came through the page or from Python
+BEING_WRITTEN = ", being written"  # after a name, for a content that is noted before it is on the disk
+_CLOCK_SLACK = timedelta(milliseconds=20)  # by which a file's time may lag
 _COPY_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
-_ROUNDING = 0.006  # of a confidence, by a spreadsheet that shows two places
-Said = dict[int, tuple[str, ...]]  # the labels of each node as they were written; none for a blank cell
 
 
 def is_typed_in(label_log: LabelLog, path: Path) -> bool:
     """Whether one of the project's files holds something that the log does not."""
-    return path.is_file() and digest(path.read_bytes()) not in label_log.digests(path.name)
+    known = [*label_log.digests(path.name)[-1:], *label_log.digests(path.name + BEING_WRITTEN)[-1:]]
+    return path.is_file() and digest(path.read_bytes()) not in known
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,21 +57,32 @@ class Intake:
     def take_all(self, tables: Sequence[Any], classes: Any) -> None:
         """Later answers win. A table that is read again adds only the rows that have changed in it."""
         self._take_classes(classes)
-        self._record(dict(enumerate(own_labels(self.graph))), self.graph, "data", DATA)
+        said = dict(enumerate(own_labels(self.graph)))
+        changed = self._changed_since(said, self.graph, DATA)
+        for node in (node for node, labels in changed.items() if not labels):
+            self._withdraw(self.graph.ids[node], DATA, only_its_own=True)
+        self._record(said, changed, self.graph, "data", DATA)
         if self.folder and is_first_format(self.folder) and not any(self.log.rounds()):
             self._take_first_format(self.folder)
-        own = {(self.folder / name).resolve() for name in FILLED_IN} if self.folder else set()
+        own = {path.resolve() for path in self._own_files()}
         for index, source in enumerate(tables):
-            if not (isinstance(source, str | Path) and Path(source).expanduser().is_file()):
+            if not (isinstance(source, str | Path) and (path := Path(source).expanduser()).is_file()):
                 self._take_table(source, f"labels[{index}]")
-            elif (path := Path(source).expanduser().resolve()) not in own:
-                self._take_file(Path(source).expanduser(), str(path))
+            elif path.resolve() not in own:
+                self._take_file(path)
         self.take_own_files()
 
     def take_own_files(self) -> None:
         self._take_own_classes()
-        for name, source in FILLED_IN.items() if self.folder else ():
-            self._take_own_file(name, source)
+        for path, name in self._own_files().items():
+            try:
+                if is_typed_in(self.log, path):
+                    self._take_own_file(path, name)
+            except TagpipeError as error:
+                raise TagpipeError(
+                    f"{error} The project reads every table whose name begins with {Path(name).stem}. Nothing was "
+                    f"taken from any file; mend {path.name}, or move it out of {self.folder}."
+                ) from error
 
     def _take_own_classes(self, is_handed_back: bool = False) -> None:
         """The drafts of the groups become classes once the file is edited, or is named as the table of classes."""
@@ -113,47 +125,76 @@ class Intake:
                 f"{folder} has a label for {lost[0]!r}, which is no node of {self.graph.name}. Run the command on the "
                 "data that it was made from, or choose another --out."
             )
-        self._record(said, self.graph, "table", "probabilities.csv")
+        self._record(said, said, self.graph, "table", "probabilities.csv")
         self.log.add_round(written, {}, exported=True)
         suspects = folder / "suspects.csv"  # it had no column to fill in
         if suspects.is_file() and b"label" not in suspects.read_bytes().partition(b"\n")[0].lower():
             self._keep(suspects)
 
-    def _take_file(self, path: Path, origin: str) -> None:
+    def _take_file(self, path: Path) -> None:
+        # A table that is gone from where it was, and is here under the same name, was moved with its folder.
+        moved = (each for each in self.log.origins() if Path(each).is_absolute() and Path(each).name == path.name)
+        origin = str(path.resolve())
+        if not self.log.digests(origin):
+            origin = next((each for each in moved if not Path(each).exists()), origin)
         content, known = digest(path.read_bytes()), self.log.digests(origin)
         if self.graph.label_sets is not None:  # its cells then mean something else
             content += " multi-label"
-        # A file that was moved, or that the project wrote, says nothing new.
+        # A file that was renamed, or that the project wrote, says nothing new.
         if content not in (known[-1:] or self.log.digests()):
             self._take_table(path, origin)
             self.log.note_file(origin, content)
-
-    def _take_own_file(self, name: str, source: Source) -> None:
-        assert self.folder is not None
-        path = self.folder / name
-        for copy in sorted(self.folder.glob(f"{path.stem}*")):  # such as a spreadsheet's to-label.xlsx
-            if copy != path and copy.suffix.lower() in _COPY_SUFFIXES:
-                self._take_file(copy, copy.name)
-        if not is_typed_in(self.log, path):
-            return
-        content = path.read_bytes()
-        table, graph = self._read(path, self.earlier or self.graph, self.graph)
-        origin = f"{name} {digest(content)[:8]}"  # the next version of this file has other rows
-        if name == "labels.csv":
-            self._take_changed_labels(table, graph, origin)
-        else:
-            self._record(self._answers_in(table, graph, path), graph, source, origin, path)
-        self._keep(path, content)
 
     def _take_table(self, source: Any, origin: str) -> None:
         table, graph = self._read(source, self.graph, self.earlier)
         if not any(row.labels for row in table.rows):
             log.warning("%s has no labels: its label column is empty.", table.name)
         path = Path(source) if isinstance(source, str | Path) else None
-        kind: Source = "review" if {"suggested", "accepted"} & {*table.header} else "table"
+        kind: Source = "review" if "suggested" in table.header or is_of_predictions(table, path) else "table"
         if path and path.stem.startswith(("to-label", "to-audit")):
             kind = FILLED_IN[f"{path.stem[:8]}.csv"]
-        self._record(self._answers_in(table, graph, path), graph, kind, origin, table.name)
+        said = corrections(self.log, table, graph, path)
+        said = {row.node: row.labels for row in table.rows} if said is None else said
+        changed = self._changed_since(said, graph, origin)
+        for node in (node for node, labels in changed.items() if not labels):
+            self._withdraw(graph.ids[node], origin, only_its_own=True)
+        self._record(said, changed, graph, kind, origin, table.name)
+
+    def _own_files(self) -> dict[Path, str]:
+        """Return the files to fill in, and their copies such as to-label.xlsx, each with the name that it goes by."""
+        if self.folder is None:
+            return {}
+        found = {path: name for name in FILLED_IN for path in sorted(self.folder.glob(f"{Path(name).stem}*"))}
+        return {path: name for path, name in found.items() if path.suffix.lower() in _COPY_SUFFIXES}
+
+    def _take_own_file(self, path: Path, name: str) -> None:
+        """A blank cell is no answer here, since the file has other rows in each round."""
+        content, saved = path.read_bytes(), datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        table, graph = self._read(path, self.earlier or self.graph, self.graph)
+        answers, spelling = self.log.answers, self.log.answers.spelling()
+        said = corrections(self.log, table, graph, path)
+        if name == "labels.csv":
+            said = changed_labels(self.log, table, graph)
+        said = {row.node: row.labels for row in table.rows} if said is None else said
+        current = {row.node for row in table.rows if shows_current_answer(row, graph, answers, spelling)}
+        changed = self._changed_since(said, graph, name) | {node: said[node] for node in current & said.keys()}
+        changed = {node: labels for node, labels in changed.items() if labels}
+        for node in list(changed):
+            answer = answers.current(graph.ids[node])
+            if answer and answer.origin == DIRECT and datetime.fromisoformat(answer.time) > saved + _CLOCK_SLACK:
+                log.warning("%r was answered after %s was saved, and keeps that later answer.", answer.node, path)
+                del changed[node]
+        emptied = [node for node, labels in said.items() if name == "labels.csv" and not labels]
+        emptied = [node for node in emptied if node in current or "time" not in table.header]
+        for node in emptied:
+            self._withdraw(graph.ids[node], name, only_its_own=False)
+        self._record(said, changed, graph, FILLED_IN[name], name, path)
+        if emptied:
+            log.info("%s: %s label(s) are taken back.", path, f"{len(emptied):,}")
+        elif not changed and not is_first_format(path.parent):
+            hint = "To take a label back, empty its cell." if name == "labels.csv" else "Only its label column is read."
+            log.warning("%s was changed, but has no new answer. %s A copy is in %s/.", path, hint, ANSWERED)
+        self._keep(path, content)
 
     def _read(self, source: Any, graph: TextGraph, other: TextGraph | None) -> tuple[LabelTable, TextGraph]:
         """Read a table, which may have been filled in before or after the data changed."""
@@ -167,61 +208,30 @@ class Intake:
             except TagpipeError:
                 raise error from None
 
-    def _answers_in(self, table: LabelTable, graph: TextGraph, path: Path | None) -> Said:
-        """Of a table of predictions, only the rows that the user changed are answers."""
-        if "suggested" in table.header or not {"confidence", "runnerup", "accepted"} & {*table.header}:
-            return {row.node: row.labels for row in table.rows}
-        if written := _closest_round(table, graph, self._rounds_for(path)):
-            return {node: labels for node, labels in _changed(table, graph, written).items() if labels}
-        if {"runnerup", "accepted"} & {*table.header}:
-            raise TagpipeError(
-                f"{table.name} is a table of predictions that this project did not write, so your corrections "
-                "cannot be told from the model's guesses. Use the project that wrote it, or hand in only the "
-                "rows that you checked, as id,label."
-            )
-        return {row.node: row.labels for row in table.rows}
+    def _changed_since(self, said: Said, graph: TextGraph, origin: str) -> Said:
+        return {node: labels for node, labels in said.items() if labels != self.log.last_said(origin, graph.ids[node])}
 
-    def _rounds_for(self, path: Path | None) -> list[Round]:
-        """Return this project's exported rounds, and those of the project that the file lies in."""
-        rounds = list(self.log.rounds(exported=True))
-        if path is None or (self.folder and path.parent.resolve() == self.folder.resolve()):
-            return rounds
-        if (path.parent / LOG).is_file():
-            with closing(LabelLog(path.parent)) as other:
-                rounds = [*other.rounds(exported=True), *rounds]
-        return [round_of_first_format(path.parent)[0], *rounds] if is_first_format(path.parent) else rounds
-
-    def _take_changed_labels(self, table: LabelTable, graph: TextGraph, origin: str) -> None:
-        written = next(self.log.rounds(exported=True), Round(0, {}, {}))
-        given = {node: label for node, label in written.labels.items() if written.confidences[node] == 1}
-        changed = _changed(table, graph, written._replace(labels=given))
-        for node in (node for node, labels in changed.items() if not labels):
-            for answer in self.log.answers.standing.get(graph.ids[node], ()):
+    def _withdraw(self, node: str, origin: str, only_its_own: bool) -> None:
+        for answer in self.log.answers.standing.get(node, ()):
+            if answer.origin == origin or not only_its_own:
                 self.log.withdraw(answer, origin)
-        self._record(changed, graph, "review", origin, table.name)
-        if missing := len(given.keys() - {graph.ids[row.node] for row in table.rows}):
-            log.warning("%s lacks %d label(s), which are kept. To take one back, empty its cell.", table.name, missing)
 
-    def _record(self, said: Said, graph: TextGraph, source: Source, origin: str, name: object = None) -> None:
-        standing, spelling = self.log.answers.standing, self.log.answers.spelling()
-        changed = {
-            node: labels for node, labels in said.items() if labels != self.log.last_said(origin, graph.ids[node])
-        }
-        audited = self._audit_answers(said, graph, source == "audit") if changed else set()
+    def _record(
+        self, said: Said, changed: Said, graph: TextGraph, source: Source, origin: str, name: object = None
+    ) -> None:
+        """Log the `changed` rows that are filled in. All that the table `said` shows whether it answers the audit."""
+        answers, spelling = self.log.answers, self.log.answers.spelling()
+        nodes = [node for node, labels in changed.items() if labels]
+        audited = self._audit_answers(said, graph, source == "audit") if nodes else set()
         # The audit's answers come first, so that it stands for the table's other nodes too.
-        for node in sorted(changed, key=lambda node: node not in audited):
-            own = standing.get(graph.ids[node], ())
-            if not changed[node]:
-                for answer in (answer for answer in own if answer.origin == origin):
-                    self.log.withdraw(answer, origin)
-                continue
-            labels = spelling.read(changed[node])
+        for node in sorted(nodes, key=lambda node: node not in audited):
+            labels, before = spelling.read(changed[node]), answers.current(graph.ids[node])
             kind: Source = "audit" if node in audited else "table" if source == "audit" else source
-            if own and own[-1].labels == labels and source != "review":
-                kind = own[-1].source  # it is the same answer, in one more file
+            if before and before.labels == labels and source != "review":
+                kind = before.source  # it is the same answer, in one more file
             self.log.add_answer(graph.ids[node], changed[node], labels, kind, origin, text_hash(graph, node))
-        if name and (count := sum(map(bool, changed.values()))):
-            log.info("%s: %s new answer(s).", name, f"{count:,}")
+        if name and nodes:
+            log.info("%s: %s new answer(s).", name, f"{len(nodes):,}")
 
     def _audit_answers(self, said: Said, graph: TextGraph, is_audit_file: bool) -> set[int]:
         """Return the table's nodes that answer the audit. Its blank rows show that too, and so do its answers alone."""
@@ -238,29 +248,3 @@ class Intake:
         kept.parent.mkdir(exist_ok=True)
         shutil.copyfile(path, kept)
         self.log.note_file(path.name, digest(path.read_bytes() if content is None else content))
-
-
-def _changed(table: LabelTable, graph: TextGraph, written: Round) -> Said:
-    def keys(labels: Sequence[str]) -> set[str]:
-        return {spelling_key(part) for label in labels for part in label.split(";")} - {""}
-
-    return {
-        row.node: row.labels
-        for row in table.rows
-        if keys(row.labels) != keys([written.labels.get(graph.ids[row.node], "")])
-    }
-
-
-def _closest_round(table: LabelTable, graph: TextGraph, rounds: Sequence[Round]) -> Round | None:
-    """Return the round that a table of predictions was written in, which its confidences tell."""
-    if "confidence" not in table.header:
-        return rounds[0] if len(rounds) == 1 else None
-    found = {graph.ids[row.node]: as_number(row.cells["confidence"].replace(",", ".")) for row in table.rows}
-
-    def gaps(written: Mapping[str, float]) -> np.ndarray:
-        return np.array(
-            [abs(written.get(node, 9) - value) for node, value in found.items() if value is not None] or [9]
-        )
-
-    best = min(rounds, key=lambda each: gaps(each.confidences).mean(), default=None)
-    return best if best and np.mean(gaps(best.confidences) < _ROUNDING) > 0.9 else None

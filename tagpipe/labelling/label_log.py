@@ -51,6 +51,9 @@ class LabelLog:
             self._create()
         self._replay()
 
+    def is_in(self, folder: Path) -> bool:
+        return self._path.resolve() == (folder / LOG).resolve()
+
     def close(self) -> None:
         self._database.close()
 
@@ -84,6 +87,11 @@ class LabelLog:
         """Return what one file had for a node when it was last read."""
         return self._said.get((origin, node), ())
 
+    def labels_by_time(self) -> dict[tuple[str, str], list[str]]:
+        """Return the labels of every answer that was ever given, by its node and its time."""
+        rows = self._rows("SELECT node, time, labels FROM answers WHERE withdraws IS NULL ORDER BY id")
+        return {(node, time): json.loads(labels) for node, time, labels in rows}
+
     def set_classes(self, origin: str, given: Any, descriptions: Mapping[str, str], renames: Mapping[str, str]) -> None:
         """`given` is the table as it was handed in, and `descriptions` is the project's list from now on."""
         self._append("classes", self.last_entry, origin, *map(json.dumps, (given, descriptions, renames)))
@@ -104,6 +112,9 @@ class LabelLog:
             row[0]
             for row in self._rows("SELECT digest FROM files WHERE origin = coalesce(?, origin) ORDER BY id", origin)
         ]
+
+    def origins(self) -> list[str]:
+        return [row[0] for row in self._rows("SELECT DISTINCT origin FROM files")]
 
     def set_options(self, options: Mapping[str, Any]) -> None:
         if options != self.options():
@@ -184,7 +195,7 @@ class LabelLog:
 
     def _append(self, table: str, *values: Any) -> tuple[Any, ...]:
         """Add a row, and return it with its number and time."""
-        row = (datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), *values)
+        row = (datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"), *values)
         with self.lock, self._explained():
             cursor = self._database.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(row)})", row)
         return cursor.lastrowid, *row

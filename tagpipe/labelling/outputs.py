@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tagpipe.labelling.class_list import listed_rows
-from tagpipe.labelling.intake import CLASSES, FILLED_IN, is_typed_in
+from tagpipe.labelling.intake import BEING_WRITTEN, CLASSES, FILLED_IN, is_typed_in
 from tagpipe.labelling.job import Labelling
 from tagpipe.labelling.label_log import LabelLog, Round
 from tagpipe.labelling.schema import Group
@@ -42,13 +42,18 @@ def write_files(label_log: LabelLog, folder: Path, files: Mapping[str, str], dra
             table.append(
                 [each.name, ", ".join(each.words), "", f"{each.size:,} texts, such as: {each.typical[0].text}"]
             )
+        if rows:
+            log.info(
+                "%s has a draft row for each group. If you edit it, delete those that you do not want.",
+                folder / CLASSES,
+            )
     files = {**files, CLASSES: csv_text(table)}
     guarded = files.keys() & {*FILLED_IN, CLASSES}
     with label_log.transaction():
         if not is_typed_in(label_log, folder / CLASSES):
             label_log.set_classes("written", rows, dict(label_log.answers.descriptions), {})
         for name in sorted(guarded):  # before it is written, or a kill would make it look typed in
-            label_log.note_file(name, digest(files[name].encode()))
+            label_log.note_file(name + BEING_WRITTEN, digest(files[name].encode()))
     written = []
     for name, text in files.items():
         if name in guarded and is_typed_in(label_log, folder / name):
@@ -56,4 +61,7 @@ def write_files(label_log: LabelLog, folder: Path, files: Mapping[str, str], dra
         else:
             write_atomically(folder / name, text)
             written.append(name)
+    with label_log.transaction():
+        for name in sorted(guarded.intersection(written)):
+            label_log.note_file(name, digest(files[name].encode()))
     return written

@@ -57,9 +57,10 @@ def accuracy_sentence(summary: LabelSummary) -> str:
         "The share of the other nodes that are wholly right" if summary.multi_label else "The accuracy on the rest"
     )
     if audit.gaps:
+        remedy = " To narrow it, label the skipped ones in review.csv or in Browse." if audit.gaps > audit.open else ""
         return (
             f"{subject} is between {accuracy.low:.0%} and {accuracy.high:.0%}, by {basis}. The interval is wider for "
-            f"the {audit.gaps:,} left blank or skipped, which may all be wrong or all right."
+            f"its {audit.gaps:,} gaps (nodes that are skipped, blank or new), which may all be wrong or all right.{remedy}"
         )
     micro_f1 = f", and micro-F1 is {interval(summary.micro_f1)}" if summary.micro_f1 else ""
     return f"{subject} is about {interval(accuracy)}{micro_f1}, by {basis}."

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.data.classes import NONE
-from tagpipe.labelling.answers import Answers
+from tagpipe.labelling.answers import Answers, text_hash
 from tagpipe.pipeline.prediction import joined_labels
 from tagpipe.runtime.text import excerpt, printable
 from tagpipe.web.session import Session
@@ -26,6 +26,7 @@ class Cards:
         graph, fit, answer = self.graph, self.session.fit, answers.current(self.graph.ids[node])
         row = {"node": node, "id": printable(graph.ids[node]), "text": printable(excerpt(self._text(node)))}
         row |= {"given": list(answer.labels) if answer else [], "source": answer.source if answer else None}
+        row["skipped"] = answer is not None and not answer.labels
         if fit and not is_blind:
             chosen, confidences = fit.assessment.answers
             row["predicted"] = joined_labels(chosen[[node]], fit.prediction.classes)[0]
@@ -38,6 +39,8 @@ class Cards:
         fit, text = None if is_blind else self.session.fit, self._text(node)
         classes = [{"label": row.label, "description": row.description} for row in self.session.project.classes]
         card = self.row(node, answers, is_blind)
+        if answer := answers.current(self.graph.ids[node]):
+            card["has_changed"] = answer.source != "data" and answer.text_hash != text_hash(self.graph, node)
         if fit:
             chances = dict(zip(fit.prediction.classes, fit.assessment.probabilities[node].tolist(), strict=True))
             ranked = sorted(classes, key=lambda each: -chances.get(each["label"], 0))

@@ -149,6 +149,8 @@ class Endpoints:
                 raise TagpipeError(f"{label} has labels. Merge it into another class, or change them first.")
         elif not name:
             raise TagpipeError("A class needs a name.")
+        elif self._graph.label_sets is not None and {";", "|"} & set(name):
+            raise TagpipeError("In this project ; and | part labels, so a class's name cannot have them.")
         elif spelling_key(name) in ("none", "skip") and name != label:
             raise TagpipeError(f"{name} is an answer of its own, with its own key. Choose another name.")
         elif spelling_key(name) in map(spelling_key, rows):

@@ -158,6 +158,77 @@ def test_returned_predictions_count_only_for_their_changed_rows(label, out, tmp_
     assert labels_of(label(**options)) == changes
 
 
+@pytest.mark.parametrize("how", ["two columns", "a copy", "percentages", "one place", "numbers", "renamed"])
+def test_predictions_as_a_spreadsheet_saves_them_invent_no_label(label, out, how):
+    names = {"birds": "01", "fish": "3.1", "trees": "3.10"} if how == "numbers" else {name: name for name in TOPICS}
+    classes = {names[name]: words for name, words in TOPICS.items()}
+    label(classes=classes)
+    label(classes=classes, labels={node: names[TRUTH[node]] for node in BARE.ids[-30:]})
+    table = pd.read_csv(out / "predictions.csv", dtype={"label": str})
+    table.loc[0, "label"] = "none"
+    if how == "renamed":
+        write(out / "classes.csv", [("label", "replaces"), ("Aves", "birds"), ("fish", ""), ("trees", "")])
+    table = {
+        "percentages": table.assign(confidence=table.confidence.map("{:.0%}".format)),
+        "one place": table.round(1),
+        "numbers": table.replace({"label": {"01": "1", "3.10": "3.1"}}),
+        "renamed": table.replace({"label": {"birds": "Aves"}}),
+    }.get(how, table[["id", "label"]])
+    table.to_csv(out / ("predictions-final.csv" if how == "a copy" else "predictions.csv"), index=False)
+    assert label(classes=classes).summary.sources == {"table": 30, "review": 1}
+
+
+def test_a_class_that_a_spreadsheet_made_a_date_is_refused(label, out):
+    label()
+    (out / "predictions.csv").write_text((out / "predictions.csv").read_text().replace("birds", "02-Jan"))
+    with pytest.raises(TagpipeError, match=r"If a spreadsheet did that.*move it out of"):
+        label()
+
+
+def test_sheets_that_stayed_open_undo_no_later_correction(label, out, tmp_path):
+    label()
+    sheet = write(tmp_path / "sheet.csv", [("id", "label"), ("n0", "fish"), ("n1", "")]).read_text()
+    (out / "to-label.csv").write_text(sheet)
+    label()
+    old_labels = (out / "labels.csv").read_text()
+    fill_in(out / "labels.csv", {"n0": "trees"}.get)
+    label()
+    (out / "to-label.csv").write_text(sheet.replace("n1,", "n1,fish"))
+    (out / "labels-march.csv").write_text(old_labels)
+    assert labels_of(label()) == {"n0": "trees", "n1": "fish"}
+    for said in ("trees", ""):  # a copy has other rows in each round, so a blank takes nothing back
+        write(out / "review-mine.csv", [("id", "label"), ("n2", said)])
+        assert labels_of(label())["n2"] == "trees"
+
+
+def test_a_table_that_moved_with_its_folder_adds_only_its_new_rows(label, out, tmp_path):
+    (tmp_path / "here").mkdir()
+    label(labels=write(tmp_path / "here" / "mine.csv", [("id", "label"), ("n0", "fish")]))
+    fill_in(out / "labels.csv", {"n0": "birds"}.get)
+    label()
+    table = write(
+        (tmp_path / "here").rename(tmp_path / "there") / "mine.csv", [("id", "label"), ("n0", "fish"), ("n1", "fish")]
+    )
+    assert labels_of(label(labels=table)) == {"n0": "birds", "n1": "fish"}
+
+
+def test_an_answer_that_is_later_than_a_file_wins(label, out):
+    label()
+    fill_in(out / "review.csv", {"n0": "fish"}.get)
+    os.utime(out / "review.csv", (0, 0))
+    with Project(out) as project:
+        project.answer("n0", "none")
+    assert labels_of(label()) == {"n0": "none"}
+
+
+def test_a_class_that_was_added_can_be_deleted_again(label, out):
+    label()
+    before = (out / "classes.csv").read_bytes()
+    for content, count in ((before + b"rocks,word,\n", 4), (before, 3)):
+        (out / "classes.csv").write_bytes(content)
+        assert label().summary.classes == count
+
+
 def test_a_confirmed_suspect_is_no_longer_one(label, out):
     labels = {node: TRUTH[node] for node in BARE.ids[:150]} | {node: wrong(node) for node in BARE.ids[:6]}
     first, second = label(labels=labels).suspects.id[:2]

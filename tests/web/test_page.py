@@ -145,6 +145,8 @@ def test_two_tabs_share_the_log_and_a_page_says_when_it_has_lost_its_server(revi
     server = review(tmp_path / "project")
     first, second = visit(server), visit(server)
     answered = {answer_truly(page) for page in (first, second, first, second, second)}
+    answered.add(shown(first))
+    first.locator(".choice").first.dblclick(delay=100)
     expect(first.locator("#progress")).to_have_text(f"{len(answered)} labels")
     server.stop(signal.SIGKILL)
     before = shown(first)
@@ -157,16 +159,16 @@ def test_two_tabs_share_the_log_and_a_page_says_when_it_has_lost_its_server(revi
 
 def test_several_labels_among_hundreds_and_users_text_stays_text(review, visit, tmp_path):
     ids, texts = ([f"{MARKUP} {each}" for each in own] for own in (UNLINKED.ids, UNLINKED.texts))
-    classes = {MARKUP: f"{MARKUP} wing", "fish": "fin"} | {f"topic {number}": "" for number in range(200)}
+    classes = {MARKUP: f"{MARKUP} wing", "3D fish": "fin"} | {f"topic {number}": "" for number in range(200)}
     graph = replace(UNLINKED, name=MARKUP, ids=ids, texts=texts)
     tagpipe.label(graph, "tfidf", classes=classes, groups=2, multi_label=True, out=tmp_path / "project")
     server = review(tmp_path / "project")
     page = visit(server)
     page.wait_for_selector(".choice")
-    for typed in ("<img", "topic 173"):
+    for typed in ("3d", "<img", "topic 173"):
         page.keyboard.type(typed)
         page.keyboard.press("Enter")
-    expect(page.locator("[aria-pressed=true]")).to_have_count(2)
+    expect(page.locator("[aria-pressed=true]")).to_have_count(3)
     node = press(page, "Enter")
     for screen in ("Audit", "Overview", "Browse", "Classes"):
         go(page, screen)
@@ -174,5 +176,5 @@ def test_several_labels_among_hundreds_and_users_text_stays_text(review, visit, 
         assert page.locator("img").count() == 0
     server.stop()
     assert [(row["id"], row["label"]) for row in rows(tmp_path / "project" / "labels.csv")] == [
-        (node, f"{MARKUP};topic 173")
+        (node, f"3D fish;{MARKUP};topic 173")
     ]

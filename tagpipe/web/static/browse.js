@@ -81,7 +81,7 @@ export async function browse(root, { signal, query }) {
     const choices = picker(card, actionsFor(card, null, changed));
     const text = textOf(card);
     [opened, press] = [node, choices.press];
-    const now = card.given.length ? `Given (${card.source}): ` : card.source ? "Skipped. Predicted: " : card.accepted ? "Predicted and accepted: " : "Predicted: ";
+    const now = card.given.length ? `Given (${card.source}): ` : card.skipped ? "" : card.accepted ? "Predicted and accepted: " : "Predicted: ";
     put(
       dialog,
       h("p", { class: "lead" }, h("span", {}, chip(card) && [now, chip(card)]), h("span", { class: "actions" },

@@ -14,6 +14,7 @@ export function textOf(card) {
     { class: "text", tabindex: 0, "aria-labelledby": "text-id text-title", "aria-describedby": "text-body" },
     h("p", { class: "id", id: "text-id", dir: "auto" }, card.id),
     hasTitle && h("h2", { id: "text-title", dir: "auto" }, first || h("span", { class: "quiet" }, "This node has no text.")),
+    !hasTitle && h("h2", { class: "unseen" }, "The text"),
     body && h("div", { class: "body", id: "text-body" }, body.split(/\n\s*\n/).map((paragraph) => h("p", { dir: "auto" }, paragraph))),
     card.cut > 0 && h("p", { class: "quiet" }, `${counted(card.cut, "more character")} not shown.`),
   );
@@ -22,9 +23,10 @@ export function textOf(card) {
 /** A given label is solid, and a prediction has a dashed outline and its confidence. */
 export function chip(row) {
   if (row.given.length) return h("bdi", { class: "chip given", title: `Given (${row.source})` }, row.given.join("; "));
-  if (row.predicted == null) return row.source ? h("span", { class: "chip" }, "skipped") : null;
+  if (row.predicted == null) return row.skipped && h("span", { class: "chip" }, "skipped");
+  const skipped = row.skipped && "skipped · ";
   const title = row.accepted ? "Predicted and accepted" : "Predicted";
-  return h("span", { class: "chip", title }, h("bdi", {}, row.predicted), ` ${confidence(row.confidence)}`);
+  return h("span", { class: "chip", title }, skipped, h("bdi", {}, row.predicted), ` ${confidence(row.confidence)}`);
 }
 
 export function lines(rows, mark) {

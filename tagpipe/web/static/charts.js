@@ -4,7 +4,7 @@ import { number, percent, svg } from "./dom.js";
 
 // Steps of the golden angle keep neighbouring classes' hues far apart.
 const hue = (index) => ({ "--hue": (215 + 137.5 * index) % 360 });
-const short = (label) => (label.length > 20 ? `${label.slice(0, 19)}…` : label);
+const short = (label) => (label.length > 16 ? `${label.slice(0, 15)}…` : label);
 
 export function map({ anchors, points }) {
   const dot = (point) => svg(
@@ -17,7 +17,7 @@ export function map({ anchors, points }) {
     return svg("text", { x: 282 * x, y: 290 * y + 6, "text-anchor": anchor, style: hue(index) }, short(label));
   };
   const label = "A map of the texts, each by its class, and nearer the middle where it is in doubt";
-  return svg("svg", { viewBox: "-440 -315 880 630", class: "map", role: "img", "aria-label": label }, points.map(dot), anchors.map(name));
+  return svg("svg", { viewBox: "-480 -315 960 630", class: "map", role: "img", "aria-label": label }, points.map(dot), anchors.map(name));
 }
 
 /** The estimate with its interval, and the accepted share, against the number of labels. */

@@ -16,11 +16,14 @@ export async function classes(root, { onFitted }) {
   const list = h("div");
   const start = h("a", { class: "button primary", href: "#label" }, "Start labelling");
   const groups = h("div", { class: "groups" });
-  const used = new Set(); // the groups that were made classes, perhaps under another name
+  const unsaved = new Map(); // what was typed into a row outlasts a change to another
+  let descriptions = [];
   let figures = new Map();
 
   async function change(body, message) {
-    drawClasses(await ask("change_class", body));
+    const found = await ask("change_class", body);
+    unsaved.delete(body.label);
+    drawClasses(found);
     await ask("state");
     say(message);
   }
@@ -32,10 +35,14 @@ export async function classes(root, { onFitted }) {
 
   function row(each, all) {
     const { label } = each;
-    const save = h("button", { disabled: true }, "Save");
-    const oninput = () => (save.disabled = false);
-    const name = h("input", { value: label, required: true, dir: "auto", "aria-label": `Name of ${label}`, oninput });
-    const description = h("input", { value: each.description, dir: "auto", placeholder: "Description", "aria-label": `Description of ${label}`, oninput });
+    const typed = unsaved.get(label) ?? each;
+    const save = h("button", { disabled: typed === each }, "Save");
+    const oninput = () => {
+      unsaved.set(label, { label: name.value, description: description.value });
+      save.disabled = false;
+    };
+    const name = h("input", { value: typed.label, required: true, dir: "auto", "aria-label": `Name of ${label}`, oninput });
+    const description = h("input", { value: typed.description, dir: "auto", placeholder: "Description", "aria-label": `Description of ${label}`, oninput });
     const into = select([["", "Merge into…"]], { "aria-label": `Class to merge ${label} into`, onchange: () => (merge.hidden = !into.value) });
     // With hundreds of classes, every row cannot hold them all.
     const fill = () => into.length === 1 && into.append(...all.filter((other) => other !== each).map((other) => h("option", { value: other.label }, other.label)));
@@ -59,20 +66,20 @@ export async function classes(root, { onFitted }) {
 
   function drawClasses(found) {
     figures = new Map();
+    descriptions = found.classes.map((each) => each.description);
     start.hidden = found.classes.length < 2;
     put(list, found.classes.length ? found.classes.map((each) => row(each, found.classes)) : h("p", { class: "quiet" }, "There are none yet. Add your own, or start from the groups below."));
   }
 
   function group(each) {
     const name = h("input", { value: each.name, required: true, dir: "auto", "aria-label": `Name for the group ${each.name}` });
-    const isUsed = used.has(each.name) || state.classes.includes(each.name);
+    const isUsed = state.classes.includes(each.name) || (each.words.length > 2 && descriptions.some((text) => text.endsWith(each.words.slice(-3).join(", "))));
     const add = h("button", { "aria-disabled": String(isUsed) }, isUsed ? "Added" : "Add as a class");
     const submit = async () => {
       if (add.ariaDisabled === "true") return;
       // A description stands for the class, so the name that the user chose is put into it.
       const description = [...new Set([name.value.trim(), ...each.words])].filter((word) => word !== each.name).join(", ");
       await change({ action: "add", name: name.value, description }, `Added ${name.value}`);
-      used.add(each.name);
       add.ariaDisabled = "true";
       add.textContent = "Added";
     };

@@ -16,8 +16,13 @@ export function picker(card, { answer, undo }, isSuspect = false) {
   const find = h("input", {
     type: "search", placeholder: "Type to find a class", "aria-label": "Find a class", autocomplete: "off", oninput: draw,
   });
-  const save = h("button", { class: "primary wide", onclick: () => answer([...ticked]) });
+  const save = h("button", { class: "primary wide", onclick: (event) => event.detail < 2 && answer([...ticked]) });
   let shown = [];
+  // A digit that begins a class's name is typing, or "3D printing" would answer with the third class.
+  const isShortcut = (digit) => !card.classes.some((each) => each.label.startsWith(digit));
+  // The second click of a double click would fall on the next text.
+  const once = (act) => (event) => event.detail < 2 && act();
+  const ownAnswer = () => ["none", "skip"].find((word) => word === find.value.trim().toLowerCase());
 
   function choose(label) {
     if (!state.multi_label) return answer([label]);
@@ -43,20 +48,22 @@ export function picker(card, { answer, undo }, isSuspect = false) {
     const isTyping = find.value.trim() !== "";
     shown = all.filter((each, place) => place < MAX_SHOWN || ticked.has(each.label));
     put(list, shown.map((each, place) => {
-      const shortcut = isTyping ? place === 0 && "Enter" : place < NUMBERED && String(place + 1);
+      const shortcut = isTyping ? place === 0 && !ownAnswer() && "Enter" : place < NUMBERED && isShortcut(place + 1) && String(place + 1);
       return h("li", {}, h(
         "button",
         {
           class: "choice", title: each.description || null, style: { "--share": each.probability >= MIN_SHOWN ? each.probability : 0 },
           "aria-pressed": state.multi_label && String(ticked.has(each.label)), "aria-keyshortcuts": shortcut,
-          onclick: () => choose(each.label),
+          onclick: once(() => choose(each.label)),
         },
         shortcut ? key(shortcut === "Enter" ? "↵" : shortcut) : h("span", { class: "no-key" }),
         h("bdi", { class: "name" }, each.label),
         each.probability >= MIN_SHOWN && h("span", { class: "quiet" }, confidence(each.probability)),
       ));
     }));
-    if (isTyping) found.textContent = all.length ? `Enter chooses ${all[0].label}.` : "No class has that in its name or description.";
+    if (ownAnswer()) found.textContent = `Enter answers ${ownAnswer()}.`;
+    else if (isTyping) found.textContent = all.length ? `Enter chooses ${all[0].label}.` : "No class has that in its name or description.";
+    else if (ticked.size) found.textContent = `Ticked: ${[...ticked].join("; ")}`;
     else found.textContent = all.length > shown.length ? `Type to reach the other ${all.length - shown.length}.` : "";
     put(save, key("↵"), ticked.size ? `Save ${counted(ticked.size, "label")}` : "Tick every class that fits");
     save.disabled = !ticked.size;
@@ -70,7 +77,8 @@ export function picker(card, { answer, undo }, isSuspect = false) {
   function press(event) {
     const { key: name, target } = event;
     const isTyping = target === find && find.value !== "";
-    const digit = /^\d$/.test(name) ? name : /^Digit(\d)$/.exec(event.code)?.[1]; // some layouts need Shift for a digit
+    const pressed = /^\d$/.test(name) ? name : !event.shiftKey && /^Digit(\d)$/.exec(event.code)?.[1]; // as on a French keyboard
+    const digit = pressed && isShortcut(pressed) && pressed;
     if (event.altKey || event.isComposing || (target !== find && target.matches("input, select, textarea"))) return false;
     if (event.ctrlKey || event.metaKey) {
       if (name !== "z" || isTyping) return false;
@@ -84,7 +92,8 @@ export function picker(card, { answer, undo }, isSuspect = false) {
     } else if (event.repeat) {
       return !isTyping && (Boolean(digit) || ["ArrowLeft", "ArrowRight", "Enter"].includes(name)); // a held key answers once
     } else if (name === "Enter") {
-      if (isTyping && shown.length) choose(shown[0].label);
+      if (ownAnswer()) answer([ownAnswer()]);
+      else if (isTyping && shown.length) choose(shown[0].label);
       else if (ticked.size && !isTyping && (list.contains(target) || !target.matches("a, button"))) answer([...ticked]);
       else return false;
     } else if (isTyping) {
@@ -104,12 +113,12 @@ export function picker(card, { answer, undo }, isSuspect = false) {
     return true;
   }
 
-  const action = (shortcut, sign, name, title, onclick) => h("button", { title, onclick, "aria-keyshortcuts": shortcut }, key(sign), name);
+  const action = (shortcut, sign, name, title, act) => h("button", { title, onclick: once(act), "aria-keyshortcuts": shortcut }, shortcut && key(sign), name);
   const none = card.none >= 0.2 ? `None ${confidence(card.none)}` : "None";
   const actions = h(
     "div",
     { class: "actions" },
-    action("0", "0", none, "No class fits this text", () => answer(["none"])),
+    action(isShortcut(0) && "0", "0", none, "No class fits this text", () => answer(["none"])),
     action("ArrowRight", "→", isSuspect ? "Keep" : "Skip", isSuspect ? "The given label is right" : "I cannot tell", pass),
     action("ArrowLeft", "←", "Undo", "Take back my last answer", undo),
   );

@@ -22,6 +22,7 @@ function lead(name, card) {
     return [h("span", {}, `${counted(state.audit, "random text")} left. No prediction is shown, and each skip widens the estimate.`)];
   }
   if (name === "suspects") {
+    if (card.has_changed) return h("span", {}, "This text has changed since it was labelled ", chip(card), ". Is that still right?");
     return [h("span", {}, "Labelled ", chip(card), ", but the other labels point to ", chip({ ...card, given: [] }), ". Which is right?")];
   }
   if (card.predicted == null) return "Which class fits? This text is a random one, since the model is not ready yet.";
