@@ -19,14 +19,14 @@ import tagpipe
 
 ANSWERS = 150
 PAUSE_MS = 250  # between answers, so that nearly all of them come during a refit
-# From a key, or from a change of the search, to the frame after the page has changed.
+# From an answer, or from a change of the search, to the frame after the page has changed.
 TIMED = """async ([selector, words]) => {
     const started = performance.now();
     await new Promise((done) => {
         new MutationObserver(done).observe(document.querySelector(selector), { childList: true });
         const input = document.querySelector(".filters input");
         if (input) Object.assign(input, { value: words }).dispatchEvent(new Event("input"));
-        else document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key: "1", bubbles: true }));
+        else document.querySelector(".choice").click();
     });
     await new Promise(requestAnimationFrame);
     return performance.now() - started;

@@ -64,8 +64,8 @@ class Audit:
                 labelled_at[node] = min((each.entry for each in own if each.labels), default=never)
                 audited_at[node] = min((each.entry for each in own if each.source == "audit"), default=never)
         start = audited_at.min()
-        listed = order[(labelled_at >= start)[order] | ~labelled[order]]
-        end = int(np.flatnonzero(audited_at[listed] < never).max(initial=-1)) + 1
+        listed = order[((labelled_at >= start) | ~labelled)[order]]
+        end = int(np.flatnonzero((audited_at < never)[listed]).max(initial=-1)) + 1
         while 0 < end < len(listed) and answered[listed[end]]:
             end += 1
         sample, beyond = listed[:end], listed[end:]

@@ -60,7 +60,7 @@ def accuracy_sentence(summary: LabelSummary) -> str:
         remedy = " To narrow it, label the skipped ones in review.csv or in Browse." if audit.gaps > audit.open else ""
         return (
             f"{subject} is between {accuracy.low:.0%} and {accuracy.high:.0%}, by {basis}. The interval is wider for "
-            f"its {audit.gaps:,} gaps (nodes that are skipped, blank or new), which may all be wrong or all right.{remedy}"
+            f"its {audit.gaps:,} gaps (nodes that are skipped, blank or new), which may be wrong or right.{remedy}"
         )
     micro_f1 = f", and micro-F1 is {interval(summary.micro_f1)}" if summary.micro_f1 else ""
     return f"{subject} is about {interval(accuracy)}{micro_f1}, by {basis}."

@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt
 
 from tagpipe.config.records import Record
 from tagpipe.data.labels import spelling_key
-from tagpipe.labelling.answers import Source
+from tagpipe.labelling.answers import Answers, Source
 from tagpipe.labelling.summary import samples_of
 from tagpipe.report import label_phrases
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
@@ -60,7 +60,10 @@ class Endpoints:
 
     def state(self, _: Nothing) -> Json:
         """What every screen shows. The page asks again and again, and so learns if it has lost its server."""
-        session, answers = self._session, self._project.answers
+        return self._turn(None)["state"]
+
+    def _state(self, answers: Answers, open_audit: int) -> Json:
+        session = self._session
         current = [own[-1] for node, own in answers.standing.items() if node in self._graph.positions]
         return {
             "name": printable(self._graph.name),
@@ -68,7 +71,7 @@ class Endpoints:
             "multi_label": self._graph.label_sets is not None,
             "labelled": sum(bool(each.labels) for each in current),
             "classes": [row.label for row in self._project.classes],
-            "audit": len(session.waiting("audit", answers)),
+            "audit": open_audit,
             "suspects": len(session.waiting("suspects", answers)),
             "next_step": labelling.summary.next_step if (labelling := session.labelling) else None,
             "calibrated": bool((fit := session.fit) and fit.head.calibrated),
@@ -174,10 +177,11 @@ class Endpoints:
     def _turn(self, queue: Queue | None, node: int | None = None) -> Json:
         """Return the card of this node, or else of the queue's first, with the state."""
         answers = self._project.answers
+        audit = self._session.waiting("audit", answers)
         if node is None and queue:
-            node = next(iter(self._session.waiting(queue, answers)), None)
+            node = next(iter(audit if queue == "audit" else self._session.waiting(queue, answers)), None)
         card = None if node is None else self._cards.card(node, answers, is_blind=queue == "audit")
-        return {"card": card, "state": self.state(Nothing())}
+        return {"card": card, "state": self._state(answers, len(audit))}
 
     def _id(self, node: int) -> str:
         if node >= len(self._graph):

@@ -6,6 +6,7 @@ import { chip, neighboursOf, textOf } from "./card.js";
 import { counted, empty, h, key, put } from "./dom.js";
 import { picker } from "./picker.js";
 
+const PATIENCE_MS = 2000; // for the first fit, before a random text is shown
 const DONE = {
   label: ["Every text has an answer", "There is nothing left to label.", "#export", "Export the labels"],
   audit: ["The audit is complete", "It has no more texts to ask for.", "#overview", "See the overview"],
@@ -59,10 +60,15 @@ export async function queue(root, { name, signal, onFitted }) {
     text.focus({ preventScroll: true });
   }
 
-  const load = async () => show((await ask("next", { queue: name })).card);
+  async function load() {
+    const { card } = await ask("next", { queue: name });
+    if (shown === null) show(card);
+  }
+
   document.addEventListener("keydown", (event) => press(event) && event.preventDefault(), { signal });
   // A text that is on the screen never changes under the reader. Only an empty queue is looked at again.
   onFitted(() => shown === null && load());
-  if (state.fitted || name === "audit") await load();
-  else put(root, h("p", { class: "quiet" }, "Fitting the model…"));
+  if (state.fitted || name === "audit") return load();
+  put(root, h("p", { class: "quiet" }, "Fitting the model…"));
+  if (name === "label") setTimeout(() => shown === null && !signal.aborted && load(), PATIENCE_MS);
 }
