@@ -1,8 +1,8 @@
 """`Project`: a labelling job over time."""
 
 import json
-import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -83,11 +83,15 @@ class Project:
     def close(self) -> None:
         """Let another writer in. A new folder that came to no result is removed."""
         self._log.close()
+        if self.folder and self._is_new:
+            (self.folder / LOG).unlink()
         self._release()
         if self.folder and self._is_new:
-            shutil.rmtree(self.folder)
-            if self._existed:
-                self.folder.mkdir()
+            self._is_new = False
+            with suppress(OSError):  # the user may have put a file there meanwhile
+                (self.folder / LOCK).unlink(missing_ok=True)
+                if not self._existed:
+                    self.folder.rmdir()
 
     @checks_arguments(ProjectOptions)
     def set_options(self, **options: Any) -> None:
@@ -270,8 +274,8 @@ class Project:
         files = {name: columns_as_csv(columns) for name, columns in labelling.tables().items()}
         files["report.html"] = label_page(summary, samples_of(fit) if fit else None)
         files[SUMMARY_FILE] = json.dumps(summary.model_dump(), indent=1)
-        self.embedded.store(folder, fit.head if fit else None, fit.graph if fit else self.embedded.graph.unlabelled())
         self._is_new = False
+        self.embedded.store(folder, fit.head if fit else None, fit.graph if fit else self.embedded.graph.unlabelled())
         if fit:
             record_round(self._log, labelling, exported=True)
         with self._lock:
@@ -285,7 +289,7 @@ class Project:
                     f"{folder} already exists, and is no project. Choose a new --out, such as {folder / 'project'}."
                 )
             require_unused(folder)
-            self._is_new, self._existed = True, folder.exists()
+        self._existed = folder.exists()
         self._file_lock = filelock.FileLock(folder / LOCK, thread_local=False)
         try:
             self._file_lock.acquire(timeout=0)
@@ -293,6 +297,7 @@ class Project:
             raise TagpipeError(
                 f"{folder} is in use by another `tagpipe label` or `tagpipe review`. Wait for it, or stop it."
             ) from None
+        self._is_new = not ((folder / LOG).is_file() or is_first_format(folder))
 
     def _release(self) -> None:
         if self._file_lock:

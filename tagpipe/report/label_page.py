@@ -1,7 +1,5 @@
 """A labelling run's report.html: one page with no script and no request to anywhere."""
 
-from pathlib import PurePath
-
 import jinja2
 
 from tagpipe.labelling.schema import LabelSamples, LabelSummary
@@ -22,7 +20,6 @@ def label_page(summary: LabelSummary, samples: LabelSamples | None) -> str:
         summary=summary,
         samples=samples,
         phrases=label_phrases,
-        next_step=label_phrases.next_step(summary, PurePath()),
         mistakes=mistakes if summary.classes <= MAX_MATRIX_CLASSES else {},
         # Steps of the golden angle keep neighbouring classes' hues far apart.
         colours=[f"hsl({(215 + 137.5 * index) % 360:.0f} 62% 42%)" for index in range(len(samples.anchors))],

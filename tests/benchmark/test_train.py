@@ -102,6 +102,7 @@ def test_a_graph_without_labels_gives_embeddings(tmp_path):
         "embeddings.npy",
         "model.json",
         "model.safetensors",
+        "head.safetensors",
         "features.npy",
     }
 
