@@ -279,3 +279,29 @@ def test_a_vaults_note_has_its_name_as_its_title(tmp_path):
     (tmp_path / "Sourdough.md").write_text("Feed it daily.")
     (tmp_path / "2026.md").write_text("# Rye\n\nSee [[Sourdough]].")
     assert tagpipe.load(tmp_path).texts == ["Rye\nSee Sourdough.", "Sourdough\nFeed it daily."]
+
+
+TAGGED = {
+    "a.md": "---\nTags: [bread]\n---\n#Bread #baking/rye\n\nFeed it. `#code` \\#escaped C# #12 [x](b.md#part)",
+    "b.md": "# Flour #bread\n\n    #include\n\n- Mill it. #todo",
+    "c.md": "---\ntags: [todo]\n---\nNothing yet.",
+    "d.md": "Untagged.",
+}
+
+
+def tags(graph):
+    return [sorted(graph.classes[code].lower() for code in row.nonzero()[0]) for row in graph.label_sets.toarray()]
+
+
+def test_a_vaults_tags_are_those_of_the_front_matter_and_of_the_text(notes):
+    files = TAGGED | {".obsidian/app.json": "{}", "c.md": "---\ntags: todo, soup\n---\nNothing yet."}
+    graph = notes(files, label_column="tags", multi_label=True)
+    assert tags(graph) == [["baking/rye", "bread"], ["bread", "todo"], ["soup", "todo"], []]
+    assert graph.texts[:2] == ["a\nFeed it. #code #escaped C# #12 x", "Flour\n#include\n\nMill it."]
+
+
+def test_a_tag_that_is_a_label_is_not_in_the_text(notes):
+    graph = notes(TAGGED, label_column="tags", multi_label=True)
+    assert tags(graph) == [["bread"], [], ["todo"], []]
+    assert graph.texts[:2] == ["#baking/rye\n\nFeed it. #code #escaped C# #12 x", "Flour\n#include\n\nMill it."]
+    assert notes(TAGGED).texts[1] == "Flour #bread\n#include\n\nMill it. #todo"

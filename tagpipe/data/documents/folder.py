@@ -13,6 +13,7 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.documents.front_matter import Fields, split_front_matter
 from tagpipe.data.documents.links import Resolver, folded, note_in, path_in
 from tagpipe.data.documents.pages import WIKILINK, Page, read_html, read_markdown, read_text, without_wikilinks
+from tagpipe.data.documents.tags import TAGS, add_tags, hide_tags
 from tagpipe.data.documents.tree import HTML, MARKDOWN, Tree, list_tree, suffix
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers import limits
@@ -43,12 +44,15 @@ def read_documents(root: Path, reading: Reading, edges: Any, known_ids: Sequence
         for node, page in pages.items():  # in a vault, a note's name is its title
             if suffix(node) in MARKDOWN and not page.title:
                 page.title = splitext(basename(node))[0]
+            add_tags(fields[node], page.tags)
+    labels = [header_key(key) for key in (reading.label_column or ",".join(LABEL_NAMES)).split(",")]
+    if TAGS in labels:
+        hide_tags(pages.values(), fields.values())
     if edges is None:
         aliases = {node: _values(each, _ALIAS_FIELDS) for node, each in fields.items()}
         resolver = Resolver({*pages, *known_ids}, aliases, name)
         resolver.add_redirects(redirects)
         # Links in front matter count, but one that is the label would give it away.
-        labels = [header_key(key) for key in (reading.label_column or ",".join(LABEL_NAMES)).split(",")]
         for node, each in fields.items():
             others = "\n".join(_values(each, [key for key in map(header_key, each) if key not in labels]))
             pages[node].wikilinks += [found[2] for found in WIKILINK.finditer(others)]

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import pyromark
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -15,6 +16,8 @@ _MARKDOWN = pyromark.Markdown(
     | pyromark.Options.ENABLE_MATH
 )
 WIKILINK = re.compile(r"(?<!\\)(!?)\[\[([^\[\]\n`]+)\]\](?!\()")
+# A tag follows a space, and is not a number.
+TAG = re.compile(r"#(?<!\S#)(?![0-9]+(?![\w/-]))([\w/-]+)")
 # What CommonMark does not know: wikilinks, Obsidian's comments and callouts, templates' tags, and attributes.
 _EXTENSION = re.compile(
     r"!\[\[[^\[\]\n`]+\]\]|\[\[(?<!\\\[\[)[^\[\]\n`]+\]\](?!\()|%%[^`]*?%%|\[![\w-]+\][+-]?(?: |(?=\n))|\[TOC\]"
@@ -49,6 +52,7 @@ class Page:
     links: list[str] = field(default_factory=list)
     wikilinks: list[str] = field(default_factory=list)  # what stands between the brackets
     redirect: str = ""  # the address to which the page only forwards
+    tags: list[str] = field(default_factory=list)  # Markdown's #tags outside code, without the sign
 
 
 def read_text(source: str) -> Page:
@@ -92,8 +96,9 @@ def read_markdown(source: str) -> Page:
     root = LexborHTMLParser("<body>" + _MARKDOWN.html(_EXTENSION.sub(set_aside, source))).body
     assert root is not None
     root = _cleaned(root)
+    tags = _tags(root, written) if (written := set(TAG.findall(source))) else []
     if not originals:
-        return _page(root)
+        return replace(_page(root), tags=tags)
     in_code = {number for code in root.css("code, pre, .math") for number in _PLACEHOLDER.findall(code.text())}
     wikilinks = []
 
@@ -108,7 +113,7 @@ def read_markdown(source: str) -> Page:
     page = _page(root)
     title, body = (_PLACEHOLDER.sub(shown, text) for text in (page.title, page.body))
     body = re.sub(r"\n\n\n+", "\n\n", "\n".join(map(str.rstrip, body.split("\n"))))
-    return Page(title.strip(), body.strip(), page.links, wikilinks)
+    return Page(title.strip(), body.strip(), page.links, wikilinks, tags=tags)
 
 
 def without_wikilinks(text: str) -> str:
@@ -120,6 +125,13 @@ def without_wikilinks(text: str) -> str:
         return "" if link[1] else (alias or note.rpartition("/")[2] or heading).strip()
 
     return WIKILINK.sub(words, text)
+
+
+def _tags(root: LexborNode, written: set[str]) -> list[str]:
+    """Of the tags in the source, return those that are shown outside code. An escaped one is not among them."""
+    in_code = " ".join(code.text() for code in root.css("code, pre:not(:has(code)), .math"))
+    shown = Counter(TAG.findall(root.text(separator=" "))) - Counter(TAG.findall(in_code))
+    return [tag for tag in shown if tag in written]
 
 
 def _cleaned(root: LexborNode) -> LexborNode:
