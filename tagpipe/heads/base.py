@@ -109,7 +109,7 @@ class Head(Component):
         self.settings = settings
 
     @classmethod
-    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+    def working_floats(cls, nodes: int, in_channels: int, labels: int, classes: int) -> int:
         """For the memory estimate: about how many numbers fitting holds at once, besides the readouts."""
         return 0
 

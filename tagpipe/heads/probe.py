@@ -63,7 +63,7 @@ class Probe(Head):
         return authors if context.preset == "paper" else {}
 
     @classmethod
-    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+    def working_floats(cls, nodes: int, in_channels: int, labels: int, classes: int) -> int:
         """The widest readout's rows for the labelled nodes, and the same scaled to length 1."""
         return 2 * min(labels, MAX_TRAINING_LABELS) * 3 * in_channels
 

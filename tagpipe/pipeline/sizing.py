@@ -39,6 +39,7 @@ class GraphSize(NamedTuple):
     labels: int = 0
     held: int = 0  # bytes that the process has in the host's memory already
     entries: int | None = None  # of the features, if they are sparse
+    classes: int = 0
 
     @classmethod
     def of(cls, graph: TextGraph, in_channels: int, device: torch.device) -> Self:
@@ -47,7 +48,9 @@ class GraphSize(NamedTuple):
         labels = int(np.count_nonzero(graph.y != UNLABELLED))
         x = graph.x
         entries = x.nnz if isinstance(x, sp.csr_array) and x.shape[1] == in_channels else None
-        return cls(len(graph), graph.edges.shape[1], in_channels, device, free, labels, held, entries)
+        return cls(
+            len(graph), graph.edges.shape[1], in_channels, device, free, labels, held, entries, len(graph.classes)
+        )
 
 
 def sized_settings(
@@ -139,7 +142,7 @@ def _for_head(size: GraphSize, settings: RunSettings) -> int:
     _, floats = settings.training.backbone_settings.training_floats(size.in_channels)
     floats = min(floats, size.in_channels) if scratch.is_large(size.nodes, size.in_channels) else floats
     width = size.in_channels if _reads_features(size, settings) else settings.training.hidden
-    own = settings.components.head.working_floats(size.nodes, width, size.labels)
+    own = settings.components.head.working_floats(size.nodes, width, size.labels, size.classes)
     return _for_graph(size, settings) + 4 * (size.nodes * floats + own)
 
 

@@ -225,3 +225,8 @@ def test_calibration_recovers_the_chances_that_labels_were_drawn_with():
     chances = SeveralLabels(5, -1).probabilities(scores)
     found = SeveralLabels.fit(scores, random.random(scores.shape) < chances).probabilities(scores)
     assert np.abs(found - chances).mean() < 0.015
+
+
+def test_the_memory_estimate_counts_the_inverse_that_many_classes_keep():
+    few, many = (Ensemble.working_floats(20_000, 384, 12_000, classes) for classes in (3, 300))
+    assert many - few == 3 * (12_000**2 - 3000**2)

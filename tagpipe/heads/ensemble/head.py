@@ -21,7 +21,7 @@ from tagpipe.heads.ensemble.evidence import (
 )
 from tagpipe.heads.ensemble.model_selection import choose
 from tagpipe.heads.ensemble.name_scores import class_scores
-from tagpipe.heads.ensemble.ridge import MAX_EXACT_LABELS
+from tagpipe.heads.ensemble.ridge import max_exact_labels
 from tagpipe.heads.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
@@ -78,11 +78,12 @@ class Ensemble(Head):
     _familiarity: tuple[Embeddings, np.ndarray] | None = None
 
     @classmethod
-    def working_floats(cls, nodes: int, in_channels: int, labels: int) -> int:
+    def working_floats(cls, nodes: int, in_channels: int, labels: int, classes: int) -> int:
         """The dense views, of which a mapped one is resident only while it is read, and the sparse ones."""
         widths = [in_channels] * 4 + [WIDTH] * 8 + [MAX_LANDMARKS] * 2
         resident = sum(width for width in widths if not scratch.is_large(nodes, width))
-        return nodes * (resident + SPARSE_FLOATS) + 2 * min(labels, MAX_EXACT_LABELS) ** 2 + labels * sum(widths)
+        for_inverse = 3 * min(labels, max_exact_labels(classes)) ** 2
+        return nodes * (resident + SPARSE_FLOATS) + for_inverse + labels * sum(widths)
 
     def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
         self.readout = readout_of(embeddings)

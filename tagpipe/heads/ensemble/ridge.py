@@ -105,14 +105,18 @@ def held_out_loss(
     return -float(log_p[truth].sum()), inverse_temperature * (np.exp(log_p) * counted[:, None] - truth)
 
 
+def max_exact_labels(classes: int) -> int:
+    """The inverse costs about labels³, and the iterations cost labels · classes."""
+    return max(MAX_EXACT_LABELS, int(EXACT_LABELS_PER_ROOT * classes**0.5))
+
+
 def solve(kernel: Kernel, targets: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
     """The dual coefficients without each fold in turn, which are zero on that fold, and last with all labels.
 
     A label of the fold −1 is never left out.
     """
     masks = [folds == fold for fold in range(folds.max() + 1)]
-    # The inverse costs about labels³, and the iterations cost labels · classes.
-    if len(targets) > max(MAX_EXACT_LABELS, EXACT_LABELS_PER_ROOT * targets.shape[1] ** 0.5):
+    if len(targets) > max_exact_labels(targets.shape[1]):
         return _solve_iteratively(kernel, targets, masks)
     gram = np.zeros((len(targets), len(targets)), targets.dtype)
     for name, weight in kernel.weights.items():
