@@ -1,7 +1,6 @@
 """The user's tables of labels, matched to a graph's nodes."""
 
 import difflib
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +43,6 @@ _OWN_HEADERS = (
     {"id", "label", "confidence", "given", "runnerup", "accepted"},
 )
 _COLUMN_OPTIONS = ("id_column", "label_column", "text_column")
-_NUMBER = re.compile(r"-?\d+")
 
 
 class LabelRow(NamedTuple):
@@ -71,7 +69,7 @@ def read_labels(source: Any, graph: TextGraph) -> LabelTable:
     label_at, cells = _label_cells(table, records, reading, {id_at, *text_at})
     text_at = [at for at in text_at if at != label_at]
     ids = ["" if id_at is None else as_name(row[id_at]) for _, row in records]
-    is_numbered = id_at is None or (table.header[id_at] == table.tool_number and all(map(_NUMBER.fullmatch, ids)))
+    is_numbered = table.is_numbered(id_at, ids)
     if cells is None or (is_numbered and not text_at and records):
         shown = ", ".join(repr(name[:40]) for name in table.header)
         note = f" Its {table.tool_number!r} is the tool's own number for a row." if cells and table.tool_number else ""
@@ -160,7 +158,9 @@ def _open(source: Any, graph: TextGraph) -> tuple[Table, Reading]:
         source = tables[0]
     needed = [*LABEL_NAMES, *(label_column or "label").split(",")]
     known = [*needed, *ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, id_column or "id", *used.text_column]
-    table, implied = apply_layout(open_table(source, known, needed=needed), label_column)
+    # A tool exports the nodes' old labels beside its answers, so only a column that the user named chooses among them.
+    named = used.updated(label_column=graph.reading.label_column)
+    table, implied = apply_layout(open_table(source, known, needed=needed), named)
     keys = set(map(header_key, table.header))
     reserved = {key for header in _OWN_HEADERS if header <= keys for key in header}
 

@@ -34,9 +34,11 @@ NO_LABEL = (
 _PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "nil", "?", "-", "--", "-1")
 _SEPARATORS = re.compile(r"[;|]")
 # These also occur within names, as in `C#` and `#news`, so they separate only labels that other cells have too.
-_HASH = re.compile(r"(?<=\S)#(?=[^\s#])")
+HASH = re.compile(r"(?<=\S)#(?=[^\s#])")
 _COMMA = re.compile(",")
-_ANY_SEPARATOR = re.compile(f"[;|,]|{_HASH.pattern}")
+_ANY_SEPARATOR = re.compile(f"[;|,]|{HASH.pattern}")
+# Neo4j Browser has quoted every string a second time, and writes null for a missing one.
+_QUOTED = re.compile('"[^"]*"')
 
 
 class SeveralLabelsError(TagpipeError):
@@ -73,6 +75,8 @@ def parse_labels(cells: Sequence[str], multi_label: bool) -> list[tuple[str, ...
             " or ".join(markers),
         )
     texts = {cell: unprotected(cell) for cell in counts if cell}
+    if (quoted := texts.keys() - {"null"}) and all(map(_QUOTED.fullmatch, quoted)):
+        texts = {cell: cell[1:-1] for cell in texts if cell in quoted}
     lists = {cell: items for cell, text in texts.items() if (items := _list_items(text, multi_label)) is not None}
     plain = {cell: text for cell, text in texts.items() if cell not in lists}
     found = _from_flags(lists) | (_split(plain) if multi_label else {cell: [text] for cell, text in plain.items()})
@@ -155,8 +159,8 @@ def _combinations(texts: Collection[str], separator: re.Pattern[str]) -> list[st
 def _split(texts: dict[str, str]) -> dict[str, list[str]]:
     separator = _SEPARATORS
     if not any(map(_SEPARATORS.search, texts.values())):
-        separator = next((each for each in (_HASH, _COMMA) if _combinations(texts.values(), each)), separator)
-        whole = [text for text in texts.values() if _HASH.search(text) or "," in text]
+        separator = next((each for each in (HASH, _COMMA) if _combinations(texts.values(), each)), separator)
+        whole = [text for text in texts.values() if HASH.search(text) or "," in text]
         if whole and separator is _SEPARATORS:
             log.warning("%r is read as one label. A comma or # does not separate it: write a;b or a|b.", whole[0][:60])
     return {cell: _parts(text, separator) for cell, text in texts.items()}
@@ -165,7 +169,7 @@ def _split(texts: dict[str, str]) -> dict[str, list[str]]:
 def _require_single(lists: Sequence[str], texts: Collection[str]) -> None:
     """Refuse cells with several labels. One class may be called `Arts; Crafts`, unless its parts are classes too."""
     alone, several = set(map(spelling_key, texts)), list(lists)
-    for separator in (_SEPARATORS, _HASH):
+    for separator in (_SEPARATORS, HASH):
         several += [text for text in _combinations(texts, separator) if alone & _part_keys(text, separator)]
     if several:
         raise SeveralLabelsError(f"Cells such as {several[0][:60]!r} hold several labels. {MULTI_LABEL_ADVICE}")

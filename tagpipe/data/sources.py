@@ -15,7 +15,7 @@ from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import SeveralLabelsError, multiple_labels
 from tagpipe.data.readers.feature_files import FeatureFile
-from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES
+from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
 from tagpipe.data.readers.text_files import suffix_of
@@ -81,6 +81,8 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
     name, class_table = "graph", None
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         name = source
+    elif isinstance(source, str | Path) and is_saved_dataset(source):
+        name = Path(source).resolve().name
     elif isinstance(source, str) and source in CATALOGUE and not _is_users_own(Path(source)):
         _require_no_edges(source, edges)
         return CATALOGUE[source](), ()

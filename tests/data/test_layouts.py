@@ -82,6 +82,22 @@ EXPORTS = {
     "doccano-old.jsonl": lambda labels: [
         {"id": at, "data": text, "label": own} for at, _, text, own in numbered(labels)
     ],
+    "studio-0.9.json": lambda labels: [
+        {"id": at, "data": {"text": text}, "completions": [{"result": annotation(own)["result"], "skipped": not own}]}
+        for at, _, text, own in numbered(labels)
+    ],
+    "studio-with-cancelled.csv": lambda labels: [
+        row | {"topic": row["topic"] or "wrong", "was_cancelled": not row["topic"]}
+        for row in studio_flat(labels, json.dumps)
+    ],
+    "doccano.csv": lambda labels: doccano(labels, "#".join),
+    "doccano-intents.jsonl": lambda labels: [
+        {"id": at, "text": text, "cats": own, "entities": []} for at, _, text, own in numbered(labels)
+    ],
+    "apoc.jsonl": lambda labels: [
+        {"type": "node", "id": str(at), "labels": ["Doc", *own], "properties": {"text": text}}
+        for at, _, text, own in numbered(labels)
+    ],
     "neo4j.csv": lambda labels: [
         {"docId:ID(Doc)": node, "text:string": text, ":LABEL": ";".join(["Doc", *own])}
         for _, node, text, own in numbered(labels)
@@ -126,7 +142,7 @@ def test_an_export_as_data_and_as_labels(save, name, labels):
 
 
 def test_doccano_joins_labels_with_a_hash(save):
-    labels = [("bird", "night"), ("bird",), ("night",), ()]
+    labels = [("bird", "night"), ("C#",), ("fish",), ()]
     assert labels_from(save("all.csv", doccano(labels, "#".join)), multi_label=True) == labels
 
 
@@ -159,10 +175,71 @@ def test_label_studio_with_several_annotators_and_questions(save, caplog):
 
 
 def test_a_flat_export_with_two_columns_of_classes_asks_which(save):
-    path = save("a.csv", [row | {"label": "old" * (row["id"] == 1)} for row in studio_flat(LABELS)])
+    path, nodes = save("a.csv", [row | {"label": "old"} for row in studio_flat(LABELS)]), NODES.assign(label="old")
     with pytest.raises(TagpipeError, match="label, topic"):
-        labels_from(path)
+        labels_from(path, load_graph(nodes))
     assert own_labels(load_graph(path, Reading(label_column="topic"))) == LABELS
+    assert labels_from(path, load_graph(nodes, Reading(label_column="label"))) == [("old",)] * 4
+
+
+def test_a_field_of_a_task_without_annotations_is_no_answer(save):
+    rows = [row | {"language": "en"} for row in studio_flat(LABELS)]
+    rows[3]["annotation_id"] = ""
+    assert labels_from(save("a.csv", rows)) == LABELS
+    assert labels_from(save("a.csv", rows[3:])) == [()] * 4
+
+
+def test_label_studio_answers_about_regions_are_no_labels(save):
+    tasks, span = studio(LABELS), {"start": 0, "end": 4, "text": "Owls"}
+    tasks[0]["annotations"][0]["result"].append({"from_name": "number", "value": span | {"choices": ["plural"]}})
+    assert labels_from(save("a.json", tasks)) == LABELS
+    with pytest.raises(TagpipeError, match="marks spans"):
+        labels_from(save("a.json", [row | {"topic": [span | {"labels": ["bird"]}]} for row in studio_flat(LABELS)]))
+
+
+def test_a_field_of_the_task_is_not_hidden_by_one_of_label_studios(save):
+    tasks = [{"id": 1, "project": 7, "annotations": [], "data": {"text": "Owls", "project": "birds"}}]
+    assert load_graph(save("a.json", tasks), Reading(label_column="project")).classes == ["birds"]
+
+
+def test_edges_do_not_follow_label_studios_numbers_unasked(save):
+    path, edges = save("a.json", studio_flat(LABELS)), [("3", "1")]
+    with pytest.raises(TagpipeError, match="--id-column id"):
+        load_graph(path, edges=edges)
+    assert load_graph(path, Reading(id_column="id"), edges).edges.T.tolist() == [[0, 2]]
+    assert load_graph(save("a.json", studio(LABELS)), edges=edges).edges.T.tolist() == [[0, 1]]
+
+
+def test_prodigy_with_one_question_and_two_annotators(save):
+    answers = [("accept", "accept"), ("reject", "reject"), ("accept", "reject"), ("ignore", "ignore")]
+    rows = [
+        {"text": text, "label": "bird", "_input_hash": -at, "answer": answer}
+        for at, (text, own) in enumerate(zip(TEXTS, answers, strict=True))
+        for answer in own
+    ]
+    path = save("a.jsonl", rows)
+    assert labels_from(path) == [("bird",), (), (), ()]
+    graph = load_graph(path, Reading(label_column="answer"))
+    assert own_labels(graph) == labels_from(path, graph) == [("accept",), ("reject",), (), ()]
+
+
+def test_early_doccano_has_numbers_for_classes_and_a_row_for_each_user(save, caplog):
+    marks = [[(7, 1), (7, 2)], [(8, 1)], [(7, 1), (8, 2)], []]
+    tasks = [
+        {"id": at, "text": text, "annotations": [{"label": label, "user": user} for label, user in own]}
+        | {"annotation_approver": None}
+        for at, text, own in zip(range(1, 5), TEXTS, marks, strict=True)
+    ]
+    rows = [task | each for task in tasks for each in task["annotations"]]
+    for path in (save("a.jsonl", tasks), save("a.csv", pd.DataFrame(rows).drop(columns="annotations"))):
+        assert labels_from(path) == [("7",), ("8",), (), ()]
+    assert "numbers for the classes" in caplog.text
+
+
+def test_a_zip_archive_is_not_called_a_damaged_workbook(tmp_path):
+    NODES.to_csv(tmp_path / "all.zip")
+    with pytest.raises(TagpipeError, match="Unpack it"):
+        load_graph(tmp_path / "all.zip")
 
 
 def test_prodigy_counts_what_it_leaves_out_and_other_answers_are_not_its(save, caplog):
@@ -182,6 +259,15 @@ def test_zotero(save):
     graph = load_graph(path := save("library.csv", columns), Reading(multi_label=True))
     assert (graph.ids, graph.texts[0], graph.classes) == (IDS, f"A title\n{TEXTS[0]}", [])
     assert labels_from(path, graph) == [("bird", "night")] * 4
+    with pytest.raises(TagpipeError, match="--multi-label"):
+        labels_from(path, load_graph(path))
+
+
+def test_the_tables_of_scopus_and_web_of_science(save):
+    text = "PT\tTI\tID\tAB\tUT\nJ\tOwls\tPREY\tThey hunt\tWOS:1\t\nJ\tEels\tSALT\t\tWOS:2\t\n"
+    graph = load_graph(save("savedrecs.txt", text))
+    assert (graph.ids, graph.texts) == (["WOS:1", "WOS:2"], ["Owls\nThey hunt", "Eels"])
+    assert load_graph(save("scopus.csv", {"Title": ["Owls"], "EID": ["2-s2.0-1"]})).ids == ["2-s2.0-1"]
 
 
 def test_neo4j_edges_join_the_nodes_with_those_ids(save, tmp_path):
@@ -195,23 +281,62 @@ def test_neo4j_edges_join_the_nodes_with_those_ids(save, tmp_path):
         load_graph(tmp_path)
 
 
-def test_apoc_has_nodes_and_relationships_in_one_file(save):
-    table = save(
-        "all.csv", "_id,_labels,id,text,_start,_end,_type\n1,:Doc,0,a,,,\n0,:Doc,1,b,,,\n2,:Doc,2,c,,,\n,,,,1,2,X\n"
-    )
-    nodes = [
-        {"type": "node", "id": at, "labels": ["Doc"], "properties": {"text": text}} for at, text in ["1a", "0b", "2c"]
-    ]
-    lines = save(
-        "all.jsonl", [*nodes, {"type": "relationship", "id": "0", "label": "X", "start": nodes[0], "end": nodes[2]}]
-    )
-    for graph in map(load_graph, (table, lines)):
-        assert (graph.ids, graph.texts, graph.classes, graph.edges.T.tolist()) == (
-            list("102"),
-            list("abc"),
-            [],
-            [[0, 2]],
-        )
+def neo4j_exports():
+    """Neo4j numbers the nodes 0, 1, 2, and their own ids are 2, 0, 1. The first cites the last."""
+    rows = list(zip("012", "201", "abc", "xyx", strict=True))
+    cells = "".join(f"{at},:Doc,{node},{label},{text},,,,\n" for at, node, text, label in rows) + ",,,,,0,2,CITES,see\n"
+    yield "all.csv", f"_id,_labels,id,label,text,_start,_end,_type,text\n{cells}"
+    yield "typed.csv", f"_id:id,_labels:label,id:long,label,text,_start:id,_end:id,_type:label,text\n{cells}"
+    bodies = [{"labels": ["Doc"], "properties": {"id": node, "text": text, "label": y}} for _, node, text, y in rows]
+    nodes = [{"type": "node", "id": str(at)} | body for at, body in enumerate(bodies)]
+    link = {"type": "relationship", "id": "0", "label": "CITES", "start": nodes[0], "end": nodes[2]}
+    yield "all.jsonl", [*nodes, link]
+    yield "object.json", {"nodes": nodes, "rels": [link]}
+    yield "keyed.json", {"nodes": dict(enumerate(nodes)), "rels": {"0": link}}
+    yield "query.jsonl", [{"n": nodes[0]}, {"n": nodes[1]}, {"n": nodes[0], "r": link, "m": nodes[2]}]
+    nodes = [{"identity": at} | body for at, body in enumerate(bodies)]
+    link = {"identity": 0, "start": 0, "end": 2, "type": "CITES", "properties": {}}
+    yield "browser.json", [{"n": nodes[0], "r": None}, {"n": nodes[1]}, {"n": nodes[0], "r": link, "m": nodes[2]}]
+
+
+@pytest.mark.parametrize("name", dict(neo4j_exports()))
+def test_neo4j_has_nodes_and_relationships_in_one_file(save, name):
+    path = save(name, dict(neo4j_exports())[name])
+    graph = load_graph(path)
+    assert (graph.ids, graph.texts, graph.y.tolist()) == (list("201"), list("abc"), [0, 1, 0])
+    assert graph.edges.T.tolist() == load_graph(path, Reading(id_column="text")).edges.T.tolist() == [[0, 2]]
+    assert labels_from(path, graph) == own_labels(graph)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges"),
+    [
+        ("_id,_labels", "_start,_end"),
+        ("~id,~labels", "~start_node_id,~end_node_id"),
+        (":ID,:LABEL", "a:START_ID,b:END_ID"),
+    ],
+)
+def test_neo4j_relationships_name_its_ids_whichever_column_is_the_id(read, nodes, edges):
+    nodes += ",id,text\n0,Doc,2,a\n1,Doc,0,b\n2,Doc,1,c\n"
+    graph = read(nodes, f"{edges}\n0,2\n", id_column="id")
+    assert (graph.ids, graph.edges.T.tolist()) == (list("201"), [[0, 2]])
+    assert read(nodes, "source,target\n0,2\n", id_column="id").edges.T.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("prefix", ["", "n."])
+def test_neo4j_browser_quotes_its_strings_twice(save, prefix):
+    columns = {"id": IDS, "text": TEXTS, "label": [f'"{own[0]}"' if own else "null" for own in LABELS]}
+    graph = load_graph(path := save("export.csv", pd.DataFrame(columns).add_prefix(prefix)))
+    assert (graph.ids, graph.texts, own_labels(graph), labels_from(path)) == (IDS, TEXTS, LABELS, LABELS)
+
+
+def test_a_neo4j_property_that_nodes_share_is_no_id(read):
+    assert read("_id,_labels,id,text\n5,:Doc,1,a\n6,:Author,1,b\n", None).ids == ["5", "6"]
+
+
+def test_a_vosviewer_item_with_a_title_does_not_repeat_it(save):
+    items = [{"id": 1, "label": "Owls", "title": "Owls", "abstract": "They hunt"}]
+    assert load_graph(save("map.json", {"network": {"items": items}})).texts == ["Owls\nThey hunt"]
 
 
 def test_vosviewer(save):
@@ -232,9 +357,13 @@ def test_class_labels_have_their_names(tmp_path, labels):
     dataset = datasets.Dataset.from_dict({"id": IDS, "text": TEXTS, column: cells})
     dataset = dataset.cast_column(column, datasets.Sequence(kind) if multi_label else kind)
     dataset.to_parquet(tmp_path / "train.parquet")
-    for source in (dataset, tmp_path / "train.parquet"):
+    dataset.save_to_disk(tmp_path / "one")
+    datasets.DatasetDict(train=dataset.take(2), test=dataset.skip(2)).save_to_disk(tmp_path / "two")
+    for source in (dataset, tmp_path / "train.parquet", tmp_path / "one", f"hf:{tmp_path / 'one'}", tmp_path / "two"):
         assert own_labels(load_graph(source, Reading(multi_label=multi_label))) == labels
         assert labels_from(source, multi_label=multi_label) == labels
+    with pytest.raises(TagpipeError, match="folder that save_to_disk wrote"):
+        load_graph(next((tmp_path / "one").glob("*.arrow")))
 
 
 RIS = (
@@ -254,8 +383,48 @@ def test_ris(save, name):
         load_graph(save(name, RIS[:-10]))
 
 
+def ris(tag, values):
+    lines = ("".join(f"{tag}  - {value}\n" for value in own) for own in values)
+    records = enumerate(zip(TEXTS, lines, strict=True), 1)
+    return "".join(f"{at}.\nTY  - JOUR\nTI  - {text}\n{own}ID  - {at}\nER  - \n\n" for at, (text, own) in records)
+
+
+def test_endnotes_record_numbers_are_not_the_nodes_ids(save):
+    assert labels_from(save("library.txt", ris("LB", LABELS))) == LABELS
+
+
+def test_a_tag_that_is_written_twice_has_one_value(save):
+    assert load_graph(save("a.ris", ris("DO", zip(IDS, IDS, strict=True))), Reading(id_column="DO")).ids == IDS
+
+
+def test_the_decisions_of_asreview_and_rayyan(save):
+    notes = [["Read twice", "ASReview_relevant"], ["<p>ASReview_irrelevant</p>"], ["ASReview_not_seen"], []]
+    assert labels_from(save("a.ris", ris("N1", notes))) == [("relevant",), ("irrelevant",), (), ()]
+    assert labels_from(save("a.csv", {"title": TEXTS, "asreview_label": ["1", "0", "", ""]})) == [
+        ("1",),
+        ("0",),
+        (),
+        (),
+    ]
+    votes = [
+        '"Al"=>"Included"',
+        '"Al"=>"Excluded", "Bo"=>"Excluded"',
+        '"Al"=>"Maybe"',
+        '"Al"=>"Included", "Bo"=>"Excluded"',
+    ]
+    notes = [f"RAYYAN-INCLUSION: {{{own}}} | RAYYAN-LABELS: night" for own in votes]
+    table = {"key": [f"rayyan-{node}" for node in IDS], "title": TEXTS, "notes": notes, "pubmed_id": ""}
+    for path in (save("a.csv", table), save("a.ris", ris("N1", [["Read twice", note] for note in notes]))):
+        assert own_labels(load_graph(path)) == labels_from(path) == [("Included",), ("Excluded",), (), ()]
+    path = save("a.ris", path.read_text().replace("ER  -", "LB  - bird\nER  -"))
+    with pytest.raises(TagpipeError, match="decision, LB"):
+        load_graph(path)
+    assert load_graph(path, Reading(label_column="LB")).classes == ["bird"]
+
+
 @pytest.mark.parametrize(
-    "text", ["PMID- 1\nTI  - Owls\n", "@book{owls,\n title={Owls}}\n", "__label__bird Owls hunt\n"]
+    "text",
+    ["%0 Book\n%T Owls\n", "PMID- 1\nTI  - Owls\n", "@book{owls,\n title={Owls}}\n", "__label__bird Owls hunt\n"],
 )
 def test_other_tagged_lines_are_not_taken_for_texts(save, text):
     with pytest.raises(TagpipeError, match="CSV or RIS"):

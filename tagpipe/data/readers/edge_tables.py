@@ -22,12 +22,12 @@ from tagpipe.data.readers.edge_shapes import (
 )
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.headers import Expected, filled, is_comment, padded
-from tagpipe.data.readers.rows import Rows, Table, as_name, header_key, is_saved_index
+from tagpipe.data.readers.rows import Rows, Table, as_name, find_heading, header_key, is_saved_index
 from tagpipe.runtime.errors import log
 
-SOURCE_NAMES = ("source", "src", "from", "source_id", "start_id")
-TARGET_NAMES = ("target", "dst", "to", "target_id", "end_id")
-_NEO4J_ENDS = (r".*:START_ID.*|_start", r".*:END_ID.*|_end")
+SOURCE_NAMES = ("source", "src", "from", "source_id", "start_id", "start_node_id")
+TARGET_NAMES = ("target", "dst", "to", "target_id", "end_id", "end_node_id")
+_NEO4J_ENDS = (r".*:START_ID.*|_start(:id)?|~start_node_id", r".*:END_ID.*|_end(:id)?|~end_node_id")
 _WEIGHT = re.compile(r"\bweight'?: (?:np\.\w+\()?([-+.\de]+)")  # among the attributes that networkx writes
 
 
@@ -37,8 +37,10 @@ class EdgeRows(NamedTuple):
     read_from: Mapping[str, str] = {}
 
 
-def read_edges(source: Any, reading: Reading, position: Mapping[str, int]) -> EdgeRows:
-    """`source` is whatever `open_table` takes, and `position` gives each node's position by its id."""
+def read_edges(
+    source: Any, reading: Reading, position: Mapping[str, int], neo4j_position: Mapping[str, int]
+) -> EdgeRows:
+    """`source` is whatever `open_table` takes. The mappings give a node's position by its id, and by Neo4j's."""
     named = list(filter(None, [reading.source_column, reading.target_column]))
     known = [*named, *SOURCE_NAMES, *TARGET_NAMES]
     table = open_table(source, known, reading.encoding, ids=position).with_fields(named)
@@ -52,11 +54,8 @@ def read_edges(source: Any, reading: Reading, position: Mapping[str, int]) -> Ed
     if Expected(set(map(header_key, known))).names_in(table.header) < 2:
         refuse_other_shapes(table.name, [table.header, *sample] if table.header else sample, position)
 
-    header, rows, has_header = (
-        table.header,
-        chain(head, rows),
-        bool(table.header) or _is_header(table.name, sample, position),
-    )
+    header, rows = table.header, chain(head, rows)
+    has_header = bool(header) or _is_header(table.name, sample, position)
     if not table.header:
         if has_header:
             next(rows)
@@ -69,6 +68,8 @@ def read_edges(source: Any, reading: Reading, position: Mapping[str, int]) -> Ed
     table = replace(table, header=header, rows=rows)
 
     ends = _end_columns(table, sample, reading, position, has_header)
+    if re.fullmatch(f"{_NEO4J_ENDS[0]}|start", header[ends[0]]):
+        position = neo4j_position
     pairs = _pairs(table, ends, sample, position)
     read_from = {"source_column": header[ends[0]], "target_column": header[ends[1]]} if has_header else {}
     return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges), read_from)
@@ -110,7 +111,7 @@ def _end_columns(
     table: Table, sample: Sample, reading: Reading, position: Mapping[str, int], has_header: bool
 ) -> Sequence[int]:
     """The two columns that are named, or else the two that hold ids."""
-    start, end = (next((name for name in table.header if re.fullmatch(mark, name)), None) for mark in _NEO4J_ENDS)
+    start, end = (find_heading(mark, table.header) for mark in _NEO4J_ENDS)
     found = [
         table.column(reading.source_column or start, SOURCE_NAMES),
         table.column(reading.target_column or end, TARGET_NAMES),

@@ -3,8 +3,10 @@
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,12 @@ from tagpipe.runtime.errors import TagpipeError, first_line
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", *JSON_SUFFIXES, ".parquet", ".ris", *WORKBOOK_SUFFIXES)
 HUB_PREFIX = "hf:"
+# The openings of formats that would pass for a table, or for one text on each line.
+_OTHER_FORMATS = {
+    r"<\?xml": "XML, not a table. If it is a graph, end its name with .graphml or .gexf",
+    r"PMID- |FN .*\nVR |%0 \w": "the tagged text of PubMed, Web of Science or EndNote. Export it as CSV or RIS",
+    r"@\w+\{|__label__": "in the format of BibTeX or fastText, which is not read. Export it as CSV or RIS",
+}
 
 
 def open_table(
@@ -41,52 +49,57 @@ def open_table(
     """
     if not isinstance(source, str | Path):
         return _from_object(source)
-    if str(source).startswith(HUB_PREFIX):
+    if str(source).startswith(HUB_PREFIX) or is_saved_dataset(source):
         return _from_hub(str(source))
     path, expected = Path(source).expanduser(), Expected({header_key(name) for name in known}, ids)
     try:
-        start = next(chunks(path), b"")
+        start, suffix = next(chunks(path), b""), suffix_of(path)
     except OSError as error:
         raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return read_workbook(path, expected, set(map(header_key, needed)))
-    if suffix_of(path) in (".parquet", ".xlsx", ".ods"):
+    if suffix in (".parquet", ".xlsx", ".ods"):
         raise TagpipeError(f"{path} does not hold what its name says. Save it again, or correct the name.")
-    if start.lstrip(b"\xef\xbb\xbf").startswith(b"<?xml"):
-        raise TagpipeError(f"{path} is XML, not a table. If it is a graph, end its name with .graphml or .gexf.")
+    if suffix == ".arrow":
+        raise TagpipeError(f"{path} is an Arrow file. Give the folder that save_to_disk wrote, or save it as Parquet.")
+    opening = start[:1000].decode(json.detect_encoding(start), "replace").lstrip()
+    for pattern, refusal in _OTHER_FORMATS.items():
+        if re.match(pattern, opening):
+            raise TagpipeError(f"{path} is {refusal}.")
     file = TextFile(path, encoding)
-    if suffix_of(path) in JSON_SUFFIXES:
+    if suffix in JSON_SUFFIXES:
         return read_json(file, expected)
-    if suffix_of(path) in (".ris", ".txt", ".bib", ".nbib") and is_ris(file):
+    if suffix == ".ris" or (suffix == ".txt" and is_ris(file)):
         return read_ris(file)
-    if suffix_of(path) == ".ris":
-        raise TagpipeError(f"{path} has no record that begins with `TY  -`. Export it again as RIS.")
-    return read_delimited(file, expected, or_lines and suffix_of(path) == ".txt")
+    return read_delimited(file, expected, or_lines and suffix == ".txt")
+
+
+def is_saved_dataset(path: str | Path) -> bool:
+    """Whether this is a folder that Hugging Face's `save_to_disk` wrote."""
+    marks = [("dataset_dict.json",), ("state.json", "dataset_info.json")]
+    return any(all(Path(path, name).expanduser().is_file() for name in names) for names in marks)
 
 
 def _from_parquet(path: Path) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def damaged(error: Exception) -> TagpipeError:
-        return TagpipeError(f"{path} is not a sound Parquet file ({first_line(error)}). Save or copy it again.")
-
-    try:
-        file = pq.ParquetFile(io.BytesIO(b"".join(chunks(path))) if path.suffix.lower() == ".gz" else path)
-    except (pa.ArrowException, OSError) as error:
-        raise damaged(error) from error
-    limits.require_small(
-        path, sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-    )
+    @contextmanager
+    def explained() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise TagpipeError(f"{path} is not a sound Parquet file ({first_line(error)}). Save it again.") from error
 
     def rows() -> Rows:
-        try:
+        with explained():
             yield from _arrow_rows(file.iter_batches(8192))
-        except (pa.ArrowException, OSError) as error:
-            raise damaged(error) from error
 
+    with explained():
+        file = pq.ParquetFile(io.BytesIO(b"".join(chunks(path))) if path.suffix.lower() == ".gz" else path)
+    limits.require_small(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
     table = Table(str(path), file.schema_arrow.names, rows(), "row")
     if described := (file.schema_arrow.metadata or {}).get(b"huggingface"):
         table = _with_class_names(table, json.loads(described).get("info", {}).get("features") or {})
@@ -121,14 +134,18 @@ def _arrow_rows(batches: Iterable[Any]) -> Rows:
 
 
 def _from_hub(address: str) -> Table:
-    """`hf:owner/name`, with an optional `:configuration` and `@split`."""
+    """`hf:owner/name`, with an optional `:configuration` and `@split`; or the folder of a saved Dataset."""
     import datasets
 
-    match = re.fullmatch(r"([^:@]+)(?::([^@]+))?(?:@(.+))?", address.removeprefix(HUB_PREFIX))
-    if match is None:
+    name = address.removeprefix(HUB_PREFIX)
+    if is_saved_dataset(name):
+        load = partial(datasets.load_from_disk, str(Path(name).expanduser()))
+    elif match := re.fullmatch(r"([^:@]+)(?::([^@]+))?(?:@(.+))?", name):
+        load = partial(datasets.load_dataset, match[1], match[2], split=match[3])
+    else:
         raise TagpipeError(f"Bad address {address!r}. Write hf:owner/name, with an optional :configuration and @split.")
     try:
-        loaded = datasets.load_dataset(match[1], match[2], split=match[3])
+        loaded = load()
     except Exception as error:  # datasets passes on those of the Hub, fsspec and Arrow
         raise TagpipeError(f"Cannot load {address}: {first_line(error)}. Check the name and your access.") from error
     return _from_dataset(loaded, address)

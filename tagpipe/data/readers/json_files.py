@@ -61,14 +61,24 @@ def _records(name: str, items: Iterable[tuple[int, Any]]) -> Iterator[tuple[int,
     for number, item in items:
         if not isinstance(item, dict):
             raise TagpipeError(f'{name}: entry {number} is not an object such as {{"id": "a", "text": "..."}}.')
-        if any(value is not None for value in item.values()):
+        filled = {key: value for key, value in item.items() if value is not None}
+        if all(map(_is_neo4j_entity, filled.values())):  # the result of a query, such as RETURN n, r, m
+            yield from ((number, {key: entity} | entity) for key, entity in filled.items())
+        else:
             yield number, item
+
+
+def _is_neo4j_entity(value: Any) -> bool:
+    is_object = isinstance(value, dict)
+    return is_object and ({"identity", "properties"} <= value.keys() or value.get("type") in ("node", "relationship"))
 
 
 def _items(document: dict[str, Any], expected: Expected) -> list[Any]:
     """The rows of an object in one of pandas' layouts, or of an API's reply. The key "" holds a saved index."""
     kinds, named = {type(value) for value in document.values()}, expected.names_in(list(document))
     lists = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if document.keys() == {"nodes", "rels"} and kinds in ({list}, {dict}):  # APOC's
+        return [each for part in document.values() for each in (part.values() if kinds == {dict} else part)]
     if kinds == {list} and {"columns", "data"} <= document.keys():  # orient="split"
         index = document.get("index", range(len(document["data"])))
         if all(isinstance(row, list) for row in document["data"]):

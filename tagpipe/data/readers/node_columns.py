@@ -138,7 +138,7 @@ def choose_labels(
         heading, is_last = table.header[index], index == candidates[-1]
         labels = [as_label(cell, table.name, heading) for cell in cells[index]]
         is_exempt = reading.multi_label or (required and is_last)
-        doubt = None if is_exempt else not_classes(labels, keys[index], has_x, is_last)
+        doubt = None if is_exempt else _not_classes(labels, keys[index], has_x, is_last)
         if doubt and not reading.label_column:
             passed_over.append(f"{heading!r} holds {doubt}")
             continue
@@ -152,7 +152,7 @@ def choose_labels(
     return chosen
 
 
-def not_classes(labels: Sequence[str], key: str, has_x: bool, is_last: bool) -> str | None:
+def _not_classes(labels: Sequence[str], key: str, has_x: bool, is_last: bool) -> str | None:
     """What the values of the column `key` are, if not classes. A few examples, one of each class, are classes."""
     distinct = set(labels) - {""}
     numbers = [as_number(label.replace(",", ".")) for label in distinct]
@@ -182,7 +182,7 @@ def as_label(cell: Any, table: str, heading: str) -> str:
 def _labels_in(cell: Any, table: str, heading: str) -> list[str]:
     """An object stands for its name, and not for its id or its score."""
     if isinstance(cell, list | tuple | set | np.ndarray):
-        if any(re.match(r'\["\d+", "\d+", "\D', as_name(item)) for item in cell):
+        if any(map(_is_span, cell)):
             raise TagpipeError(f"{table}: {heading!r} marks spans within the texts. Export a label for each text.")
         return [label for item in cell for label in _labels_in(item, table, heading)]
     if not isinstance(cell, dict) or not cell:
@@ -196,6 +196,12 @@ def _labels_in(cell: Any, table: str, heading: str) -> list[str]:
             f"{', '.join(dotted_names(heading, cell)[:12])}."
         )
     return _labels_in(cell[key], table, f"{heading}.{key}")
+
+
+def _is_span(item: Any) -> bool:
+    if isinstance(item, dict):
+        return "start_offset" in item or {"start", "end", "labels"} <= item.keys()
+    return re.match(r'\["\d+", "\d+", "\D', as_name(item)) is not None
 
 
 def neighbours_in(cell: Any, position: Mapping[str, int]) -> list[str]:

@@ -27,7 +27,7 @@ class Table:
     header: list[str]  # empty for a list of edges without one
     rows: Rows  # each as wide as the header, if there is one; can be read once
     unit: str = "line"
-    tool: str = ""  # that wrote it, where the file shows this and the header does not
+    tool: str = ""  # that wrote it, if that is known
     tool_number: str = ""  # the heading of a tool's own numbers for the rows, which need not be the nodes' ids
 
     def place(self, number: int) -> str:
@@ -47,6 +47,11 @@ class Table:
         if named:
             raise MissingColumnError(f"{self.name}: {unknown('column', named, self.header)}")
         return None
+
+    def is_numbered(self, id_at: int | None, ids: Iterable[str]) -> bool:
+        """Whether the rows have no ids, or have what may be a tool's own numbers."""
+        is_tools = id_at is not None and self.header[id_at] == self.tool_number
+        return id_at is None or (is_tools and all(node.removeprefix("-").isdecimal() for node in ids))
 
     def has(self, name: str) -> bool:
         """Whether the name is a column's, or reaches into one."""
@@ -97,6 +102,11 @@ def dotted_names(name: str, value: Any) -> list[str]:
     if isinstance(value, dict) and name.count(".") < limits.NESTING:
         return [inner for key, item in value.items() for inner in dotted_names(f"{name}.{key}", item)]
     return [name]
+
+
+def find_heading(pattern: str, header: Iterable[str]) -> str | None:
+    """Return the first heading that matches a regular expression."""
+    return next((heading for heading in header if pattern and re.fullmatch(pattern, heading)), None)
 
 
 def is_saved_index(name: str) -> bool:

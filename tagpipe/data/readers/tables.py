@@ -12,7 +12,7 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.edge_tables import EdgeRows, read_edges
 from tagpipe.data.readers.formats import open_table
-from tagpipe.data.readers.layouts import apply_layout
+from tagpipe.data.readers.layouts import NEO4J_ID, apply_layout
 from tagpipe.data.readers.networks import as_edge_table
 from tagpipe.data.readers.node_columns import (
     ID_NAMES,
@@ -30,7 +30,7 @@ from tagpipe.data.readers.node_columns import (
     text_columns,
     with_flags,
 )
-from tagpipe.data.readers.rows import Table, as_name, as_text, is_saved_index
+from tagpipe.data.readers.rows import Table, as_name, as_text, find_heading, is_saved_index
 from tagpipe.runtime.errors import TagpipeError, log
 
 
@@ -38,6 +38,7 @@ def read_tables(
     name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = (), needs_text: bool = True
 ) -> TextGraph:
     """`nodes` is whatever `open_table` takes, and `edges` whatever `as_edge_table` takes, or None."""
+    is_id_named = bool(reading.id_column)
     table, reading = _open_nodes(nodes, reading)
     id_at = table.column(reading.id_column, ID_NAMES)
     split_at = table.column(reading.split_column, ["split"])
@@ -66,13 +67,22 @@ def read_tables(
             log.warning("Some row numbers are also ids of known nodes. A link to one means the new row: add ids.")
         position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position
 
+    ends, end_position = ids, position  # Neo4j's relationships name its own ids, whichever column is the id here
+    if table.tool == "Neo4j" and (own := find_heading(NEO4J_ID, table.header)) and own != reading.id_column:
+        ends = list(map(as_name, cells[table.header.index(own)]))
+        end_position = index_ids(ends, lambda index: table.place(numbers[index]))
+
     parts = []
     if neighbours_at is not None:
-        parts.append(
-            _listed_edges(table, neighbours_at, zip(numbers, ids, cells[neighbours_at], strict=True), reading, position)
-        )
+        listed = zip(numbers, ends, cells[neighbours_at], strict=True)
+        parts.append(_listed_edges(table, neighbours_at, listed, reading, end_position))
     if edges is not None:
-        parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position))
+        if table.tool == "Label Studio" and table.is_numbered(id_at, ids) and not is_id_named:
+            raise TagpipeError(
+                f"{table.name}: `id` may be Label Studio's number for a task, which replaces your own id in JSON-MIN. "
+                "Export as JSON, or add --id-column id if the edges do use these numbers."
+            )
+        parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position, end_position))
         _require_one_id_space(table.name, [*table.header, *parts[-1].read_from.values()])
 
     hidden = {id_at, label_at, neighbours_at}
@@ -114,7 +124,7 @@ def _open_nodes(nodes: Any, reading: Reading) -> tuple[Table, Reading]:
     known = [*ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, *LABEL_NAMES, *NEIGHBOUR_NAMES, *filter(None, named)]
     needed, or_lines = reading.text_column or (*TEXT_NAMES, *TEXT_PARTS), set(named) <= {None, "id", "text"}
     table = open_table(nodes, known, reading.encoding, needed=needed, or_lines=or_lines)
-    table, implied = apply_layout(table, reading.label_column)
+    table, implied = apply_layout(table, reading)
     reading = implied.updated(**reading.model_dump(exclude_defaults=True))
     if (flags := flag_names(table, reading.label_column)) and not any(map(table.has, flags)):
         log.warning("%s has none of the columns %s, so only --labels can bring labels.", table.name, ", ".join(flags))

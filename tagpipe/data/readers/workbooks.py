@@ -73,6 +73,8 @@ def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
 
 
 def _check_archive(path: Path, archive: zipfile.ZipFile) -> None:
+    if not {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}.intersection(archive.namelist()):
+        raise TagpipeError(f"{path} is a zip archive. Unpack it, and give one of its files.")
     limits.require_small(path, sum(member.file_size for member in archive.infolist()))
     lacking = 0
     for sheet in (archive.read(name) for name in archive.namelist() if re.search(r"worksheets/[^/]+\.xml$", name)):
