@@ -330,6 +330,11 @@ def test_neo4j_browser_quotes_its_strings_twice(save, prefix):
     assert (graph.ids, graph.texts, own_labels(graph), labels_from(path)) == (IDS, TEXTS, LABELS, LABELS)
 
 
+def test_a_relationships_property_is_no_column_of_the_nodes(read):
+    graph = read("_id,_labels,title,_start,_end,_type,text\n0,:Doc,a,,,,\n1,:Doc,b,,,,\n,,,0,1,CITES,see\n", None)
+    assert graph.texts == ["a", "b"]
+
+
 def test_a_neo4j_property_that_nodes_share_is_no_id(read):
     assert read("_id,_labels,id,text\n5,:Doc,1,a\n6,:Author,1,b\n", None).ids == ["5", "6"]
 

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tagpipe.config.reading import Reading
@@ -33,7 +34,7 @@ def _neo4j(name: str, rows: list[Record], reading: Reading) -> Converted:
         if start and end and as_name(row[start]):
             neighbours[as_name(row[start])].append(row[end])
         else:
-            nodes.append(row)
+            nodes.append(dict(takewhile(lambda item: item[0] != start, row.items())))  # the rest is a relationship's
     if neighbours and (number := find_heading(NEO4J_ID, rows[0])):
         nodes = [node | {"neighbours": neighbours[as_name(node[number])]} for node in nodes]
     column, named = find_heading(r".*:LABEL|[_~]labels(:label)?", rows[0]), reading.label_column
@@ -52,10 +53,10 @@ def _neo4j_json(name: str, entities: list[Record], reading: Reading) -> Converte
         ends = [end["id"] if isinstance(end, dict) else end for end in (each.get("start"), each.get("end"))]
         number = each.get("identity", each.get("id"))
         objects = {key: cell for key, cell in each.items() if isinstance(cell, dict)}  # for dotted names
-        own = {"_id": number, "_labels": each["labels"], "_start": ends[0], "_end": ends[1]}
-        rows[number, *ends] = own if ends[0] is not None else objects | (each["properties"] or {}) | own
-    keys = dict.fromkeys(key for row in rows.values() for key in row)
-    return _neo4j(name, [keys | row for row in rows.values()], reading)
+        rows[number, *ends] = objects | (each["properties"] or {}) | {"_id": number, "_labels": each["labels"]}
+    keys = dict.fromkeys(key for (_, start, _), row in rows.items() if start is None for key in row)
+    table = [keys | {"_start": start, "_end": end} | row for (_, start, end), row in rows.items()]
+    return _neo4j(name, table, reading)
 
 
 def _vosviewer(name: str, items: list[Record], reading: Reading) -> Converted:
@@ -143,8 +144,8 @@ def _record(header: list[str], row: Iterable[Any], layout: Layout) -> Record:
     for heading, cell in zip(header, row, strict=True):
         record.setdefault(heading, cell)
     protected = "|".join({*layout.marks, "text", "id"} - {layout.number})  # no field takes the place of these
-    kept = {key: cell for key, cell in record.items() if re.fullmatch(protected, key)}
-    return record | _fields(record, layout.fields) | kept
+    fields = _fields(record, layout.fields).items()
+    return record | {key: cell for key, cell in fields if key not in record or not re.fullmatch(protected, key)}
 
 
 def _fields(record: Record, name: str) -> Record:
