@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.classes import read_classes
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import parse_labels
+from tagpipe.data.labels import encode_labels, parse_labels
 from tagpipe.data.node_matching import Claim, match_nodes
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.layouts import apply_layout
@@ -117,16 +116,7 @@ def with_labels(graph: TextGraph) -> TextGraph:
 
 def relabelled(graph: TextGraph, sets: Sequence[Sequence[str]], descriptions: Mapping[str, str]) -> TextGraph:
     """Return the graph with these labels for its nodes. Its classes are those that are used or described."""
-    names = sorted({label for labels in sets for label in labels} | set(descriptions))
-    code = {label: index for index, label in enumerate(names)}
-    y, members = np.full(len(graph), UNLABELLED), None
-    if graph.label_sets is not None:
-        columns = np.array([code[label] for labels in sets for label in sorted(labels)], np.int32)
-        members = sp.csr_array(
-            (np.ones(len(columns), bool), columns, np.cumsum([0, *map(len, sets)])), (len(graph), len(names))
-        )
-    else:
-        y = np.array([code[labels[0]] if labels else UNLABELLED for labels in sets], np.int64)
+    names, y, members = encode_labels(sets, graph.label_sets is not None, descriptions)
     return replace(graph, classes=names, y=y, label_sets=members, class_table=dict(descriptions))
 
 

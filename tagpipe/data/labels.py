@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,26 +93,31 @@ def parse_labels(cells: Sequence[str], multi_label: bool) -> list[tuple[str, ...
 
 def single_labels(cells: Sequence[str]) -> EncodedLabels:
     """One class a node. An empty cell or list is no label, and a list of one label is that label."""
-    parsed = parse_labels(cells, multi_label=False)
-    code = _codes(parsed)
-    return EncodedLabels(list(code), np.array([code[each[0]] if each else UNLABELLED for each in parsed], np.int64))
+    return _encoded(cells, multi_label=False)
 
 
 def multiple_labels(cells: Sequence[str]) -> EncodedLabels:
     """Any number of classes a node. A node without one is unlabelled, and has an empty row."""
-    parsed = parse_labels(cells, multi_label=True)
-    code = _codes(parsed)
-    indices = np.array([code[label] for labels in parsed for label in sorted(labels)], np.int32)
-    starts = np.cumsum([0, *map(len, parsed)])
-    sets = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(cells), len(code)))
-    return EncodedLabels(list(code), np.full(len(cells), UNLABELLED, np.int64), sets)
+    return _encoded(cells, multi_label=True)
 
 
-def _codes(parsed: Sequence[tuple[str, ...]]) -> dict[str, int]:
-    classes = sorted({label for labels in set(parsed) for label in labels})
-    if "None" in classes:
+def _encoded(cells: Sequence[str], multi_label: bool) -> EncodedLabels:
+    encoded = encode_labels(parse_labels(cells, multi_label), multi_label)
+    if "None" in encoded.classes:
         log.warning("'None' is Python's word for a missing value. For a node with no label, leave the cell empty.")
-    return {label: index for index, label in enumerate(classes)}
+    return encoded
+
+
+def encode_labels(sets: Sequence[Sequence[str]], multi_label: bool, unused: Iterable[str] = ()) -> EncodedLabels:
+    """Number the classes in each node's labels, and the `unused` ones, in sorted order."""
+    classes = sorted({label for labels in sets for label in labels}.union(unused))
+    code = {label: index for index, label in enumerate(classes)}
+    if not multi_label:
+        return EncodedLabels(classes, np.array([code[each[0]] if each else UNLABELLED for each in sets], np.int64))
+    indices = np.array([code[label] for labels in sets for label in sorted(labels)], np.int32)
+    starts = np.cumsum([0, *map(len, sets)])
+    members = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=(len(sets), len(classes)))
+    return EncodedLabels(classes, np.full(len(sets), UNLABELLED, np.int64), members)
 
 
 def _parts(text: str, separator: re.Pattern[str]) -> list[str]:
