@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tagpipe.config.reading import Reading
@@ -34,11 +33,14 @@ def _neo4j(name: str, rows: list[Record], reading: Reading) -> Converted:
         if start and end and as_name(row[start]):
             neighbours[as_name(row[start])].append(row[end])
         else:
-            nodes.append(dict(takewhile(lambda item: item[0] != start, row.items())))  # the rest is a relationship's
-    if neighbours and (number := find_heading(NEO4J_ID, rows[0])):
-        nodes = [node | {"neighbours": neighbours[as_name(node[number])]} for node in nodes]
-    column, named = find_heading(r".*:LABEL|[_~]labels(:label)?", rows[0]), reading.label_column
-    others = {header_key(key) for node in nodes for key in node if key != column and as_name(node[key])}
+            nodes.append(row)
+    filled = dict.fromkeys(key for key in rows[0] if any(as_name(node[key]) for node in nodes))
+    if neighbours and (number := find_heading(NEO4J_ID, filled)):  # the other columns are the relationships'
+        nodes = [
+            {key: node[key] for key in filled} | {"neighbours": neighbours[as_name(node[number])]} for node in nodes
+        ]
+    column, named = find_heading(r".*:LABEL|[_~]labels(:label)?", filled), reading.label_column
+    others = {header_key(key) for key in filled if key != column}
     if column is None or (named != column and others & {header_key(named or ""), *LABEL_NAMES}):
         return [{key: cell for key, cell in node.items() if key != column} for node in nodes], None
     kinds = [set(re.findall(r'[^;:,"\[\] ][^;:,"\[\]]*', as_name(node[column]))) for node in nodes]
@@ -54,7 +56,7 @@ def _neo4j_json(name: str, entities: list[Record], reading: Reading) -> Converte
         number = each.get("identity", each.get("id"))
         objects = {key: cell for key, cell in each.items() if isinstance(cell, dict)}  # for dotted names
         rows[number, *ends] = objects | (each["properties"] or {}) | {"_id": number, "_labels": each["labels"]}
-    keys = dict.fromkeys(key for (_, start, _), row in rows.items() if start is None for key in row)
+    keys = dict.fromkeys(key for row in rows.values() for key in row)
     table = [keys | {"_start": start, "_end": end} | row for (_, start, end), row in rows.items()]
     return _neo4j(name, table, reading)
 
