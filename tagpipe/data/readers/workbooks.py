@@ -29,9 +29,8 @@ def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
             _check_archive(path, zipfile.ZipFile(content))
         content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
-        sheets = [
-            book.get_sheet_by_name(each.name) for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
-        ]
+        names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         cells = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except TagpipeError:
         raise
