@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagpipe.heads.base import Embeddings
+from tagpipe.heads.ensemble.evidence import Evidence
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense, unit_rows
 
 NEAREST = 10
 MAX_REFERENCES = 2000
 UNFAMILIAR_SHARE = 0.05  # of the random sample
+UNFAMILIAR_REGION_SHARE = 0.01
 SAME_TEXT = 0.9999  # a cosine
 
 
@@ -24,10 +26,13 @@ class Acceptance:
         return (confidences >= self.min_confidence) & ~chosen[:, list(self.refused_classes)].any(axis=1)
 
 
-def familiarity(embeddings: Embeddings, unscaling: np.ndarray, labelled: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def familiarity(
+    embeddings: Embeddings, evidence: Evidence, unscaling: np.ndarray, labelled: np.ndarray, sample: np.ndarray
+) -> np.ndarray:
     """[N]: 1 for a text that is as near to the labelled texts as nearly all of the random `sample` is.
 
-    Below that it falls, and is 0 as far below as the sample's median is above. A text with no known word has 0.
+    The same is asked of its most similar nodes on average, since a text of another field may come near by chance,
+    and its fellows do not. A text with no known word has 0.
     """
     random = np.random.default_rng(0)
     references = _text_rows(embeddings, unscaling, np.sort(random.permutation(labelled)[:MAX_REFERENCES]))
@@ -37,9 +42,17 @@ def familiarity(embeddings: Embeddings, unscaling: np.ndarray, labelled: np.ndar
         cosines = dense(_text_rows(embeddings, unscaling, nodes[part]) @ references.T)
         cosines[cosines > SAME_TEXT] = 0  # a text is not near itself, or its copies
         nearness[part] = np.partition(cosines, -count, axis=1)[:, -count:].mean(axis=1)
-    least, usual = np.quantile(nearness[sample], [UNFAMILIAR_SHARE, 0.5])
-    found = 1 - np.square(np.clip((least - nearness) / (usual - least + 1e-9), 0, 1))
+    found = np.minimum(
+        _against_sample(nearness, sample, UNFAMILIAR_SHARE),
+        _against_sample(evidence.similar @ nearness[evidence.pool], sample, UNFAMILIAR_REGION_SHARE),
+    )
     return found if embeddings.words is None else found * (np.diff(embeddings.words.indptr) > 0)
+
+
+def _against_sample(nearness: np.ndarray, sample: np.ndarray, share: float) -> np.ndarray:
+    """Return 1 down to the sample's quantile `share`, and 0 as far below that as the sample's median is above."""
+    least, usual = np.quantile(nearness[sample], [share, 0.5])
+    return 1 - np.square(np.clip((least - nearness) / (usual - least + 1e-9), 0, 1))
 
 
 def _text_rows(embeddings: Embeddings, unscaling: np.ndarray, nodes: np.ndarray) -> Matrix:

@@ -176,8 +176,9 @@ class Ensemble(Head):
     def familiarity(self, embeddings: Embeddings) -> np.ndarray:
         """[N]: 1 where a node's text is like some of the labelled texts, and down to 0 where it is not."""
         if self._familiarity is None or self._familiarity[0] is not embeddings:
-            labelled = self.solved(embeddings).problem.labelled
-            self._familiarity = embeddings, familiarity(embeddings, self.unscaling, labelled, labelled[self.sampled])
+            problem = self.solved(embeddings).problem
+            labelled, sample = problem.labelled, problem.labelled[self.sampled]
+            self._familiarity = embeddings, familiarity(embeddings, problem.evidence, self.unscaling, labelled, sample)
         return self._familiarity[1]
 
     def accepts(
