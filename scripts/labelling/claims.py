@@ -20,6 +20,7 @@ from tagpipe.labelling.job import Fit
 from tagpipe.labelling.schema import ProjectOptions
 
 PRECISIONS = (0.9, 0.95)
+FIRST_SEED = 100  # the margins were chosen on the audits of lower seeds
 
 
 class User:
@@ -106,13 +107,13 @@ def table(rows, by):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")  # torch calls its CSR tensors a beta
-    draws, rows = int(sys.argv[1]) if sys.argv[1:] else 10, []
+    draws, rows = int(sys.argv[1]) if sys.argv[1:] else 20, []
     for name in sys.argv[2:] or (*GRAPHS, "peps"):
         graph = with_labels(tagpipe.load(folder_of(name)))
         graph = graph.only(np.flatnonzero(graph.y >= 0))
         embedded = EmbeddedGraph.compute(graph, {"model": None, "model_options": None, "seed": 0, "device": "cpu"})
         for way in (in_full, hard_ones_blank, no_class_blank, suggested_afterwards, ticked_afterwards):
-            for seed in range(draws):
+            for seed in range(FIRST_SEED, FIRST_SEED + draws):
                 way(user := User(embedded, graph, seed))
                 rows.append({"graph": name, "way": way.__name__.replace("_", " ")} | judged(user))
     found = pd.DataFrame(rows).astype(dict.fromkeys(list(rows[0])[2:], float))

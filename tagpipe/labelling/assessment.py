@@ -14,6 +14,10 @@ from tagpipe.labelling.audit import Audit
 from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, ConfidenceBand, Confusion, Share
 
 Z = 1.96
+# Each audited label also trains the others' folds, so their share varies more than that of independent answers.
+DESIGN_EFFECT = 1.25
+MARGIN = 1.5  # standard errors of the audit's count of mistakes, if every node were accepted
+PRIOR_MISTAKES = 5  # what the calibration's prior is worth in that count
 MIN_CLASS_LABELS = 8  # for an estimate of one class's recall or precision
 GAP_MARGIN = 0.25  # of the audit's share of gaps, by which the precision is raised
 CLASS_LEVEL = 0.2  # a class is refused if one that had the precision would do so badly less often than this
@@ -35,7 +39,7 @@ def micro_f1(truth: np.ndarray, predicted: np.ndarray) -> Share:
     """Micro-F1 is a ratio of two sums over nodes, so the delta method gives its interval."""
     hits, totals = 2 * (truth & predicted).sum(axis=1), truth.sum(axis=1) + predicted.sum(axis=1)
     score = float(hits.sum() / totals.sum())
-    half = Z * float(np.linalg.norm(hits - score * totals) / totals.sum())
+    half = Z * DESIGN_EFFECT**0.5 * float(np.linalg.norm(hits - score * totals) / totals.sum())
     return Share(mean=score, low=max(0, score - half), high=min(1, score + half))
 
 
@@ -97,7 +101,7 @@ class Assessment:
         labelled = self.head.labelled
         if not self._can_estimate(labelled):
             return None
-        return wilson(float(self.correct[labelled].mean()), effective_size(self.copies[labelled]))
+        return wilson(float(self.correct[labelled].mean()), effective_size(self.copies[labelled]) / DESIGN_EFFECT)
 
     def accuracy(self) -> Share | None:
         """Estimate the share of the unlabelled nodes that are right.
@@ -109,7 +113,7 @@ class Assessment:
         rest = np.flatnonzero(~self.given)
         if not self.assessed.any() or len(rest) == gaps:
             return None
-        beyond, size = len(rest) - gaps + len(others), effective_size(self.copies[sample])
+        beyond, size = len(rest) - gaps + len(others), effective_size(self.copies[sample]) / DESIGN_EFFECT
         size *= beyond / (beyond + len(sample))  # those nodes are only so many, and have their own luck
         shares = []
         for gap, bound in ((0.0, "low"), (0.5, "mean"), (1.0, "high")):
@@ -185,7 +189,7 @@ class Assessment:
         return None
 
     def _min_confidence(self, precision: float, rule: Acceptance) -> float | None:
-        """Return the least confidence from which the expected share of mistakes is within the precision."""
+        """Return the least confidence from which the expected share of mistakes, with a margin, is within bounds."""
         confidences = self.answers[1]
         order = np.argsort(-confidences, kind="stable")
         order = order[self.familiar[order] & (confidences[order] >= rule.min_confidence)]
@@ -195,7 +199,11 @@ class Assessment:
         counted = ~self.given[order] if not self.given.all() else sampled
         counted = counted & rule.accepts(self.answers[0][order], confidences[order])
         # The calibration has a prior. Where the audit has more mistakes than that expects, so will the rest.
-        excess = np.maximum(1, (np.cumsum(sampled & wrong) + 1) / (np.cumsum(sampled * doubt) + 1))
+        seen, expected = np.cumsum(sampled & wrong), np.cumsum(sampled * doubt)
+        excess = np.maximum(1, (seen + 1) / (expected + 1))
+        # A lucky audit does harm where the set reaches far down, since the surest answers are right in any case.
+        depth = np.arange(len(order)) / len(confidences)
+        excess *= 1 + MARGIN * depth / np.sqrt(np.maximum(seen, expected) + PRIOR_MISTAKES)
         # Where the easy nodes were labelled, their share of the mistakes is left among the rest.
         left = np.maximum(0, excess * np.cumsum(other * doubt) - np.cumsum(other & wrong))
         # A gap may be of a class that the model has never seen, and then its confidences say little.

@@ -14,6 +14,8 @@ from tagpipe.labelling.assessment import Assessment
 
 MIN_CONFIRMATIONS = 20
 STANDARD_ERRORS = 3
+MAX_NODES = 10_000  # that a mean confidence is taken over
+FACTORS = np.geomspace(1, 0.25, 50).tolist()  # by which the scores may be softened
 
 
 def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndarray) -> Assessment:
@@ -42,4 +44,22 @@ def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndar
         return assessment
     head.held_out_scores = scores[head.labelled]
     head.calibrate(embeddings, labels)
+    _soften(head, head.solved(embeddings).scores[~assessment.given], scores[~assessment.given])
     return replace(assessment, min_high=hopeful.high)
+
+
+def _soften(head: Ensemble, final: np.ndarray, earlier: np.ndarray) -> None:
+    """Take back half of the confidence that the unlabelled nodes have gained over their calibrated, `earlier` scores.
+
+    Confirmations sharpen wrong answers as they do right ones. On real graphs about half of the gain was real.
+    """
+    confidence = head.confidence
+
+    def mean_confidence(scores: np.ndarray, factor: float) -> float:
+        softened = confidence.softened(factor)
+        return float(softened.answers(softened.probabilities(scores[:: 1 + len(scores) // MAX_NODES]))[1].mean())
+
+    wanted = (mean_confidence(earlier, 1.0) + mean_confidence(final, 1.0)) / 2
+    factor = next((each for each in FACTORS if mean_confidence(final, each) <= wanted), FACTORS[-1])
+    head.confidence = confidence.softened(factor)
+    head.held_out_scores = confidence.pivot + (head.held_out_scores - confidence.pivot) / factor

@@ -5,10 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import tagpipe
+from tagpipe.heads.base import Embeddings
+from tagpipe.heads.ensemble.acceptance import familiarity
+from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.heads.ensemble.evidence import evidence_of
+from tagpipe.labelling import confirmations
 from tagpipe.labelling.assessment import micro_f1, wilson
 from tagpipe.labelling.audit import audit_order, reach
+from tagpipe.runtime.arrays import unit_rows
 from tests.helpers import TOPICS, text_graph, topic_graph
 from tests.labelling.user import fill_in
 
@@ -105,6 +112,58 @@ def test_an_unfamiliar_text_is_never_accepted_also_by_predict(tmp_path):
     assert labelling.predictions.accepted[:900].mean() > 0.8 and not labelling.predictions.accepted[900:].any()
     new = pd.DataFrame({"id": list("abc"), "text": [GRAPH.texts[0] + " wing", "qw1x zk3j", ""]})
     assert tagpipe.predict(tmp_path / "run", new).accepted.tolist() == [True, False, False]
+
+
+def test_a_stranger_that_comes_near_the_labels_by_chance_is_known_by_its_fellows():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(440, 16)).astype(np.float32)
+    rows[:400, 0] += 4
+    rows[400:, 1] += 8
+    rows[400, 0] += 16  # as near to the labelled texts as any of their own field
+    embeddings = Embeddings.of(unit_rows(rows), np.zeros((2, 0), int), "learned")
+    evidence, sample = evidence_of(embeddings, "learned"), np.arange(100)
+    fellows = sp.lil_array(evidence.similar)
+    fellows[400] = evidence.similar[[401]]
+    alone, among = (
+        familiarity(embeddings, replace(evidence, similar=sp.csr_array(similar)), np.zeros(0), sample, sample)
+        for similar in (sp.eye_array(440), fellows)
+    )
+    assert alone[400] == 1 and not (among[400:] == 1).any() and (among[:400] == 1).mean() > 0.85
+
+
+@pytest.mark.parametrize("confidence", [OneLabel(), SeveralLabels(threshold=0.3)])
+def test_a_softened_confidence_gives_the_same_answers_less_surely(confidence):
+    scores, softened = np.random.default_rng(0).normal(0.2, 0.3, (200, 5)), confidence.softened(0.7)
+    (chosen, sure), (same, less_sure) = (each.answers(each.probabilities(scores)) for each in (confidence, softened))
+    assert (chosen == same).all() and less_sure.mean() < sure.mean()
+    stretched = confidence.pivot + (scores - confidence.pivot) / 0.7
+    np.testing.assert_allclose(softened.probabilities(stretched), confidence.probabilities(scores))
+
+
+def test_ticks_soften_the_other_nodes_confidence_and_leave_the_audit_as_it_was(monkeypatch):
+    first = label(AUDIT).predictions.query("not given")
+    ticked = first[first.label == first.id.map(TRUTH)].sample(250, random_state=0)[["id", "label"]]
+    softened = label([AUDIT, ticked])
+    monkeypatch.setattr(confirmations, "FACTORS", [1.0])
+    plain = label([AUDIT, ticked])
+    assert softened.predictions.label.equals(plain.predictions.label)
+    assert softened.predictions.confidence.mean() < plain.predictions.confidence.mean()
+    np.testing.assert_allclose(softened.fit.head.held_out, plain.fit.head.held_out, atol=1e-5)
+
+
+def test_a_lucky_audit_seldom_leaves_the_accepted_nodes_short_of_the_precision():
+    base, random, short = label(AUDIT).fit.assessment, np.random.default_rng(0), []
+    scores = np.zeros((900, 3))
+    for _ in range(200):
+        scores[:, 0] = random.exponential(0.5, 900)
+        right = random.random(900) < OneLabel(6.0).probabilities(scores)[:, 0]
+        confidence = OneLabel().calibrated(scores[base.given], right[base.given])
+        drawn = replace(base)
+        vars(drawn).update(answers=confidence.answers(confidence.probabilities(scores)), correct=right & base.given)
+        rule = drawn.acceptance(0.9)
+        accepted = rule.accepts(*drawn.answers) & ~base.given if rule else np.zeros(900, bool)
+        short.append(accepted.any() and right[accepted].mean() < 0.9)
+    assert np.mean(short) < 0.33  # without the margin, every second audit does
 
 
 def test_copies_of_a_text_are_held_out_together():

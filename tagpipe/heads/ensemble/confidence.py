@@ -30,6 +30,15 @@ class OneLabel:
 
         return at(_most_probable(loss, [np.log(prior.inverse_temperature), logit(prior.floor)], [0.25, 0.8]))
 
+    @property
+    def pivot(self) -> float:
+        """The score that `softened` draws the others towards."""
+        return 0.0
+
+    def softened(self, factor: float) -> "OneLabel":
+        """Return the map for scores that lie 1 / `factor` times as far from the pivot. It gives the same answers."""
+        return replace(self, inverse_temperature=factor * self.inverse_temperature)
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return (1 - self.floor) * softmax(self.inverse_temperature * scores, axis=1) + self.floor / scores.shape[1]
 
@@ -70,6 +79,13 @@ class SeveralLabels:
         logits = logit(self.answers(self.probabilities(scores.astype(np.float64)))[1])
         slope, bias = _most_probable(lambda p: _log_loss(expit(p[0] * logits + p[1]), correct).sum(), [1, 0], [0.5, 1])
         return replace(self, set_slope=float(slope), set_bias=float(bias))
+
+    @property
+    def pivot(self) -> float:
+        return float(logit(self.threshold) - self.bias) / self.slope
+
+    def softened(self, factor: float) -> Self:
+        return replace(self, slope=factor * self.slope, bias=self.bias + (1 - factor) * self.slope * self.pivot)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * scores + self.bias)
