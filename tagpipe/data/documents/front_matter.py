@@ -11,7 +11,8 @@ from tagpipe.data.readers.rows import as_name
 Fields = dict[str, str | list[str]]
 MAX_CHARACTERS = 1 << 15
 # This loader builds only strings, lists and dicts, so that the labels `no` and `3.10` stay as they were typed.
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+MAX_FAST_LEVELS = 500
 _BLOCK = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
 _FIELD = re.compile(r"^[\w-]+ *[:=]", re.M)
 # MkDocs and Pelican also take fields with no fence around them. Only a title in first place tells those from prose.
@@ -29,7 +30,7 @@ def split_front_matter(source: str) -> tuple[Fields | None, str]:
     try:
         if len(block[2]) > MAX_CHARACTERS:
             raise ValueError
-        found = tomllib.loads(block[2]) if block[1] == "+++" else yaml.load(block[2], _LOADER)
+        found = tomllib.loads(block[2]) if block[1] == "+++" else _from_yaml(block[2])
     except (ValueError, RecursionError, yaml.YAMLError):
         found = None
     if isinstance(found, dict):
@@ -37,6 +38,12 @@ def split_front_matter(source: str) -> tuple[Fields | None, str]:
     if _FIELD.search(block[2]):
         return None, source[block.end() :]
     return {}, source  # prose between two horizontal rules
+
+
+def _from_yaml(block: str) -> Any:
+    """Deep nesting overflows the stack of the loader in C, and kills the process. Each level needs one of the signs."""
+    may_be_deep = sum(map(block.count, "[{-?:")) > MAX_FAST_LEVELS
+    return yaml.load(block, yaml.BaseLoader if may_be_deep else _FAST_LOADER)
 
 
 def _flattened(found: dict[str, Any], prefix: str = "") -> Fields:
