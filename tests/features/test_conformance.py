@@ -56,7 +56,8 @@ def test_a_batch_equals_hidden_states_of_one_text_at_a_time(model):
             for pooling in poolings
         ]
         for spec, block in zip(specs, encode_nodes(text_graph(TEXTS), specs, CPU), strict=True):
-            assert_close(block.x, np.stack([poolings[spec.pooling](each[spec.layer][0]) for each in states]))
+            # In SmolLM2's last layer, float32 alone puts one of the texts 7e-5 from its vector in float64.
+            assert_close(block.x, np.stack([poolings[spec.pooling](each[spec.layer][0]) for each in states]), 3e-4)
     if causal:
         with pytest.raises(TagpipeError, match="first token has seen no text"):
             vectors(text_graph(TEXTS), model, pooling="cls")
