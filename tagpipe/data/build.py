@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import multiple_labels, single_labels
+from tagpipe.data.labels import labels_from_cells
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -65,7 +65,7 @@ def build_graph(
         log.warning("%s has no edges, so the graph methods have nothing but each node's own features.%s", name, advice)
     if texts and x is None and not any(text.strip() for text in texts):
         log.warning("Every text of %s is empty. Fill them in, or read another column as the text.", name)
-    classes, y, label_sets = (multiple_labels if multi_label else single_labels)(labels or [""] * size)
+    classes, y, label_sets = labels_from_cells(labels or [""] * size, multi_label)
     inside = pairs[1] < size
     return TextGraph(
         name,

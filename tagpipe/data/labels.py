@@ -91,17 +91,8 @@ def parse_labels(cells: Sequence[str], multi_label: bool) -> list[tuple[str, ...
     return [parsed.get(cell, ()) for cell in cells]
 
 
-def single_labels(cells: Sequence[str]) -> EncodedLabels:
-    """One class a node. An empty cell or list is no label, and a list of one label is that label."""
-    return _encoded(cells, multi_label=False)
-
-
-def multiple_labels(cells: Sequence[str]) -> EncodedLabels:
-    """Any number of classes a node. A node without one is unlabelled, and has an empty row."""
-    return _encoded(cells, multi_label=True)
-
-
-def _encoded(cells: Sequence[str], multi_label: bool) -> EncodedLabels:
+def labels_from_cells(cells: Sequence[str], multi_label: bool) -> EncodedLabels:
+    """Parse and number a column of labels. A node with an empty cell or list is unlabelled."""
     encoded = encode_labels(parse_labels(cells, multi_label), multi_label)
     if "None" in encoded.classes:
         log.warning("'None' is Python's word for a missing value. For a node with no label, leave the cell empty.")

@@ -13,7 +13,7 @@ from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import SeveralLabelsError, multiple_labels
+from tagpipe.data.labels import SeveralLabelsError, labels_from_cells
 from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
@@ -61,7 +61,8 @@ def load_graph(
             used = (*used, *_TABLE_OPTIONS)
         _warn_of_ignored_options(graph, reading, used)
         if reading.multi_label and graph.label_sets is None:
-            classes, y, sets = multiple_labels([graph.classes[code] if code >= 0 else "" for code in graph.y])
+            cells = [graph.classes[code] if code >= 0 else "" for code in graph.y]
+            classes, y, sets = labels_from_cells(cells, multi_label=True)
             graph = replace(graph, classes=classes, y=y, label_sets=sets)
     return replace(graph, warnings=(*graph.warnings, *warnings)) if warnings else graph
 

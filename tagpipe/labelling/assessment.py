@@ -44,8 +44,8 @@ def micro_f1(truth: np.ndarray, predicted: np.ndarray) -> Share:
 
 
 def effective_size(copies: np.ndarray) -> float:
-    """Return how many distinct texts are as informative as these, of which some are copies (Kish 1965)."""
-    return len(copies) ** 2 / float(np.square(np.unique(copies, return_counts=True)[1]).sum())
+    """Return how many independent answers are worth these held-out ones, of which some are copies (Kish 1965)."""
+    return len(copies) ** 2 / float(np.square(np.unique(copies, return_counts=True)[1]).sum()) / DESIGN_EFFECT
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class Assessment:
         labelled = self.head.labelled
         if not self._can_estimate(labelled):
             return None
-        return wilson(float(self.correct[labelled].mean()), effective_size(self.copies[labelled]) / DESIGN_EFFECT)
+        return wilson(float(self.correct[labelled].mean()), effective_size(self.copies[labelled]))
 
     def accuracy(self) -> Share | None:
         """Estimate the share of the unlabelled nodes that are right.
@@ -113,7 +113,7 @@ class Assessment:
         rest = np.flatnonzero(~self.given)
         if not self.assessed.any() or len(rest) == gaps:
             return None
-        beyond, size = len(rest) - gaps + len(others), effective_size(self.copies[sample]) / DESIGN_EFFECT
+        beyond, size = len(rest) - gaps + len(others), effective_size(self.copies[sample])
         size *= beyond / (beyond + len(sample))  # those nodes are only so many, and have their own luck
         shares = []
         for gap, bound in ((0.0, "low"), (0.5, "mean"), (1.0, "high")):

@@ -9,7 +9,7 @@ import numpy as np
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import with_labels
-from tagpipe.data.labels import single_labels
+from tagpipe.data.labels import labels_from_cells
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime.arrays import UNLABELLED
@@ -55,7 +55,8 @@ def _relabelled(graph: TextGraph, y: Any) -> tuple[TextGraph, dict[str, Any]]:
     is_flat = isinstance(given, Sequence) and not isinstance(given, str) and all(map(pd.api.types.is_scalar, given))
     if not is_flat or len(given) != len(graph):
         raise TagpipeError(f"y must have one label for each of the {len(graph)} nodes. Use None for no label.")
-    classes, codes, _ = single_labels(["" if pd.isna(each) or each == UNLABELLED else str(each) for each in given])
+    cells = ["" if pd.isna(each) or each == UNLABELLED else str(each) for each in given]
+    classes, codes, _ = labels_from_cells(cells, multi_label=False)
     values = {classes[code]: each for code, each in zip(codes, given, strict=True) if code >= 0}
     return replace(graph, y=codes, classes=classes, label_sets=None), values
 
