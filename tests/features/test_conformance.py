@@ -49,6 +49,8 @@ def test_a_batch_equals_hidden_states_of_one_text_at_a_time(model):
     poolings = {"mean": lambda rows: rows.mean(0), "last": lambda rows: rows[-1]} | (
         {} if causal else {"cls": lambda rows: rows[0]}
     )
+    # In SmolLM2's last layer, float32 alone puts one of the texts 7e-5 from its vector in float64.
+    tolerance = 3e-4 if "smollm2" in model.lower() else 1e-4
     for layers in ([0, 2, depth], [1]):
         specs = [
             ModelSpec(name=model, layer=k, pooling=pooling, max_length=LIMIT, prompt_name="none")
@@ -56,8 +58,7 @@ def test_a_batch_equals_hidden_states_of_one_text_at_a_time(model):
             for pooling in poolings
         ]
         for spec, block in zip(specs, encode_nodes(text_graph(TEXTS), specs, CPU), strict=True):
-            # In SmolLM2's last layer, float32 alone puts one of the texts 7e-5 from its vector in float64.
-            assert_close(block.x, np.stack([poolings[spec.pooling](each[spec.layer][0]) for each in states]), 3e-4)
+            assert_close(block.x, np.stack([poolings[spec.pooling](each[spec.layer][0]) for each in states]), tolerance)
     if causal:
         with pytest.raises(TagpipeError, match="first token has seen no text"):
             vectors(text_graph(TEXTS), model, pooling="cls")
