@@ -12,16 +12,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
+import transformers
 from bench_tools import report
 from sklearn.preprocessing import normalize
 
 import tagpipe
-from tagpipe.config.model_spec import ModelSpec
-from tagpipe.features.encoders import linear_layers
+from tagpipe.config.model_spec import ALIASES, ModelSpec
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import Piece
 
@@ -94,15 +93,11 @@ def compare_runtimes(graph: Any, model: str, turns: int, folder: Path) -> None:
     def start(**options: object) -> Any:
         return check_encodable(graph, ModelSpec(name=model, **options), torch.device("cpu")).start()
 
-    def start_plain() -> Any:
-        with patch.object(linear_layers, "HAS_ONEDNN", False):
-            return start()
-
-    encoder = start_plain()  # uncounted: it downloads the model and imports transformers
-    tokenizer, max_length = encoder.tokenize.tokenizer, encoder.tokenize.max_length
+    encoder = start()  # uncounted: it downloads the model and imports transformers
+    tokenizer, max_length = encoder.tokenizer.tokenizer, encoder.tokenizer.max_length
     # A peer is given its ONNX file ready made, as if downloaded.
     whole, quantised = folder / f"{model}.onnx", folder / f"{model}-int8.onnx"
-    export(encoder.network, whole)
+    export(transformers.AutoModel.from_pretrained(ALIASES[model], dtype=torch.float32), whole)
     quantize_dynamic(whole, quantised, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
 
     def peer(runtime: Callable[[Path], Forward], path: Path) -> Encode:
@@ -111,7 +106,6 @@ def compare_runtimes(graph: Any, model: str, turns: int, folder: Path) -> None:
     starts: dict[str, Callable[[], Encode]] = {
         "tagpipe": lambda: partial(through_tagpipe, start()),
         "tagpipe in int8": lambda: partial(through_tagpipe, start(dtype="int8")),
-        "torch's own layers": lambda: partial(through_tagpipe, start_plain()),
         "ONNX Runtime": partial(peer, onnx_runtime, whole),
         "OpenVINO": partial(peer, open_vino, whole),
         "ONNX Runtime in int8": partial(peer, onnx_runtime, quantised),

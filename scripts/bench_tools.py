@@ -10,9 +10,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 3
@@ -27,6 +30,7 @@ class Command(NamedTuple):
     messages: str
     cpu_seconds: float
     peak: float  # GB
+    private: float  # GB at the peak, without the pages of mapped files
 
     @property
     def run(self) -> dict[str, Any]:
@@ -40,12 +44,26 @@ def command(*arguments: object, cache: Path) -> Command:
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not compile itself at each start
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=ROOT) as process:
-            printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+            with ThreadPoolExecutor(1) as watcher:
+                private = watcher.submit(private_peak, process.pid)
+                printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
         log.seek(0)
         messages = log.read()
     if status:
         sys.exit(messages)
-    return Command(json.loads(printed), messages, usage.ru_utime + usage.ru_stime, gigabytes(usage))
+    return Command(json.loads(printed), messages, usage.ru_utime + usage.ru_stime, gigabytes(usage), private.result())
+
+
+def private_peak(pid: int) -> float:
+    """Follow a process until it ends. Only Linux tells which of its pages are mapped from files."""
+    peak = 0
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        while True:
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+            time.sleep(0.02)
+    return peak / 1e9
 
 
 def gigabytes(usage: resource.struct_rusage) -> float:

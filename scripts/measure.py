@@ -63,8 +63,8 @@ def measure(name: str) -> None:
     out = RUNS / name
     if name == "labelling":
         python(SCRIPTS / "labelling" / "run.py", out)
-    elif name == "screening":
-        python(SCRIPTS / "screening.py")
+    elif name in ("screening", "fast-recipes"):
+        python(SCRIPTS / f"{name.replace('-', '_')}.py")
     else:
         run(EXPERIMENTS[name], out)
     page = PAGES / f"{name}.md"
@@ -80,6 +80,7 @@ def descriptions() -> dict[str, str]:
     return found | {
         "labelling": "The accuracy of `label` and of its estimates, from scripts/labelling.",
         "screening": "How well `screen` predicts the full run.",
+        "fast-recipes": "What `--fast` chooses, and what that costs in accuracy.",
     }
 
 

@@ -1,6 +1,8 @@
 """Small graphs and tiny checkpoints that the tests build for themselves."""
 
 import csv
+import json
+from pathlib import Path
 
 import numpy as np
 
@@ -119,6 +121,11 @@ def tiny_checkpoint(folder, architecture="llama", seed=0, edit=None):
     else:
         tiny_tokenizer(**habits).save_pretrained(folder)
     return str(folder)
+
+
+def edit_config(folder, file="config.json", **changes):
+    path = Path(folder, file)
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
 
 
 def vectors(graph, model, **options):

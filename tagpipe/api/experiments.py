@@ -134,7 +134,9 @@ def comparison_cost(
         >>> tagpipe.comparison_cost(graph, "tfidf", {"methods": "ppr", "controls": False, "seeds": 5})["runs"]
         5
     """
-    with _comparison(data, models, options) as experiment:
+    from tagpipe.runtime.devices import planning
+
+    with planning(), _comparison(data, models, options) as experiment:
         from tagpipe.benchmark.compare import require_labels
         from tagpipe.benchmark.grid_cost import grid_cost
 

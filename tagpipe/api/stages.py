@@ -1,6 +1,7 @@
 """The stages one at a time: `encode`, `pretrain` and `probe`."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,20 +13,21 @@ from tagpipe.api.keywords import experiment_of, given
 from tagpipe.api.load_function import load
 from tagpipe.benchmark.results import Run
 from tagpipe.config.model_spec import GIVEN, ModelOptions
-from tagpipe.config.plan import DEFAULT_METHOD, Splitting, Training
+from tagpipe.config.plan import DEFAULT_METHOD, DEFAULT_SPLIT, Splitting, Training
 from tagpipe.config.reading import Reading
 from tagpipe.config.settings import merged
-from tagpipe.data.readers.feature_files import compact
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.readers.feature_files import EXPORT_SUFFIXES, compact
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS
 from tagpipe.heads.probe import Probe
-from tagpipe.pipeline.export import side_by_side
-from tagpipe.pipeline.featurizer import Featurizer
-from tagpipe.runtime.arguments import checks_arguments
-from tagpipe.runtime.arrays import dense
+from tagpipe.pipeline import export
+from tagpipe.runtime import processes
+from tagpipe.runtime.arguments import as_path, checks_arguments
+from tagpipe.runtime.devices import planning
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.seeds import parse_seeds
 
@@ -35,28 +37,62 @@ if TYPE_CHECKING:
 
 @checks_arguments(ModelOptions, Reading)
 def encode(
-    data: Any, model: str | Path | Encoder | None = None, *, scaled: bool = True, device: str = "auto", **options: Any
-) -> "Data":
+    data: Any,
+    model: str | Path | Encoder | None = None,
+    *,
+    scaled: bool = True,
+    out: str | Path | None = None,
+    dry_run: bool = False,
+    check: bool = False,
+    summary: bool = False,
+    split: str = DEFAULT_SPLIT,
+    device: str = "auto",
+    **options: Any,
+) -> Any:
     """The graph as a PyG `Data` whose `x` holds the features. A `Data` comes back as a copy with a new `x`.
+
+    `layer` and `pooling` also take lists. One pass then encodes them all, and the result is a list of `Data`.
 
     Args:
         data: Anything that `load` takes, or what it returned.
         model: A name, a folder, a file of features, a loaded Hugging Face model, or a function from texts to rows.
         scaled: Whether `x` is what the pipeline's methods get, scaled on this graph, or else the pooled vectors.
+        out: Also write `x` to this .npy file, or the `Data` to this .pt file, with its ids, recipe and cost beside it.
+        dry_run: Load no weights, and return a summary whose `plans` say what would be done and what it would cost.
+        check: Hold the model against slow references on a few texts, and return a summary with those `checks`. With
+            `out`, the features are written if all of them pass.
+        summary: Return the dict that `encode-features --json` prints, and not the features.
+        split: For `layer="auto"`, which reads the training and validation labels of seed 0.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
 
     Example:
         >>> tagpipe.encode(graph, lambda texts: [[len(text), text.count("e")] for text in texts]).x.shape[1]
         2
     """
-    asked = ModelOptions.asked(given(options, ModelOptions.model_fields))
+    path = as_path(out, "out") if out else None
+    if path and (path.suffix not in EXPORT_SUFFIXES or path.is_dir()):
+        raise TagpipeError(f"--out must be a file name that ends in .npy or .pt, not {path}.")
+    asked = given(options, ModelOptions.model_fields)
     graph = load(data, **given(options, Reading.model_fields))
-    featurizer = Featurizer.of(model, graph, asked, device)
-    featurizer.check(graph)
-    if scaled:
-        x = dense(featurizer.fit(graph).transform(graph))
-    else:
-        x = np.asarray(side_by_side([block.x for block in featurizer.with_layers(graph).encode(graph)]))
+    variants = export.variants_of_model(model, graph, asked, device)
+    if path and len(variants) > 1:
+        raise TagpipeError("--out takes one layer and one pooling. Cache all without it, and then write each one.")
+    found: dict[str, Any] = {}
+    if dry_run or check:
+        with nullcontext() if check else planning():
+            found = export.preview(graph, variants, dry_run=dry_run, check=check)
+        if dry_run or not path or not all(each["passed"] for each in found["checks"]):
+            return found
+    with processes.joined(device):
+        rows, facts = export.encode_features(graph, variants, split, scaled, path)
+    if summary or check:
+        return found | facts
+    every = [_with_features(data, graph, np.asarray(x)) for x in rows]
+    is_list = any(isinstance(asked.get(key), list | tuple | range) for key in ("layer", "pooling"))
+    return every if is_list or len(every) > 1 else every[0]
+
+
+def _with_features(data: Any, graph: TextGraph, x: np.ndarray) -> "Data":
     if not hasattr(data, "node_stores"):
         return graph.to_data(x)
     copy = data.clone()
@@ -133,7 +169,7 @@ def probe(
         raise TagpipeError(f"There are {rows.shape[0]} embeddings for {len(graph)} nodes. Give one row a node.")
     settings = Probe.Settings.parse(merged(settings or {})).model_dump(exclude_unset=True)
     asked = given(options, Splitting.model_fields) | {"methods": "raw", "seeds": [seed], "settings": settings}
-    with experiment_of([replace(graph, x=rows)], [GIVEN], asked) as experiment:
+    with experiment_of([replace(graph, x=rows, x_origin=None)], [GIVEN], asked) as experiment:
         task, featurizer = experiment.only("probe")
         if not task.is_scored:
             raise TagpipeError(f"{graph.name} has no labels to score on. Name them with label_column.")

@@ -1,4 +1,4 @@
-"""A grid of pipelines over tasks. Making one checks its graphs, models and settings, before any work starts."""
+"""A grid of pipelines over tasks. Making one checks all its graphs, models and settings, and then chooses `--fast`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
 from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.pipeline.run_settings import RunSettings, StageSettings
 from tagpipe.pipeline.sizing import GraphSize, sized_settings
-from tagpipe.runtime.devices import choose_device
+from tagpipe.runtime.devices import choose_device, is_planning
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 
@@ -55,7 +55,7 @@ class Experiment:
         self.device = choose_device(plan.device)
         self._recorded = record.cells if record else []
         self._method_names = {MethodName.parse(method): name for method, name in map(split_name, plan.methods)}
-        self._model_names: dict[str, str | None] = {}
+        self._model_names: dict[tuple[str, str], str | None] = {}  # by graph and model
         self._model_warnings: dict[tuple[str, str], list[str]] = defaultdict(list)  # by graph and model
         self._controls: dict[tuple[str, str], ReadingControl] = {}  # by graph and model
         self._sized: dict[tuple[str, str, MethodName], RunSettings] = {}  # by graph, model and method
@@ -79,6 +79,9 @@ class Experiment:
                 check_trainable(settings, graph, tasks[0].domains, all(task.splits for task in tasks))
             self.tasks[graph.name] = tasks
             self.featurizers[graph.name] = self._checked_featurizers(graph, models or plan.models or [None])
+        for name, featurizers in self.featurizers.items() if not is_planning() else ():
+            graph = self.tasks[name][0].seen_by_every_seed()
+            self.featurizers[name] = [featurizer.with_fast_recipes(graph) for featurizer in featurizers]
 
     def _resolve_methods(self) -> dict[MethodName, RunSettings]:
         plan, resolved = self.plan, dict[MethodName, RunSettings]()
@@ -119,21 +122,28 @@ class Experiment:
         labels = [each.label for each in featurizers]
         if twice := [each for group in (labels, names) for each in group if each and group.count(each) > 1]:
             raise TagpipeError(f"Two of the models are both called {twice[0]!r}. Remove or rename one.")
-        self._model_names |= zip(labels, names, strict=True)
         for featurizer in featurizers:
             with recorded_warnings() as warnings:
                 featurizer.check(graph)
             self._model_warnings[graph.name, featurizer.label] += warnings
+        exported = [each.exported_name(graph) for each in featurizers]
+        for label, name, own in zip(labels, names, exported, strict=True):
+            is_unique = [*labels, *names, *exported].count(own) == 1
+            self._model_names[graph.name, label] = name or (own if is_unique else None)
         return featurizers
 
     def _pinned(self, featurizer: Featurizer, graph: TextGraph) -> Featurizer:
-        """Pin a model to the record's revisions, number types and prefixes. `--layer auto` chooses again."""
+        """Pin a model to the record's revisions, number types, prefixes and `--fast`. `--layer auto` chooses again."""
         cell = next((c for c in self._recorded if (c.data, c.model) == (graph.name, featurizer.label) and c.runs), None)
         if cell is None:
             return featurizer
         pairs = zip(featurizer.specs, pinned_specs(featurizer.specs, cell.runs[0].features), strict=True)
         kept = {"revision", "dtype", "prompt_name"}
-        return replace(featurizer, specs=[spec.updated(**pinned.model_dump(include=kept)) for spec, pinned in pairs])
+        specs = [
+            pinned.updated(fast=False) if spec.fast else spec.updated(**pinned.model_dump(include=kept))
+            for spec, pinned in pairs
+        ]
+        return replace(featurizer, specs=specs)
 
     def reading_controls(self, graph: str) -> list[Featurizer]:
         """Return the further models that are TF-IDF on what a language model read. A prompt's generator may run."""
@@ -232,7 +242,7 @@ class Experiment:
             uses_features=components.method.uses_features,
             reads_like=control.model.label if control else None,
             also_reads_like=control.others if control else [],
-            model_name=self._model_names.get(featurizer.label),
+            model_name=self._model_names.get((graph.name, featurizer.label)),
             method_name=self._method_names.get(method),
             split=task.split_name,
             data_fingerprint=graph.fingerprint,

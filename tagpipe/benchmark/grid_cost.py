@@ -23,6 +23,7 @@ from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.pipeline.sizing import GraphSize, sized_settings
+from tagpipe.runtime.devices import choose_device, is_absent
 from tagpipe.runtime.errors import log
 
 TRIAL_NODES = 3000
@@ -70,19 +71,28 @@ def _encoding_cost(graph: TextGraph, model: Featurizer, spec: ModelSpec, device:
     if spec.is_language_model:
         from tagpipe.features import inspection  # it imports transformers
 
-        plan = inspection.plan(graph, [spec.updated(layer=None) if spec.layer == "auto" else spec], device)
+        plan = inspection.plan(graph, [spec.at_full_depth()], device)
         plan = {"estimated_seconds": None if plan["to_encode"] else 0.0, "dim": USUAL_WIDTH} | plan
     elif spec.is_file:
         plan = {"dim": model.file(spec, graph).x.shape[1]}
     else:
         plan = {"dim": TFIDF_WIDTH if spec.name == TFIDF or graph.x is None else graph.x.shape[1]}
-    keys = ("dim", "to_encode", "to_generate", "truncated_share", "estimated_seconds", "estimated_bytes")
+    keys: tuple[str, ...] = (
+        "dim",
+        "to_encode",
+        "to_generate",
+        "truncated_share",
+        "estimated_seconds",
+        "estimated_bytes",
+    )
+    keys += ("operations_per_second", "rate_is_assumed")
     return {"data": graph.name, "model": model_label([spec])} | {key: plan.get(key) for key in keys}
 
 
 def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: MethodName, width: int) -> float:
     """Time a few epochs and each split's head on a sample of the graph with made-up features, and scale that up."""
-    graph, random, device = tasks[0].graph, np.random.default_rng(0), experiment.plan.device
+    graph, random = tasks[0].graph, np.random.default_rng(0)
+    device = "cpu" if is_absent(experiment.device) else experiment.plan.device
     context, changes = (
         Context(experiment.plan.preset, graph.name, len(graph)),
         experiment.changes(graph.name, "", method),
@@ -95,7 +105,7 @@ def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: 
     sample, growth = replace(graph.only(nodes).unlabelled(), x=x), len(graph) / len(nodes)
 
     with _quietly():
-        settings = sized_settings(method, context, changes, GraphSize.of(graph, width, experiment.device))
+        settings = sized_settings(method, context, changes, GraphSize.of(graph, width, choose_device(device)))
         epochs, checkpoints = (settings.values().get(key, 0) for key in ("epochs", "checkpoints"))
         short = settings.updated(epochs=min(epochs, TRIAL_EPOCHS), checkpoints=1)
         featurizer = Featurizer.of(GIVEN, sample, {}, device).fit(sample, settings.stages.scaling)

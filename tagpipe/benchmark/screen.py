@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from tagpipe.benchmark.candidates import Candidate, Screening
 from tagpipe.benchmark.statistics import Estimate
-from tagpipe.config.model_spec import TFIDF, ModelSpec, typed_model
+from tagpipe.config.model_spec import TFIDF, ModelSpec, split_options, typed_model
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.splits import untested_nodes
 from tagpipe.features.cost import CLOCKS, Spent
@@ -42,9 +42,10 @@ def screen(graph: TextGraph, models: Sequence[Featurizer], size: int) -> Screeni
     log.info("Screening by the %s of %d texts.", sample.evidence, len(sample.nodes))
     scored: dict[str, tuple[np.ndarray, dict[str, Any]]] = {}
     failures, tfidf = {}, list[_Part]()
-    for model in sorted(models, key=lambda each: each.label != TFIDF):
+    for model in sorted(_named_apart(models), key=lambda each: each.label != TFIDF):
         try:
-            parts = [_parts(replace(model, specs=[spec]), graph, sample, texts) for spec in model.specs]
+            specs = model.with_fast_recipes(graph).specs
+            parts = [_parts(replace(model, specs=[spec]), graph, sample, texts) for spec in specs]
         except FAILURES as error:
             failures[model.label] = cause_of(error)
             continue
@@ -59,7 +60,11 @@ def screen(graph: TextGraph, models: Sequence[Featurizer], size: int) -> Screeni
             joins += [(f"{model.label}+{TFIDF}", joined) for joined in product(parts[0], tfidf)]
         for label, joined in joins:
             scores = sample.scores(np.hstack([part.rows for part in joined]))
-            scored.setdefault(typed_model([part.spec for part in joined]), (scores, {"model": label, **_facts(joined)}))
+            specs = [
+                part.spec if model.encoder is None else part.spec.updated(name=split_options(label)[0])
+                for part in joined
+            ]
+            scored.setdefault(typed_model(specs), (scores, {"model": label, **_facts(joined)}))
     return Screening(
         data=graph.name,
         evidence=sample.evidence,
@@ -70,6 +75,17 @@ def screen(graph: TextGraph, models: Sequence[Featurizer], size: int) -> Screeni
     )
 
 
+def _named_apart(models: Sequence[Featurizer]) -> list[Featurizer]:
+    """Number the Python objects that share a name, as two lambdas do."""
+    labels = [model.label for model in models]
+    return [
+        replace(model, label=model.label.replace(model.specs[0].name, f"{model.specs[0].name}-{number}", 1))
+        if model.encoder is not None and labels.count(model.label) > 1
+        else model
+        for number, model in enumerate(models, 1)
+    ]
+
+
 def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> list[_Part]:
     (spec,) = model.specs
     if model.encoder is None and not spec.is_language_model:  # TF-IDF is fitted on the whole graph, as in the full run
@@ -78,7 +94,7 @@ def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> l
         return [_Part(spec, fitted.recipes[0], rows, fitted.spent if spec.name == TFIDF else None)]
     device, parts = choose_device(model.device), []
     variants = variants_of(graph, spec, device, model.encoder)
-    for variant, block in encode_sample(graph, sample, variants, device, model.encoder).items():
+    for variant, block in encode_sample(graph, sample.nodes, variants, device, model.encoder).items():
         spent = Spent.of(block.model_work, [], model.created)
         projected = spent._replace(seconds=spent.seconds * texts / len(sample.nodes))
         parts.append(_Part(variant, block.recipe, dense(scaled_alone(block.x)), projected))

@@ -10,6 +10,7 @@ from tagpipe.cli.options import Json, ModelFlags, ReadingFlags, TaskFlag, Traini
 from tagpipe.cli.output import show, show_json
 from tagpipe.cli.training import Methods, show_result
 from tagpipe.config.plan import Score
+from tagpipe.runtime.text import duration
 
 
 def compare(
@@ -55,29 +56,33 @@ def compare(
 
 
 def _show_cost(cost: dict[str, Any]) -> None:
-    from tagpipe.report.phrases import seconds
     from tagpipe.report.terminal import table
 
     shown = {
         "to_encode": "{:,}".format,
         "truncated_share": "{:.0%}".format,
         "estimated_bytes": lambda size: f"{size / 1e9:.1f} GB",
-        "estimated_seconds": seconds,
+        "estimated_seconds": duration,
     }
     encoding = [
         [each["data"], each["model"], *("–" if each[key] is None else text(each[key]) for key, text in shown.items())]
         for each in cost["encoding"]
     ]
     training = [
-        [each["data"], each["method"], each["runs"], seconds(each["estimated_seconds"])] for each in cost["training"]
+        [each["data"], each["method"], each["runs"], duration(each["estimated_seconds"])] for each in cost["training"]
     ]
     header = ["graph", "model", "texts to encode", "cut", "memory", "time"]
     if encoding:
         show(table(header, encoding, right=header[2:]), "")
     show(table(["graph", "method", "runs", "time"], training, right=["runs", "time"]))
-    show(f"\nIn all, {cost['runs']:,} runs in roughly {seconds(cost['estimated_seconds'])}.")
+    show(f"\nIn all, {cost['runs']:,} runs in roughly {duration(cost['estimated_seconds'])}.")
     if cost["max_runs"] > cost["runs"]:
-        show(f"Open questions can take it to {cost['max_runs']:,} runs, in roughly {seconds(cost['max_seconds'])}.")
+        show(f"Open questions can take it to {cost['max_runs']:,} runs, in roughly {duration(cost['max_seconds'])}.")
     show("That counts any runs that --out holds already, and leaves out downloads and the times shown as –.")
+    if assumed := {each["operations_per_second"] for each in cost["encoding"] if each["rate_is_assumed"]}:
+        rates = " or ".join(f"{rate / 1e12:g}" for rate in sorted(assumed))
+        show(f"With no GPU here, encoding is assumed to run at {rates} TFLOP/s, and training was timed on the CPU.")
+    if any(":fast=" in each["model"] for each in cost["encoding"]):
+        show("--fast has not chosen yet, so the times are those of the full recipes.")
     if generated := sum(each["to_generate"] or 0 for each in cost["encoding"]):
         show(f"It also leaves out generating {generated:,} texts.")

@@ -7,7 +7,8 @@ from typing import Any
 import tagpipe
 from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_facts, show_json
-from tagpipe.runtime import processes
+from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.text import duration
 
 MAX_CLASSES = 12
 
@@ -61,40 +62,40 @@ def encode_features(
             PyG Data. The ids and the recipe go in NAME.ids.json.
         scaled: Write the rows that the pipeline's methods get, which suit a network of your own.
         dry_run: Show what would be done and what it would cost, without loading weights.
-        check: Compare the fast path with a slow reference on a few of the texts, with the real weights.
+        check: Hold the model against slow references on a few of the texts. --out is written if all checks pass.
         split: For `--layer auto`, which reads the training and validation labels of seed 0.
     """
-    graph = tagpipe.load(data, **keywords(reading))
-    from tagpipe.pipeline import export
-
-    wanted, variants = export.model_and_variants(model, graph, keywords(options), device or "auto")
-    if not (dry_run or check):
-        with processes.joined(device or "auto"):
-            facts = export.encode_features(graph, wanted, variants[0], split, out, scaled)
-        summary = f"{facts['nodes']:,} nodes × {facts['dim']:,} columns in {facts['seconds']:.1f} s: "
-        summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut."
-        if out:
-            summary += (
-                f" Wrote {out}." if scaled else f" Wrote {out}, unscaled: for a network of your own, add --scaled."
-            )
-        show_json(facts) if json else show(summary)
-        return 0
-
-    from tagpipe.pipeline.preview import preview
-
-    facts = preview(graph, wanted, variants, dry_run=dry_run, check=check)
+    if scaled and not out:
+        raise TagpipeError("--scaled applies to the file that --out writes. Name one.")
+    asked = keywords(options, reading) | {"split": split, "device": device or "auto"}
+    facts = tagpipe.encode(data, model, scaled=scaled, out=out, dry_run=dry_run, check=check, summary=True, **asked)
     if json:
         show_json(facts)
     else:
-        for plan in facts["plans"]:
-            show_facts(_plan_lines(plan))
-        for each in facts["checks"]:
-            outcome = "passed" if each["passed"] else "FAILED"
-            found = f"error {each['error']:.1e}, allowed {each['tolerance']:g}"
-            if each["cosine"] is not None:
-                found = f"cosine {each['cosine']:.4f}, needed {1 - each['tolerance']:g}"
-            show(f"{outcome}  {each['name']} ({found})")
-    return 0 if all(each["passed"] for each in facts["checks"]) else 1
+        _show_summary(facts, out, scaled)
+    return 0 if all(each["passed"] for each in facts.get("checks", ())) else 1
+
+
+def _show_summary(facts: dict[str, Any], out: Path | None, scaled: bool) -> None:
+    for plan in facts.get("plans", ()):
+        show_facts(_plan_lines(plan))
+    for each in facts.get("checks", ()):
+        outcome = "passed" if each["passed"] else "FAILED"
+        found = f"error {each['error']:.1e}, allowed {each['tolerance']:g}"
+        if each["cosine"] is not None:
+            found = f"cosine {each['cosine']:.4f}, needed {1 - each['tolerance']:g}"
+        elif not each["tolerance"]:
+            found = f"{each['error']:.0%} of the texts differ"
+        show(f"{outcome}  {each['name']} ({found})")
+    if "recipes" not in facts:
+        if out:
+            show(f"{out} was not written, since {'this is a dry run' if facts['plans'] else 'a check failed'}.")
+        return
+    summary = f"{facts['nodes']:,} nodes × {facts['dim']:,} columns in {duration(facts['seconds'])}: "
+    summary += f"{facts['encoded']:,} texts encoded, {facts['truncated']:,} cut."
+    if out:
+        summary += f" Wrote {out}." if scaled else f" Wrote {out}, unscaled: for a network of your own, add --scaled."
+    show(summary)
 
 
 def _plan_lines(plan: dict[str, Any]) -> Iterator[tuple[str, object]]:
@@ -110,6 +111,12 @@ def _plan_lines(plan: dict[str, Any]) -> Iterator[tuple[str, object]]:
     if plan["to_generate"]:
         yield "to generate", f"{plan['to_generate']:,} texts, which the estimate leaves out"
     if "estimated_seconds" in plan:
-        seconds = plan["estimated_seconds"]
-        yield "time", f"about {seconds:.0f} s" if seconds < 120 else f"about {seconds / 60:,.0f} min"
-        yield "memory", f"about {plan['estimated_bytes'] / 1e9:.1f} GB, for {plan['parameters'] / 1e6:,.0f}M parameters"
+        rate = plan["operations_per_second"]
+        measured = f"at the {rate / 1e9:,.0f} GFLOP/s that were measured here"
+        assumed = f"at an assumed {rate / 1e12:g} TFLOP/s, since there is no GPU here"
+        yield "time", f"about {duration(plan['estimated_seconds'])}, {assumed if plan['rate_is_assumed'] else measured}"
+        mapped = f", beside {plan['mapped_bytes'] / 1e9:.1f} GB mapped from its file" if plan["mapped_bytes"] else ""
+        yield "memory", f"about {plan['estimated_bytes'] / 1e9:.1f} GB{mapped}"
+        yield "parameters", f"{plan['parameters'] / 1e6:,.0f}M"
+    if plan["fast"]:
+        yield "fast", "It chooses by running the model, so this plan is of the full recipe."

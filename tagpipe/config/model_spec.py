@@ -17,6 +17,7 @@ TFIDF = "tfidf"
 GIVEN = "given"
 FILE_SUFFIXES = (".npy", ".npz", ".pt", ".emb", ".csv", ".tsv", ".jsonl", ".parquet")  # of features made elsewhere
 NO_PREFIX = "none"  # as `prompt_name`, it turns off the prefix that a model has by default
+UNLABELLED_OPTIONS = {"endpoint", "device_map", "trust_remote_code"}  # that a model's label leaves out
 DEFAULT_MODEL = "minilm+tfidf"
 MULTILINGUAL = "multilingual-minilm"
 ALIASES = {
@@ -64,6 +65,10 @@ class ModelOptions(Record):
         default=None,
         description="By default float32, or bfloat16 for a 16-bit checkpoint on CUDA. int8 is quicker on a CPU.",
     )
+    fast: bool = Field(
+        default=False,
+        description="Find the cheapest layer, length and number type that is as good on this graph. It reads no label.",
+    )
     device_map: str | None = Field(
         default=None, description="`auto` spreads a model that does not fit over GPUs and memory."
     )
@@ -93,6 +98,10 @@ class ModelSpec(ModelOptions):
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True, exclude={"name"})
 
+    def at_full_depth(self) -> "ModelSpec":
+        """Return the spec with the last layer in place of `auto`, whose choice would run the model."""
+        return self.updated(layer=None) if self.layer == "auto" else self
+
 
 def _names_a_file(name: str) -> bool:
     return name.lower().endswith(FILE_SUFFIXES) and not Path(name).is_dir()
@@ -102,8 +111,7 @@ def parse_model(text: str, shared: Mapping[str, Any] | None = None) -> list[Mode
     """The parts of `A+B`. Each language model takes the `shared` options, under its own `:key=value` ones."""
     specs = []
     whole = split_options(text)[0]
-    exists = Path(whole).is_file() if _names_a_file(whole) else Path(whole).is_dir()
-    path = whole if exists else ""  # whose name may hold a plus
+    path = whole if Path(whole).exists() else ""  # whose name may hold a plus
     first, *rest = text.strip().removeprefix(path).split("+")
     for part in [path + first, *rest]:
         name, own = split_options(part)
@@ -136,23 +144,14 @@ def split_name(text: str) -> tuple[str, str | None]:
 def typed_model(specs: list[ModelSpec]) -> str:
     """Return what `parse_model` reads as these specs. Consent to run a model's code is not passed on."""
     own = (spec.updated(trust_remote_code=False) for spec in specs)
-    return "+".join(spec.name + "".join(f":{key}={value}" for key, value in spec.options().items()) for spec in own)
+    return "+".join(_written(spec.name, spec.options()) for spec in own)
 
 
 def model_label(specs: list[ModelSpec]) -> str:
     """The name that results show: the model as typed, with the options that change its vectors."""
-    shown = (
-        "prompt",
-        "prompt_name",
-        "pooling",
-        "layer",
-        "max_length",
-        "max_characters",
-        "revision",
-        "dtype",
-        "generator",
-    )
-    return "+".join(
-        spec.name + "".join(f":{key}={value}" for key, value in spec.options().items() if key in shown)
-        for spec in specs
-    )
+    shown = ({key: value for key, value in spec.options().items() if key not in UNLABELLED_OPTIONS} for spec in specs)
+    return "+".join(_written(spec.name, options) for spec, options in zip(specs, shown, strict=True))
+
+
+def _written(name: str, options: Mapping[str, Any]) -> str:
+    return name + "".join(f":{key}={'true' if value is True else value}" for key, value in options.items())

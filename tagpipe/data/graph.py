@@ -38,6 +38,7 @@ class TextGraph:
     # [2, L]: a node of this graph, and the position of its neighbour in the `known_ids` that it was read with.
     outside_links: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))
     read_from: Mapping[str, Any] = field(default_factory=dict)  # the columns that were read, under `Reading`'s keys
+    x_origin: Mapping[str, Any] | None = None  # the model, recipes and cost of an `x` that tagpipe exported
     class_table: Any = None  # describes the classes; it is read only where their names are used
     reading: Reading = field(
         default_factory=Reading

@@ -14,7 +14,7 @@ from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import SeveralLabelsError, labels_from_cells
-from tagpipe.data.readers.feature_files import FeatureFile
+from tagpipe.data.readers.feature_files import FeatureFile, origin_of
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
@@ -52,8 +52,9 @@ def load_graph(
             # Nodes that are read for a fitted pipeline are predicted, whatever labels they have.
             graph, used = _read(source, reading.updated(multi_label=True), edges, known_ids)
         if reading.features:
-            x = FeatureFile.read(Path(reading.features).expanduser(), graph, reading).rows_of(graph)
-            graph = replace(graph, x=x, read_from={**graph.read_from, "features": reading.features})
+            file = FeatureFile.read(Path(reading.features).expanduser(), graph, reading)
+            read_from = {**graph.read_from, "features": reading.features}
+            graph = replace(graph, x=file.rows_of(graph), x_origin=file.origin, read_from=read_from)
             used = (*used, "id_column", "encoding")
         if asked := reading.model_dump(exclude_defaults=True):
             graph = replace(graph, reading=graph.reading.updated(**asked))
@@ -176,7 +177,8 @@ def _read_research_files(path: Path, reading: Reading, edges: Any) -> tuple[Text
     if is_pt:
         from tagpipe.data.readers.pyg import read_pt
 
-        return read_pt(path, reading), _PYG_OPTIONS
+        graph = read_pt(path, reading)
+        return replace(graph, x_origin=origin_of(path, graph.x)), _PYG_OPTIONS
     if content_files(path):
         return read_linqs(path, reading), ()
     if is_wikics(path):

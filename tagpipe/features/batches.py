@@ -1,6 +1,7 @@
 """Sending the prompts that the cache lacks through an encoder, and caching each batch as it finishes."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -11,11 +12,17 @@ import torch
 from tagpipe.features import cache
 from tagpipe.features.cache import CachedRow, CacheEntry
 from tagpipe.features.cost import Meter, Work
-from tagpipe.features.prompts import Prompt
+from tagpipe.features.prompts import TOKEN_CHARACTERS, Prompt, spelled
 from tagpipe.features.recipe import Recipe
 from tagpipe.runtime import progress, scratch
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.processes import process_group
+from tagpipe.runtime.text import duration
+
+SAMPLE_TEXTS = 300  # on which `screen` and --fast compare recipes
+FORECAST_AFTER = 10.0  # seconds
+LONG_RUN = 600.0  # seconds
+FAST_SHARES = (0.07, 0.5)  # the least and the most of a run's time that --fast has left, without its search
 
 
 class Tokens(NamedTuple):
@@ -24,6 +31,10 @@ class Tokens(NamedTuple):
     truncated: bool
     unknown: float = 0.0  # the share of the fields' characters that became the unknown token
     kept: Sequence[int] = ()  # if it was cut and the tokenizer tells where, the characters left of each field
+    shorter: Mapping[int, Any] = {}  # the same prompt's `Tokens` under the lower limits that share its pass
+
+    def at(self, max_length: int | None) -> "Tokens":
+        return self.shorter.get(max_length or 0, self)
 
 
 class Batch(NamedTuple):
@@ -100,7 +111,7 @@ def fill(
 
     def still_missing() -> list[int]:
         for table in tables:
-            table.add(table.entry.rows())
+            table.add(table.entry.rows(places))
         known = np.logical_and.reduce([table.known for table in tables])
         return [position for position in places.values() if not known[position]]
 
@@ -149,28 +160,61 @@ def _run(
         advance = stack.enter_context(progress.task(f"{verb} {recipes[0].model}", len(prompts)))
         writers = [stack.enter_context(cache.writing(table.entry)) for table in tables]
         meter.restart()
-        for batch in run(prompts):
+        for batch in _with_forecast(run(prompts), [table.entry for table in tables], prompts):
             work = meter.read()._replace(parameters=batch.parameters)
             tokens = batch.tokens or [Tokens([], 0, False)] * len(batch.positions)
             for recipe, values in zip(recipes, batch.values, strict=True):
                 _require_finite(values, batch.positions, recipe)
             for recipe, writer, table, values in zip(recipes, writers, tables, batch.values, strict=True):
-                seconds = work.seconds / len(tokens) * (recipe.layer or 1) / deepest
+                cut = [each.at(recipe.max_length) for each in tokens]
+                share = (recipe.layer or 1) / deepest * _count(cut) / _count(tokens)
                 rows = {
                     keys[places[position]]: CachedRow(
                         value,
                         own.truncated,
-                        work._replace(seconds=seconds, tokens=len(own.ids) or math.nan),
+                        work._replace(seconds=work.seconds * share / len(tokens), tokens=len(own.ids) or math.nan),
                         own.unknown,
                         own.kept,
                     )
-                    for position, value, own in zip(batch.positions, values, tokens, strict=True)
+                    for position, value, own in zip(batch.positions, values, cut, strict=True)
                     if not table.known[places[position]]
                 }
                 writer.add(rows)
                 table.add(rows.items())
             advance(len(batch.positions))
             meter.restart()
+
+
+def _with_forecast(
+    batches: Iterator[Batch], entries: Sequence[CacheEntry], prompts: Sequence[Prompt]
+) -> Iterator[Batch]:
+    """Pass the batches on. If the first ones show that the whole model will run for long, say what --fast may save."""
+    recipe, card = entries[0].recipe, entries[0].card
+    if len(entries) == 1 and card and recipe.layer == card.layers and recipe.dtype != "int8" and recipe.max_length:
+        sizes = np.minimum([len(spelled(prompt)) + 1 for prompt in prompts], TOKEN_CHARACTERS * recipe.max_length)
+        started, done = time.monotonic(), 0
+        for batch in batches:
+            yield batch
+            done += sizes[list(batch.positions)].sum()
+            if (elapsed := time.monotonic() - started) >= FORECAST_AFTER:
+                _say_what_fast_saves(elapsed * sizes.sum() / done, len(prompts))
+                break
+    yield from batches
+
+
+def _say_what_fast_saves(seconds: float, texts: int) -> None:
+    if seconds >= LONG_RUN and texts > SAMPLE_TEXTS:
+        search = SAMPLE_TEXTS / texts / 2  # in int8
+        least, most = (duration(seconds * (search + share * (1 - 2 * search))) for share in FAST_SHARES)
+        log.info(
+            "At this rate encoding takes about %s. With --fast, which looks for a cheaper layer, length and number "
+            "type that is as good, it may take from %s to %s.",
+            *(duration(seconds), least, most),
+        )
+
+
+def _count(batch: Sequence[Tokens]) -> int:
+    return sum(len(tokens.ids) for tokens in batch) or 1
 
 
 def _require_finite(values: Any, positions: Sequence[int], recipe: Recipe) -> None:

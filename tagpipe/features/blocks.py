@@ -10,7 +10,7 @@ import torch
 
 from tagpipe.config.model_spec import ALIASES, MULTILINGUAL, ModelSpec
 from tagpipe.features.corpus import Corpus
-from tagpipe.features.cost import Work
+from tagpipe.features.cost import Spent, Work
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import encoding_job, generation_job
 from tagpipe.features.prompts import load_template
@@ -34,6 +34,12 @@ class Block:
     other_work: Sequence[Work] = ()
 
 
+def spent_on(blocks: Sequence[Block], since: float) -> Spent:
+    """Add up what the blocks cost. Work that finished before the time `since` is an earlier run's."""
+    models = [work for block in blocks for work in block.model_work]
+    return Spent.of(models, [work for block in blocks for work in block.other_work], since)
+
+
 def encode_nodes(
     graph: Corpus,
     specs: Sequence[ModelSpec],
@@ -42,7 +48,7 @@ def encode_nodes(
     encoder: Encoder | None = None,
     trusts_int8: bool = False,
 ) -> list[Block]:
-    """One block for each of `specs`, which differ only in layer and pooling and so share a pass.
+    """One block for each of `specs`, which differ only in layer, pooling and length, and so share a pass.
 
     With `encoder`, that object does the work and the spec gives only the prompt. A fitted pipeline `trusts_int8`,
     since it was trained on such vectors.

@@ -7,7 +7,7 @@ the hash of its bytes. So writers need no lock, folders merge by copying, and an
 import json
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
+from safetensors import SafetensorError
 
 from tagpipe.config.model_spec import TFIDF
 from tagpipe.features.cost import Work
@@ -67,14 +68,30 @@ class CacheEntry:
     def shards(self) -> list[Path]:
         return sorted(self.folder.glob("*.jsonl" if self._holds_text else "*.safetensors"))
 
-    def rows(self) -> Iterator[tuple[str, CachedRow]]:
-        """Every row of the intact shards."""
-        for data in intact_shards(self.shards()):
-            yield from self._unpack(data)
+    def rows(self, keys: Container[str]) -> Iterator[tuple[str, CachedRow]]:
+        """Yield the rows that the intact shards have of these keys. A shard that has none of them is not read."""
+        for data in intact_shards(shard for shard, _ in self.index(keys)):
+            yield from (pair for pair in self._unpack(data) if pair[0] in keys)
 
-    def read(self, keys: Sequence[str]) -> dict[str, CachedRow]:
-        wanted = set(keys)
-        return {key: row for key, row in self.rows() if key in wanted}
+    def index(self, keys: Container[str]) -> Iterator[tuple[Path, list[str]]]:
+        """Yield each shard that lists some of these keys, with those keys. Its vectors are not read or verified."""
+        for shard in self.shards():
+            try:
+                listed = self._listed_keys(shard)
+            except (OSError, ValueError, KeyError, SafetensorError):
+                listed = [key for data in intact_shards([shard]) for key, _ in self._unpack(data)]
+            if found := [key for key in listed if key in keys]:
+                yield shard, found
+
+    def _listed_keys(self, shard: Path) -> list[str]:
+        if self._holds_text:
+            return [key for key, _ in _unpack_texts(shard.read_bytes())]
+        with safetensors.safe_open(shard, "numpy") as file:
+            return [key.tobytes().hex() for key in file.get_tensor("keys")]
+
+    def known(self, keys: Container[str]) -> set[str]:
+        """Return those of the keys that some shard lists."""
+        return {key for _, found in self.index(keys) for key in found}
 
     def size(self) -> tuple[int, int]:
         """The distinct texts in intact shards, and the bytes on disk."""
@@ -85,10 +102,10 @@ class CacheEntry:
     def _unpack(self, data: bytes) -> Iterator[tuple[str, CachedRow]]:
         return _unpack_texts(data) if self._holds_text else _unpack_vectors(data)
 
-    def describe(self) -> None:
-        """Write recipe.json, unless it is already there and intact."""
+    def describe(self, replaced: bool = False) -> None:
+        """Write recipe.json, unless it is already there and intact, and is not to be `replaced`."""
         path = self.folder / "recipe.json"
-        if read_entry(path) is None:
+        if replaced or read_entry(path) is None:
             body = {
                 "recipe": self.recipe.model_dump(),
                 "card": self.card and self.card.model_dump(exclude_defaults=True),

@@ -116,6 +116,11 @@ class Spent(NamedTuple):
             peak_bytes=_known_sum([np.max(every.peak_bytes)]),
         )
 
+    def as_work(self) -> Work:
+        """Return the sum as one piece of work, of an earlier run."""
+        figures = (math.nan if figure is None else figure for figure in (self.tokens, self.parameters, self.peak_bytes))
+        return Work(self.seconds, CLOCKS.index(self.clock), *figures)
+
 
 def _known_sum(figures: Sequence[float]) -> int | None:
     return int(sum(figures)) if figures and not math.isnan(sum(figures)) else None

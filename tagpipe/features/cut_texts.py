@@ -14,7 +14,8 @@ from tagpipe.features.jobs import Job, encoding_job, generation_job
 from tagpipe.features.prompts import Prompt, load_template
 from tagpipe.runtime.errors import TagpipeError
 
-_DECIDES_THE_CUT = {"kind", "revision", "template", "max_length", "remote_code"}  # of a recipe's fields
+# The fields of a recipe on which the cut depends.
+_DECIDES_THE_CUT = {"kind", "revision", "template", "max_length", "remote_code", "as_declared"}
 
 
 class CutTexts(NamedTuple):
@@ -28,8 +29,7 @@ def cut_texts(graph: Corpus, spec: ModelSpec, device: torch.device, encoder: Enc
     if template.generate:
         (answers,), _ = generation_job(graph, spec, template, device, nodes).fill(graph.ids)
         generated = answers.values.tolist()
-    spec = spec.updated(layer=None) if spec.layer == "auto" else spec
-    job = encoding_job(graph, [spec], template, device, nodes, generated, encoder)
+    job = encoding_job(graph, [spec.at_full_depth()], template, device, nodes, generated, encoder)
     kept = _kept_characters(job)
     texts = [_joined_fields(*pair) for pair in zip(job.prompts, kept, strict=True)]
     return CutTexts(texts, np.array([bool(lengths) for lengths in kept]) | job.shortened)
@@ -44,7 +44,7 @@ def _kept_characters(job: Job) -> list[Sequence[int]]:
     kept: dict[str, Sequence[int]] = {}
     for entry in stored_entries():
         if missing and entry.recipe.model_dump(include=_DECIDES_THE_CUT) == wanted:
-            for key, row in entry.rows():
+            for key, row in entry.rows(missing):
                 if (row.kept or not row.truncated) and key in missing:
                     del missing[key]
                     kept[key] = row.kept

@@ -29,7 +29,7 @@ def folders_named(name: str) -> list[Path]:
 
 def damaged_files() -> list[Path]:
     """Every description and shard that fails its checksum."""
-    files = [path for folder in all_folders() for path in sorted(folder.glob("[!.]*"))]
+    files = [path for folder in all_folders() for path in sorted(folder.glob("[!.]*.*"))]
     return [path for path in files if (read_entry if path.name == "recipe.json" else verified_bytes)(path) is None]
 
 

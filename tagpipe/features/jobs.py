@@ -17,6 +17,7 @@ from tagpipe.features.prompts import Prompt, Template, cut_to_characters, escape
 from tagpipe.features.recipe import ModelCard, Recipe, choose_prefix, choose_recipe
 from tagpipe.features.resolve import Located, adopt_stored, locate_model
 from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.processes import process_group
 
 Tokenize = Callable[[Sequence[Prompt]], list[Tokens]]
 
@@ -60,6 +61,11 @@ def encoding_job(
         return _in_memory_job(specs, template, prompts, pair)
     if encoder is not None or spec.endpoint:
         return _callable_job(spec, template, prompts, encoder)
+    if spec.device_map and process_group().size > 1:
+        raise TagpipeError(
+            "--device-map spreads one model over all GPUs, but each of several processes takes a GPU of its own. "
+            "Leave it out, or start one process."
+        )
     if spec.max_characters:
         raise TagpipeError(
             f"{spec.name} runs here, so its texts are cut by tokens. Use --max-length, not --max-characters."
@@ -107,7 +113,8 @@ def encoding_job(
 def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list[Prompt], pair: tuple[Any, Any]) -> Job:
     from tagpipe.features.encoders.in_memory import InMemoryModel
 
-    if unusable := sorted(specs[0].options().keys() - {"prompt", "generator", "pooling", "layer", "max_length"}):
+    usable = {"prompt", "generator", "pooling", "layer", "max_length", "fast", "revision"}
+    if unusable := sorted(specs[0].options().keys() - usable):
         raise TagpipeError(f"A loaded model runs as it is, so {unusable[0]} does not apply. Leave that option out.")
     model = InMemoryModel(specs[0].name, *pair)
     recipes = []
@@ -127,10 +134,12 @@ def _in_memory_job(specs: Sequence[ModelSpec], template: Template, prompts: list
 
 def _callable_job(spec: ModelSpec, template: Template, prompts: list[Prompt], encoder: Encoder | None) -> Job:
     kind: Literal["endpoint", "object"] = "endpoint" if encoder is None else "object"
-    usable = {"prompt", "endpoint", "generator", "max_characters"} | ({"prompt_name"} if spec.endpoint else set())
+    usable = {"prompt", "endpoint", "generator", "max_characters", "revision"}
+    usable |= {"prompt_name"} if spec.endpoint else set()
     if unusable := sorted(spec.options().keys() - usable):
         remedy = "To cut long texts, use --max-characters" if unusable[0] == "max_length" else "Leave that option out"
-        raise TagpipeError(f"An {kind} decides its own {unusable[0]}. {remedy}.")
+        decided = "layer, length and number type, which --fast would choose" if unusable[0] == "fast" else unusable[0]
+        raise TagpipeError(f"An {kind} decides its own {decided}. {remedy}.")
     if template.pooling or template.pool_over != "all":
         raise TagpipeError(f"The prompt {spec.prompt!r} sets the pooling, which an {kind} decides itself. Use another.")
     if encoder is None:
@@ -141,7 +150,7 @@ def _callable_job(spec: ModelSpec, template: Template, prompts: list[Prompt], en
     cut = [cut_to_characters(prompt, spec.max_characters) for prompt in prompts] if spec.max_characters else prompts
     shortened = np.array([short != whole for short, whole in zip(cut, prompts, strict=True)])
     run = CallableEncoder(encoder, kind)
-    return Job([run.entry(template.template, cut[:8])], cut, lambda: run, shortened=shortened)
+    return Job([run.entry(template.template, cut, spec.revision)], cut, lambda: run, shortened=shortened)
 
 
 def generation_job(
@@ -162,6 +171,7 @@ def generation_job(
             max_new_tokens=asked.max_new_tokens,
             dtype=model.dtype,
             remote_code=spec.trust_remote_code or None,
+            as_declared=model.card.penalises or model.card.adds_tokens or None,
         )
         return [CacheEntry(recipe, model.card)]
 
@@ -182,4 +192,4 @@ def check_encodable(graph: Corpus, spec: ModelSpec, device: torch.device, encode
     template = load_template(spec.prompt)
     if template.generate:
         generation_job(graph, spec, template, device, [0])
-    return encoding_job(graph, [spec], template, device, [0], [""], encoder)
+    return encoding_job(graph, [spec.at_full_depth()], template, device, [0], [""], encoder)

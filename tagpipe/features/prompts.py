@@ -20,6 +20,7 @@ from tagpipe.runtime.files import checkout, read_document
 
 NEIGHBOURS_QUOTED = 5
 TITLE_WORDS = 20
+TOKEN_CHARACTERS = 4.7  # of English prose, for estimates that have no tokenizer
 
 
 class Piece(NamedTuple):
@@ -114,6 +115,11 @@ def _parse(template: str) -> list[Piece]:
 
 def fields_of(template: str) -> set[str]:
     return {piece.text for piece in _parse(template) if piece.is_field}
+
+
+def filled(template: str, text: str) -> Prompt:
+    """Return the prompt that has this text in each of its fields."""
+    return tuple(Piece(text, True) if piece.is_field else piece for piece in _parse(template))
 
 
 def render(template: str, graph: Corpus, nodes: Sequence[int], generated: Sequence[str] = ()) -> list[Prompt]:

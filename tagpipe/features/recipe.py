@@ -11,7 +11,9 @@ from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import digest
 
 PLAIN_MODEL_LENGTH = 512
+CARD_VERSION = 2  # the vectors under a card of version 1 came from a load that was not held against the checkpoint
 REPOSITORY: Literal["repository"] = "repository"
+CLS_IS_BLIND = "is causal: its first token has seen no text. Use --pooling mean or last."
 
 
 class UnusableRecipes(TagpipeError):
@@ -35,6 +37,11 @@ class ModelCard(Record):
     max_length: int | None = None
     prefix: str = ""  # the repository's default prompt
     prompts: dict[str, str] = {}  # its named prompts
+    version: int = 1
+    # What its author declared, and transformers alone would get wrong.
+    adds_tokens: bool = False  # a start or an end token that only tokenizer_config.json asks for
+    own_input: bool = False  # a chat template or tokenizer arguments in sentence_bert_config.json
+    penalises: bool = False  # generation settings that keep it from writing the likeliest token
 
 
 class Recipe(Record):
@@ -49,6 +56,7 @@ class Recipe(Record):
     dtype: Dtype | None = None
     max_new_tokens: int | None = None
     remote_code: Literal[True] | None = None  # a model's own code may compute other vectors than transformers' does
+    as_declared: Literal[True] | None = None  # one of the card's three declarations changes this recipe's output
 
     @property
     def key(self) -> str:
@@ -94,11 +102,11 @@ def choose_recipe(
     elif card.repository and layer == card.layers and template.pool_over == "all":
         pooling, why["pooling"] = REPOSITORY, "the repository declares sentence-transformers modules"
     elif card.pooling:
-        pooling, why["pooling"] = card.pooling, "the repository's pooling, without the modules that follow it"
+        pooling, why["pooling"] = card.pooling, "the model's own pooling, without any modules that follow it"
     else:
         pooling, why["pooling"] = "mean", "the default for a plain language model"
     if pooling == "cls" and card.causal:
-        raise TagpipeError(f"{model} is causal: its first token has seen no text. Use --pooling mean or last.")
+        raise TagpipeError(f"{model} {CLS_IS_BLIND}")
 
     max_length = spec.max_length or card.max_length or min(card.positions or PLAIN_MODEL_LENGTH, PLAIN_MODEL_LENGTH)
     if card.positions and max_length > max(card.positions, card.max_length or 0):
@@ -125,6 +133,7 @@ def choose_recipe(
         max_length=max_length,
         dtype=spec.dtype or dtype,
         remote_code=spec.trust_remote_code or None,
+        as_declared=card.adds_tokens or (card.own_input and pooling != REPOSITORY) or None,
     )
     return recipe, why
 

@@ -1,17 +1,23 @@
 """From what the user asked for to a cache entry, without loading weights."""
 
+import math
+import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
 
 from tagpipe.config.model_spec import Dtype, ModelSpec
 from tagpipe.features.cache import CacheEntry, prompt_key, stored_entries
-from tagpipe.features.encoders.cards import read_card
+from tagpipe.features.encoders.cards import card_from_config, read_card
+from tagpipe.features.encoders.declarations import WrongLoad
 from tagpipe.features.encoders.repository import Repository, Unreachable, full_name, locate
+from tagpipe.features.encoders.shapes import SHAPES, known_config
 from tagpipe.features.prompts import Prompt
-from tagpipe.features.recipe import ModelCard
-from tagpipe.runtime.errors import log
+from tagpipe.features.recipe import CARD_VERSION, ModelCard
+from tagpipe.runtime.devices import has_bfloat16, is_planning
+from tagpipe.runtime.errors import TagpipeError, log
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,37 @@ def locate_model(spec: ModelSpec, device: torch.device) -> Located:
             if named or recipe.revision == spec.revision:
                 assert entry.card and recipe.dtype
                 return Located(name, recipe.revision, entry.card, _unasked(recipe.dtype), error)
+        if is_planning() and name in SHAPES:
+            card = card_from_config(name, known_config(name), math.inf)
+            return Located(name, "unknown", card, dtype_for(device, card), error)
         raise
-    cards = (entry.card for entry in stored if entry.card and entry.recipe.revision == checkpoint.revision)
-    # A card that was read offline, from a partial download, may have missed the repository's modules.
-    complete = (card for card in cards if card.repository or "modules.json" not in checkpoint.files)
-    card = read_card(checkpoint, next(complete, None))
+    identity = checkpoint.revision, spec.trust_remote_code or None
+    card = _card_of(
+        checkpoint, [each for each in stored if (each.recipe.revision, each.recipe.remote_code) == identity]
+    )
     return Located(name, checkpoint.revision, card, dtype_for(device, card), checkpoint)
+
+
+def _card_of(checkpoint: Repository, entries: Sequence[CacheEntry]) -> ModelCard:
+    """Return a checkpoint's card, and audit once the load that those of its `entries` with an older card came from."""
+    current = [entry.card for entry in entries if entry.card and entry.card.version == CARD_VERSION]
+    unaudited = [entry for entry in entries if entry.card not in current and not is_planning()]
+    # A card that was read offline, from a partial download, may have missed the repository's modules.
+    complete = (card for card in current if card.repository or "modules.json" not in checkpoint.files)
+    try:
+        card = read_card(checkpoint, next(complete, None))
+        if unaudited and checkpoint.has_weights:
+            from tagpipe.features.encoders.loading import audit
+
+            audit(checkpoint)
+            with suppress(TagpipeError):  # a read-only cache is audited each time
+                for entry in unaudited:
+                    replace(entry, card=card).describe(replaced=True)
+    except WrongLoad:
+        for entry in unaudited:  # or they would be served once the model's files are gone
+            shutil.rmtree(entry.folder, ignore_errors=True)
+        raise
+    return card
 
 
 def _unasked(stored: Dtype) -> Dtype:
@@ -61,8 +92,7 @@ def _unasked(stored: Dtype) -> Dtype:
 def dtype_for(device: torch.device, card: ModelCard) -> Dtype:
     """float32, but for a 16-bit checkpoint on a GPU that has bfloat16. float16 overflows in some models."""
     halved = card.saved_dtype in ("bfloat16", "float16")
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return "bfloat16" if halved and fast else "float32"
+    return "bfloat16" if halved and has_bfloat16(device) else "float32"
 
 
 def adopt_stored(
@@ -78,12 +108,13 @@ def adopt_stored(
         # A reachable Hub has told us the current revision, and vectors of an older one are not what was asked for.
         fits = recipe.revision == located.revision or not (reachable or spec.revision)
         if recipe.model == located.name and entry.card and recipe.dtype and fits:
-            other = replace(located, revision=recipe.revision, card=entry.card, dtype=_unasked(recipe.dtype))
+            card = located.card if recipe.revision == located.revision else entry.card
+            other = replace(located, revision=recipe.revision, card=card, dtype=_unasked(recipe.dtype))
             candidates.setdefault((recipe.revision, other.dtype), other)
     keys = {prompt_key(prompt) for prompt in prompts}
     for candidate in candidates.values():
         entries = entries_of(candidate)
-        if all(len(entry.read(list(keys))) == len(keys) for entry in entries):
+        if all(entry.known(keys) == keys for entry in entries):
             if candidate is not located or not reachable:
                 log.warning(
                     "The weights of %s are not on this machine. Using its cached output, from revision %.12s in %s.",

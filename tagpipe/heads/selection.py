@@ -48,6 +48,10 @@ def leave_one_out_errors(rows: np.ndarray, y: np.ndarray, ridge: float = RIDGE) 
     classes, code, sizes = np.unique(y, return_inverse=True, return_counts=True)
     if np.count_nonzero(has_another := sizes[code] > 1) < MIN_HELD_OUT:
         return np.zeros(0)
-    target = np.eye(len(classes))[code] - sizes / len(y)
-    inverse = np.linalg.inv(cosine_similarity(rows) + ridge * np.eye(len(y)))
-    return np.square(inverse @ target / inverse.diagonal()[:, None]).sum(1)[has_another]
+    return held_out_errors(rows, np.eye(len(classes))[code] - sizes / len(y), ridge)[has_another]
+
+
+def held_out_errors(rows: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
+    """Return a ridge regression's squared error on each row's centred targets, when it is fitted without that row."""
+    inverse = np.linalg.inv(cosine_similarity(rows) + ridge * np.eye(len(rows)))
+    return np.square(inverse @ targets / inverse.diagonal()[:, None]).sum(1)

@@ -13,7 +13,7 @@ from tagpipe.config.plan import DEFAULT_SPLIT
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.readers.feature_files import FeatureFile
 from tagpipe.data.splits import TooFewLabelsError, make_split
-from tagpipe.features.blocks import Block, encode_nodes
+from tagpipe.features.blocks import Block, encode_nodes, spent_on
 from tagpipe.features.cost import Meter, Spent
 from tagpipe.features.encoders.callable import Encoder, encoder_name
 from tagpipe.features.encoders.tfidf import Tfidf
@@ -23,6 +23,7 @@ from tagpipe.features.prompts import PLAIN, require_texts
 from tagpipe.features.recipe import REPOSITORY
 from tagpipe.features.scaling import Scaler, Scaling, is_scaled
 from tagpipe.features.tfidf_cache import fit_cached
+from tagpipe.pipeline.fast_recipe import choose_fast
 from tagpipe.pipeline.screening import choose_layer
 from tagpipe.runtime.arrays import UNLABELLED, Matrix, dense
 from tagpipe.runtime.devices import CPU, choose_device
@@ -103,8 +104,7 @@ class Featurizer:
         device = choose_device(self.device)
         for spec in self.specs:
             if self.encoder is not None or spec.is_language_model:
-                whole = spec.updated(layer=None) if spec.layer == "auto" else spec
-                check_encodable(graph, whole, device, self.encoder)
+                check_encodable(graph, spec, device, self.encoder)
             elif spec.name == TFIDF:
                 require_texts(graph)
             elif spec.is_file:
@@ -118,6 +118,22 @@ class Featurizer:
         if path.resolve() not in self._files:
             self._files[path.resolve()] = FeatureFile.read(path, graph, graph.reading)
         return self._files[path.resolve()]
+
+    def exported_name(self, graph: TextGraph) -> str | None:
+        """Return the label with each export of tagpipe's under its model's name, or None if it has no such part."""
+        names = []
+        for spec in self.specs:
+            origin = graph.x_origin if spec.name == GIVEN else None
+            if spec.is_file and self.encoder is None:
+                origin = self.file(spec, graph).origin
+            names.append(origin["model"] if origin else model_label([spec]))
+        return None if "+".join(names) == model_label(list(self.specs)) else "+".join(names)
+
+    def with_fast_recipes(self, graph: TextGraph) -> Self:
+        """Choose the layer, length and number type of each model that is to be `fast`. No label is read."""
+        device = choose_device(self.device)
+        specs = [choose_fast(graph, spec, device, self.encoder) if spec.fast else spec for spec in self.specs]
+        return replace(self, specs=specs) if specs != self.specs else self
 
     def with_layers(self, graph: TextGraph, split: Split | str | None = DEFAULT_SPLIT) -> Self:
         """Choose each `auto` layer, reading no label that a split tests. A split's name stands for its seed 0."""
@@ -142,7 +158,7 @@ class Featurizer:
 
     def fit(self, graph: TextGraph, scaling: Scaling = "auto") -> Self:
         """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
-        fresh = replace(self.with_layers(graph), recipes=(), tfidf=None)
+        fresh = replace(self.with_fast_recipes(graph).with_layers(graph), recipes=(), tfidf=None)
         blocks, tfidf = _encode(fresh, graph)
         recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
@@ -169,8 +185,7 @@ class Featurizer:
         if not blocks and self._kept and _has_same_content(self._kept[0], graph):
             return self
         blocks = blocks or self.encode(graph)
-        models = [work for block in blocks for work in block.model_work]
-        spent = Spent.of(models, [work for block in blocks for work in block.other_work], self.created)
+        spent = spent_on(blocks, self.created)
         truncated_share = max(block.truncated for block in blocks) / len(graph)
         return replace(self, spent=spent, truncated_share=truncated_share, _kept=(graph, self.scale(blocks)))
 
@@ -217,10 +232,11 @@ def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfid
             tfidf, block = _tfidf_block(require_texts(graph), tfidf)
         elif spec.is_file:
             file = featurizer.file(spec, graph)
-            block = Block(file.rows_of(graph), {"model": file.path.name, "kind": "file", "revision": file.revision})
+            recipe = {"model": file.path.name, "kind": "file", "revision": file.revision}
+            block = _exported_block(file.rows_of(graph), recipe, file.origin)
         else:
-            block = Block(_given(graph), {"model": GIVEN})
-        if block.truncated:
+            block = _exported_block(_given(graph), {"model": GIVEN}, graph.x_origin)
+        if block.truncated and not _is_from_elsewhere(block.recipe):
             limit = (
                 f"{spec.max_characters} characters" if spec.max_characters else f"{block.recipe['max_length']} tokens"
             )
@@ -228,11 +244,23 @@ def _encode(featurizer: Featurizer, graph: TextGraph) -> tuple[list[Block], Tfid
             log.info("%s of the texts (%.0f%%) are cut at %s.", f"{block.truncated:,}", 100 * share, limit)
         blocks.append(block)
     for block, recipe in zip(blocks, featurizer.recipes, strict=False):  # there are none until it is fitted
-        if block.recipe.get("revision") != recipe.get("revision"):
+        if any(block.recipe.get(key) != recipe.get(key) for key in ("revision", "as_declared")):
             raise TagpipeError(
                 f"{recipe['model']} no longer gives the vectors that this run was trained on. Train again."
             )
     return blocks, tfidf
+
+
+def _exported_block(x: Matrix, recipe: dict[str, Any], origin: Mapping[str, Any] | None) -> Block:
+    """Return features from elsewhere. Those that tagpipe exported have an `origin`, with their recipes and cost."""
+    if origin is None:
+        return Block(x, recipe)
+    recipe = recipe | {"exported": {key: origin[key] for key in ("model", "recipes")}}
+    if "cost" not in origin:
+        return Block(x, recipe)
+    work = np.array([Spent(**origin["cost"]).as_work()])
+    truncated = round(origin["truncated_share"] * x.shape[0])
+    return Block(x, recipe | {"has_cost": True}, truncated=truncated, model_work=[work])
 
 
 def pinned_specs(specs: Sequence[ModelSpec], recipes: Sequence[Mapping[str, Any]]) -> list[ModelSpec]:
@@ -242,7 +270,9 @@ def pinned_specs(specs: Sequence[ModelSpec], recipes: Sequence[Mapping[str, Any]
 
 def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
     if recipe.get("kind") == "endpoint" and recipe["template"] == PLAIN and prefixes_by_name([spec.name]):
-        return spec.updated(prompt_name=NO_PREFIX)
+        spec = spec.updated(prompt_name=NO_PREFIX)
+    if recipe.get("kind") in ("endpoint", "object"):
+        return spec.updated(revision=recipe["revision"])
     if recipe.get("kind") != "checkpoint":
         return spec
     return spec.updated(
@@ -255,8 +285,7 @@ def _pinned(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
 
 
 def _with_absolute_path(spec: ModelSpec, recipe: Mapping[str, Any]) -> ModelSpec:
-    is_folder = recipe.get("kind") == "checkpoint" and Path(spec.name).is_dir()
-    is_path = is_folder or recipe.get("kind") == "file"
+    is_path = recipe.get("kind") == "file" or (recipe.get("kind") == "checkpoint" and Path(spec.name).exists())
     return spec.updated(name=str(Path(spec.name).expanduser().resolve())) if is_path else spec
 
 

@@ -16,7 +16,7 @@ import xxhash
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
 from tagpipe.config.migrations import migrate_pipeline
-from tagpipe.config.model_spec import ModelSpec, model_label
+from tagpipe.config.model_spec import UNLABELLED_OPTIONS, ModelSpec, model_label
 from tagpipe.data.graph import TextGraph
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.encoders.tfidf import Tfidf
@@ -43,7 +43,6 @@ ARRAYS = "model.safetensors"
 FEATURES = "features.npy"
 Arrays = dict[str, np.ndarray]
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
-_UNLABELLED_OPTIONS = {"endpoint", "device_map", "trust_remote_code"}  # that a model's label leaves out
 
 
 def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
@@ -179,8 +178,7 @@ def _parts(
         "method": stored["method"],
         "head": settings.stages.head,
         "settings": {key: value for key, value in settings.recorded().items() if key != "head"},
-        "model_options": {k: v for spec in specs for k, v in spec.options().items() if k in _UNLABELLED_OPTIONS}
-        or None,
+        "model_options": {k: v for spec in specs for k, v in spec.options().items() if k in UNLABELLED_OPTIONS} or None,
         "device": device,
         **{key: stored[key] for key in ("preset", "domains", "seed")},
     }

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.data.graph import TextGraph
+from tagpipe.features.batches import SAMPLE_TEXTS
 from tagpipe.features.blocks import Block, encode_nodes
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import check_encodable
@@ -19,7 +20,6 @@ from tagpipe.heads.selection import MIN_HELD_OUT, leave_one_out_errors
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import TagpipeError, log
 
-SAMPLE = 300  # texts
 RIDGE = 1.0  # a weaker penalty flatters wide rows, and ranked the leaderboard's validation scores worse
 ENOUGH_LABELS = 50  # with fewer, the edges are the better evidence if there are more of them
 
@@ -33,14 +33,14 @@ class Sample:
     truth: np.ndarray  # the nodes' labels, or the boolean matrix of the edges among them
 
     @classmethod
-    def draw(cls, graph: TextGraph, labelled: np.ndarray, size: int = SAMPLE) -> Self:
+    def draw(cls, graph: TextGraph, labelled: np.ndarray, size: int = SAMPLE_TEXTS) -> Self:
         """Draw the same sample at every call. It reads the labels of the nodes `labelled` alone."""
         order = np.random.default_rng(0).permutation(len(graph))
-        nodes = _distinct(graph, order[np.isin(order, labelled), None], size)
+        nodes = distinct_nodes(graph, order[np.isin(order, labelled), None], size)
         counts = np.bincount(graph.y[nodes])
         usable = counts[counts > 1].sum() if np.count_nonzero(counts) > 1 else 0
         if usable < min(ENOUGH_LABELS, size // 2):
-            ends = _distinct(graph, np.random.default_rng(0).permutation(graph.edges.T), size // 2)
+            ends = distinct_nodes(graph, np.random.default_rng(0).permutation(graph.edges.T), size // 2)
             if len(ends) // 2 >= max(usable + 1, MIN_HELD_OUT):
                 places = np.full(len(graph), -1)
                 places[ends] = np.arange(len(ends))
@@ -70,7 +70,7 @@ class Sample:
         return (0.5 + signs.sum(axis=1) / (2 * np.maximum((~self.truth).sum(axis=1), 1))).reshape(-1, 2).mean(axis=1)
 
 
-def _distinct(graph: TextGraph, groups: np.ndarray, count: int) -> np.ndarray:
+def distinct_nodes(graph: TextGraph, groups: np.ndarray, count: int) -> np.ndarray:
     """Return the nodes of the first `count` rows of `groups` in which no text is empty or has come before."""
     seen: set[str] = {""}
     kept: list[np.ndarray] = []
@@ -86,7 +86,7 @@ def _distinct(graph: TextGraph, groups: np.ndarray, count: int) -> np.ndarray:
 
 def variants_of(graph: TextGraph, spec: ModelSpec, device: torch.device, encoder: Encoder | None) -> list[ModelSpec]:
     """Return a spec for each layer and pooling that `spec` leaves open. The first takes the model's defaults."""
-    spec = spec.updated(layer=None) if spec.layer == "auto" else spec
+    spec = spec.at_full_depth()
     job = check_encodable(graph, spec, device, encoder)
     if job.card is None or job.card.layers == 0:
         return [spec]
@@ -102,16 +102,16 @@ def variants_of(graph: TextGraph, spec: ModelSpec, device: torch.device, encoder
 
 
 def encode_sample(
-    graph: TextGraph, sample: Sample, variants: Sequence[ModelSpec], device: torch.device, encoder: Encoder | None
+    graph: TextGraph, nodes: np.ndarray, variants: Sequence[ModelSpec], device: torch.device, encoder: Encoder | None
 ) -> dict[ModelSpec, Block]:
     """Encode the sample under all variants in one pass, leaving out those that the model cannot give."""
     try:
-        return dict(zip(variants, encode_nodes(graph, variants, device, sample.nodes.tolist(), encoder), strict=True))
+        return dict(zip(variants, encode_nodes(graph, variants, device, nodes.tolist(), encoder), strict=True))
     except UnusableRecipes as error:
         if not (others := [spec for index, spec in enumerate(variants) if index not in error.positions]):
             raise
-        log.warning("%d of %d layers and poolings are left out. %s", len(error.positions), len(variants), error)
-    return encode_sample(graph, sample, others, device, encoder)
+        log.warning("%d of %d settings are left out. %s", len(error.positions), len(variants), error)
+    return encode_sample(graph, nodes, others, device, encoder)
 
 
 def choose_layer(
@@ -122,7 +122,7 @@ def choose_layer(
     if len(variants) == 1:
         raise TagpipeError(f"{spec.name} has no layers to choose from. Leave out --layer.")
     sample = Sample.draw(graph, labelled)
-    blocks = encode_sample(graph, sample, variants, device, encoder).values()
+    blocks = encode_sample(graph, sample.nodes, variants, device, encoder).values()
     layer = max(blocks, key=lambda block: sample.scores(scaled_alone(block.x)).mean()).recipe["layer"]
     message = "Layer %d of %d scores best, by the %s of %d texts."
     log.info(message, layer, max(block.recipe["layer"] for block in blocks), sample.evidence, len(sample.nodes))

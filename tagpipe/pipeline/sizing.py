@@ -18,7 +18,7 @@ from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.devices import free_memory
+from tagpipe.runtime.devices import free_memory, has_bfloat16
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.processes import process_group
 
@@ -90,7 +90,7 @@ def _ways_of_training(
 ) -> list[dict[str, Any]]:
     """The way for a graph of this size, and then any that would need less memory."""
     chosen: dict[str, Any] = {}
-    if size.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+    if has_bfloat16(size.device):
         chosen["precision"] = "bfloat16"
     exact = settings.negatives == 0
     if exact and "negatives" in asked:

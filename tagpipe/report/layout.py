@@ -12,6 +12,7 @@ from tagpipe.config.model_spec import GIVEN
 from tagpipe.config.plan import Score
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
+from tagpipe.runtime.text import duration
 
 CHOSEN = "◇"
 MAX_PAPER_COLUMNS = 8  # of scores; further graphs go to another table
@@ -181,7 +182,7 @@ def ranking_tables(result: Result) -> Iterator[ReportTable]:
             found = "".join(dict.fromkeys("".join(map(marks, own))))
             places = "–".join(dict.fromkeys(map(str, (rank.best_place, rank.worst_place))))
             gap = [phrases.points(rank), rank.answer] if rank.answer else ["", ""]
-            score, cost = f"{100 * rank.score:.1f} {found}".strip(), phrases.seconds(rank.encoding_seconds)
+            score, cost = f"{100 * rank.score:.1f} {found}".strip(), duration(rank.encoding_seconds)
             rows.append([places, names.model(rank.model), names.method(rank.method), score, *gap, cost])
         name = phrases.SCORE_NAMES[result.score]
         notes = [f"Mean test {name} over the graphs."]

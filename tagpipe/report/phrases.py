@@ -8,6 +8,7 @@ from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary
 from tagpipe.config.model_spec import GIVEN
 from tagpipe.config.plan import SCORES, Roles, Score
 from tagpipe.report.names import ShortNames
+from tagpipe.runtime.text import duration
 
 FAMILIES = {
     "models": "Models, under each method",
@@ -51,21 +52,24 @@ def share(fraction: float) -> str:
     return "under 1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
 
 
-def seconds(cost: float) -> str:
-    return f"{cost:.1f} s" if cost < 10 else f"{cost:.0f} s" if cost < 120 else f"{cost / 60:,.0f} min"
-
-
 def parts_of(cell: Cell) -> set[str]:
-    """Return the models that made the cell's features. A file counts as given."""
-    return {GIVEN if recipe.get("kind") == "file" else recipe["model"] for recipe in cell.runs[0].features}
+    """Return the models that made the cell's features. A file counts as given, unless its cost came with it."""
+    recipes = [
+        each
+        for recipe in cell.runs[0].features
+        for each in (recipe["exported"]["recipes"] if recipe.get("has_cost") else [recipe])
+    ]
+    return {GIVEN if recipe.get("kind") == "file" else recipe["model"] for recipe in recipes}
 
 
 def encoding_time(cell: Cell) -> str:
     """Return what the cell's features took, with the clock."""
     if cell.cost is None:
-        return seconds(cell.encoding_seconds)
+        return duration(cell.encoding_seconds)
     earlier = ", in an earlier run" if cell.cost.earlier_share == 1 else ", partly in an earlier run"
-    return f"{seconds(cell.cost.seconds)} of {CLOCKS[cell.cost.clock]} time{earlier if cell.cost.earlier_share else ''}"
+    return (
+        f"{duration(cell.cost.seconds)} of {CLOCKS[cell.cost.clock]} time{earlier if cell.cost.earlier_share else ''}"
+    )
 
 
 def count(number: float, noun: str) -> str:

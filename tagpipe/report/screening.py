@@ -14,6 +14,7 @@ from tagpipe.report.names import repositories
 from tagpipe.report.terminal import as_typed, table
 from tagpipe.runtime.files import write_atomically
 from tagpipe.runtime.spreadsheets import csv_text
+from tagpipe.runtime.text import duration
 
 SHOWN = 3  # settings of each model, and candidates in the command
 UNMATCHED = "*"
@@ -82,7 +83,7 @@ def _score(candidate: Candidate) -> str:
 
 
 def _cost(candidate: Candidate) -> str:
-    return "–" if candidate.cpu_seconds is None else phrases.seconds(candidate.cpu_seconds)
+    return "–" if candidate.cpu_seconds is None else duration(candidate.cpu_seconds)
 
 
 def write_screening(screening: Screening, folder: Path) -> None:

@@ -14,6 +14,7 @@ from tagpipe.report import phrases
 from tagpipe.report.command import train_command
 from tagpipe.report.layout import ranking_scope
 from tagpipe.report.names import ShortNames
+from tagpipe.runtime.text import duration
 
 _QUESTIONS = {"edges": "Do the edges help?", "training": "Does training help?"}
 _REPLIES = {"better": "Yes", "worse": "No, it is worse", "as good": "No"}
@@ -295,7 +296,7 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     cheaper = [rank for rank in others if rank.encoding_seconds < first.encoding_seconds]
     if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
         best = min(as_good, key=lambda rank: rank.encoding_seconds)
-        costs = (phrases.seconds(rank.encoding_seconds) for rank in (best, first))
+        costs = (duration(rank.encoding_seconds) for rank in (best, first))
         found.append(
             f"The cheapest model that is as good is {name(best)}, which takes {' to encode against '.join(costs)}."
         )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,34 @@ from tagpipe.runtime.processes import process_group
 
 CPU = torch.device("cpu")
 _MPS_VARIES = "--deterministic needs sums over a node's edges in a fixed order, and torch has no such kernel for MPS"
+_planning = ContextVar("planning", default=False)
+
+
+@contextmanager
+def planning() -> Iterator[None]:
+    """For a dry run, which may plan for a GPU or a model that this machine does not have."""
+    token = _planning.set(True)
+    try:
+        yield
+    finally:
+        _planning.reset(token)
+
+
+def is_planning() -> bool:
+    return _planning.get()
+
+
+def is_absent(device: torch.device) -> bool:
+    """Whether this is a GPU that a dry run only plans for."""
+    return device.type == "cuda" and not torch.cuda.is_available()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a GPU that computes in bfloat16 natively. One that is only planned for is taken to."""
+    if device.type != "cuda" or is_absent(device):
+        return device.type == "cuda"
+    with torch.cuda.device(device):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -31,7 +60,7 @@ def choose_device(name: str = "auto") -> torch.device:
             log.warning("%s, so this run uses the CPU.", _MPS_VARIES)
     if torch.cuda.is_available():
         present = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()) if not shared), *present]
-    if name != "auto" and name not in present:
+    if name != "auto" and name not in present and not (name == "cuda" and is_planning()):
         raise TagpipeError(f"The device {name!r} is not available here. Use --device with: auto, {', '.join(present)}.")
     return torch.device(present[0] if name == "auto" else name)
 

@@ -28,3 +28,18 @@ def printable(value: Any) -> Any:
     if isinstance(value, dict):
         return {printable(key): printable(each) for key, each in value.items()}
     return [printable(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def duration(seconds: float) -> str:
+    """Return a time in the unit that suits it.
+
+    Example:
+        >>> [duration(each) for each in (2.5, 90, 600, 9000, 6_000_000)]
+        ['2.5 s', '90 s', '10 min', '2.5 hours', '1,667 hours']
+    """
+    if seconds < 120:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    hours = seconds / 3600
+    if hours < 2:
+        return f"{seconds / 60:.0f} min"
+    return f"{hours:.1f} hours" if hours < 10 else f"{hours:,.0f} hours"

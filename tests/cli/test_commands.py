@@ -63,7 +63,7 @@ def test_a_dry_run_loads_no_weights_and_writes_nothing(cli, folder, tiny, cache,
     (plan,) = cli(*arguments, "--dry-run", "--json").json["plans"]
     assert (plan["cached"], plan["to_encode"], plan["estimated_seconds"]) == (150, 0, 0)
     checked = cli(*arguments, "--check")
-    assert (checked.status, checked.out.count("passed")) == (0, 2)
+    assert (checked.status, checked.out.count("passed")) == (0, 3)
 
 
 def test_train_then_predict(cli, folder, tmp_path):

@@ -202,7 +202,7 @@ def test_any_history_gives_each_text_its_own_vector(tmp_path, monkeypatch, histo
 def test_any_generated_text_comes_back_whole(tmp_path, texts):
     recipe = Recipe(kind="generator", model="m", revision=json.dumps(texts), template="{text}")
     store.CacheEntry(recipe).write({key: store.CachedRow(text, False, store.Work(0.0)) for key, text in texts.items()})
-    assert {key: row.value for key, row in store.CacheEntry(recipe).rows()} == texts
+    assert {key: row.value for key, row in store.CacheEntry(recipe).rows(texts)} == texts
 
 
 def test_the_command_lists_and_removes(tiny, cli):

@@ -68,7 +68,7 @@ def test_the_users_own_check_passes_and_empty_texts_are_finite(model):
     graph = text_graph([*TEXTS, "", "  "])
     for layer in (None, 2):
         checks = inspection.conformance(graph, [ModelSpec(name=model, layer=layer, max_length=LIMIT)], CPU)
-        assert len(checks) == 2
+        assert len(checks) == 3
         assert all(check.passed for check in checks)
 
 
@@ -135,4 +135,4 @@ def test_the_check_catches_a_wrong_vector(tiny, monkeypatch):
 
     monkeypatch.setattr(TransformerEncoder, "_pool", lambda self, recipe, states, mask, batch: states.mean(1))
     checks = inspection.conformance(text_graph(TEXTS), [ModelSpec(name=tiny())], CPU)
-    assert not any(check.passed for check in checks)
+    assert [check.name for check in checks if check.passed] == ["the tokens are those of tokenizer.json"]

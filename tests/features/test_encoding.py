@@ -1,4 +1,4 @@
-import json
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from tagpipe.features.prompts import Piece
 from tagpipe.features.recipe import ModelCard
 from tagpipe.features.resolve import dtype_for
 from tagpipe.runtime.errors import TagpipeError
-from tests.helpers import text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
+from tests.helpers import edit_config, text_graph, tiny_checkpoint, tiny_tokenizer, topic_graph, vectors
 
 GRAPH = text_graph(["red wing", "the old river of fish", "red wing", "green leaf"])
 
@@ -135,15 +135,20 @@ def test_a_dispatched_model_is_not_moved(tiny, monkeypatch, tmp_path):
 
 
 def test_the_number_type_follows_the_device_and_the_checkpoint(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    current = []
+
+    @contextmanager
+    def selected(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device", selected)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: current == [1])
     half, full = (ModelCard(layers=1, causal=True, saved_dtype=dtype) for dtype in ("bfloat16", "float32"))
-    chosen = [dtype_for(torch.device(name), card) for name, card in [("cuda", half), ("cuda", full), ("mps", half)]]
-    assert chosen == ["bfloat16", "float32", "float32"]
-
-
-def edit_config(folder, **changes):
-    path = Path(folder, "config.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    cases = [("cuda:1", half), ("cuda:0", half), ("cuda:1", full), ("mps", half)]
+    assert [dtype_for(torch.device(name), card) for name, card in cases] == ["bfloat16", *["float32"] * 3]
 
 
 def test_remote_code_runs_only_behind_the_flag(tmp_path, monkeypatch):

@@ -98,6 +98,10 @@ class LinkTask(Task):
             test=Queries.of(whole.edges[:, test], adjacency, random),
         )
 
+    def seen_by_every_seed(self) -> TextGraph:
+        """Any edge is hidden from some seed."""
+        return replace(self.at(0).graph, edges=self.graph.edges[:, :0])
+
     def fingerprint(self, seed: int) -> str:
         assert self.validation is not None and self.test is not None
         return digest(b"".join(part.astype("<i8").tobytes() for part in (*self.validation, *self.test)))[:16]

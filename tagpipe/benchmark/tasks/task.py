@@ -61,6 +61,10 @@ class Task:
         """Return a hash of what that seed hides. Only runs with the same one are paired."""
         return None
 
+    def seen_by_every_seed(self) -> TextGraph:
+        """Return the part of the graph that no seed hides."""
+        return self.visible or self.graph
+
     def with_layers(self, featurizer: Featurizer, seed: int) -> Featurizer:
         """Choose each `auto` layer from what that seed may see."""
         graph = self.graph

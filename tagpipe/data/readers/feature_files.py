@@ -67,6 +67,15 @@ def write_features(path: Path, ids: Sequence[str], x: "DenseRows | Data", **fact
     write_atomically(ids_beside(path), description)
 
 
+def origin_of(path: Path, x: Matrix | None) -> dict[str, Any] | None:
+    """Return what `write_features` noted of a file's rows `x`, such as their model, or None for other files."""
+    if x is None or path.suffix not in EXPORT_SUFFIXES or not ids_beside(path).is_file():
+        return None
+    facts = read_document(ids_beside(path))
+    facts.pop("ids", None)
+    return facts if "recipes" in facts and sum(facts["widths"]) == x.shape[1] else None
+
+
 @dataclass(frozen=True, eq=False)
 class FeatureFile:
     """A file's rows, and the node that each belongs to."""
@@ -96,6 +105,10 @@ class FeatureFile:
                 "The ids are row numbers, which differ between copies of a graph. Be sure %s is from this one.", path
             )
         return cls(path, x, position, has_ids=True)
+
+    @cached_property
+    def origin(self) -> dict[str, Any] | None:
+        return origin_of(self.path, self.x)
 
     @cached_property
     def revision(self) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from tagpipe.features.encoders.declarations import needed
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.extras import require_extra
@@ -43,7 +44,7 @@ def merge_adapter(model: Any, adapter: Repository) -> None:
     wrapped = peft.PeftModel(root, config)
     expected = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
     unmatched = [*(expected.keys() - weights.keys()), *peft.set_peft_model_state_dict(wrapped, weights).unexpected_keys]
-    if unmatched := sorted(name for name in unmatched if "pooler" not in name):
+    if unmatched := needed(unmatched):
         raise TagpipeError(
             f"The adapter {adapter.name} does not fit its base model: {len(unmatched)} weights are in only one of "
             f"them, such as {unmatched[0]}. Check that adapter_config.json belongs to these weights."

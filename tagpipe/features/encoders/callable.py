@@ -1,16 +1,18 @@
 """Encoders whose weights we cannot see: a server, or a user's Python object.
 
-A name does not identify weights, so the cache knows such an encoder by its vectors of some fixed texts.
+A name does not identify weights, so the cache knows such an encoder by its vectors of some fixed texts, and holds each
+hit against what the encoder now makes of some of the user's texts.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import heapq
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.features.batches import BadPrompt, Batch
-from tagpipe.features.cache import CacheEntry, stored_entries
+from tagpipe.features.cache import CacheEntry, prompt_key, stored_entries
 from tagpipe.features.prompts import Prompt, spelled
 from tagpipe.features.recipe import Recipe
 from tagpipe.runtime.errors import TagpipeError, first_line, log
@@ -24,6 +26,7 @@ PROBE_TEXTS = [
 # How far the probe's vectors may move. In bfloat16, a server's move by about 1% with what else is in its batch.
 PROBE_TOLERANCE = {"object": 0.005, "endpoint": 0.03}
 BATCH = 256
+VERIFIED_LONGEST, VERIFIED_OTHERS = 8, 24  # texts of a hit that are encoded again
 
 
 class SupportsEncode(Protocol):
@@ -65,23 +68,46 @@ class CallableEncoder:
         if not np.isfinite(self._probe).all():
             raise TagpipeError(f"{self.name} returns numbers that are not finite. Check the model and its number type.")
 
-    def entry(self, template: str, sample: Sequence[Prompt]) -> CacheEntry:
-        """The cache entry of this encoder: a stored one if its probe vectors are the same."""
+    def entry(self, template: str, prompts: Sequence[Prompt], preferred: str | None = None) -> CacheEntry:
+        """Return this encoder's cache entry: a stored one if the encoder still gives its vectors.
+
+        Where several stored revisions fit, it takes the `preferred` one, or else that which has the most prompts.
+        """
         probe = self._probe
         if np.allclose(probe[0], probe[1]):
             # The fixed texts are outside its vocabulary and identify nothing, so some of the user's must.
-            probe = np.concatenate([probe, self._rows([spelled(prompt) for prompt in sample])])
+            probe = np.concatenate([probe, self._rows([spelled(prompt) for prompt in prompts[:8]])])
+
+        def entry_of(revision: str) -> CacheEntry:
+            recipe = Recipe(model=self.name, revision=revision, template=template, kind=self._kind)
+            return CacheEntry(recipe, probe=probe.tolist())
+
         namesakes = [e for e in stored_entries() if (e.recipe.kind, e.recipe.model) == (self._kind, self.name)]
-        distance, nearest = min(
-            ((_distance(np.array(e.probe), probe), e.recipe.revision) for e in namesakes), default=(np.inf, None)
-        )
-        revision = nearest if distance <= PROBE_TOLERANCE[self._kind] else None
-        if revision is None and namesakes:
+        alike = {e.recipe.revision for e in namesakes if self._is_close(np.array(e.probe), probe)}
+        texts = {prompt_key(prompt): spelled(prompt) for prompt in prompts} if alike else {}
+        for revision in sorted(alike, key=lambda each: (each != preferred, -len(entry_of(each).known(texts)), each)):
+            if self._still_gives(entry_of(revision), texts):
+                return entry_of(revision)
+        if namesakes:
             log.info("%s no longer gives the vectors that were cached under its name, so they are not used.", self.name)
-        revision = revision or digest([self.name, probe.tolist()])
-        return CacheEntry(
-            Recipe(model=self.name, revision=revision, template=template, kind=self._kind), probe=probe.tolist()
-        )
+        return entry_of(digest([self.name, probe.tolist(), *sorted(alike)]))
+
+    def _still_gives(self, entry: CacheEntry, texts: Mapping[str, str]) -> bool:
+        """Encode again some of the texts that an entry has: among them the longest that each run cached."""
+        shards = [sorted(keys, key=lambda key: -len(texts[key])) for _, keys in entry.index(texts)]
+        ranked = [(rank, -len(texts[key]), key) for keys in shards for rank, key in enumerate(keys)]
+        longest = [key for *_, key in heapq.nsmallest(VERIFIED_LONGEST, ranked)]
+        others = heapq.nsmallest(VERIFIED_OTHERS, (key for *_, key in ranked))  # keys are hashes, so this is a sample
+        stored = dict(entry.rows({*longest, *others}))
+        try:
+            found = list(self._rows([texts[key] for key in stored])) if stored else []
+        except BadPrompt:  # it took this text once, and encoding will name the node
+            return False
+        return all(self._is_close(row.value, now) for row, now in zip(stored.values(), found, strict=True))
+
+    def _is_close(self, stored: np.ndarray, found: np.ndarray) -> bool:
+        allowed = PROBE_TOLERANCE[self._kind] * np.linalg.norm(found)
+        return stored.shape == found.shape and bool(np.linalg.norm(stored - found) <= allowed)
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         for start in range(0, len(prompts), BATCH):
@@ -108,10 +134,3 @@ class CallableEncoder:
             )
         self._width = rows.shape[1]
         return rows
-
-
-def _distance(stored: np.ndarray, probe: np.ndarray) -> float:
-    """As a share of the probe's length."""
-    if stored.shape != probe.shape:
-        return np.inf
-    return float(np.linalg.norm(stored - probe) / max(float(np.linalg.norm(probe)), 1e-12))

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from tagpipe.config.model_spec import Pooling
+from tagpipe.features.encoders import declarations, gguf_files
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.prefixes import prefixes_by_name
-from tagpipe.features.recipe import ModelCard
+from tagpipe.features.recipe import CARD_VERSION, ModelCard
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 _UNLIMITED = 10**7  # tokenizers without a limit report about 1e30
@@ -35,11 +36,22 @@ def transformer_subfolder(checkpoint: Repository) -> str | None:
 
 def load_config(checkpoint: Repository) -> Any:
     """The transformer's configuration. An adapter has that of its base model."""
-    from transformers import CONFIG_MAPPING, AutoConfig
+    from transformers import AutoConfig
 
     checkpoint = checkpoint.base or checkpoint
     subfolder = transformer_subfolder(checkpoint) or ""
-    raw = checkpoint.json(subfolder, "config.json")
+    if not checkpoint.gguf_file:
+        _require_known_architecture(checkpoint, checkpoint.json(subfolder, "config.json"))
+    try:
+        return checkpoint.pretrained(AutoConfig, subfolder)
+    except Exception as error:  # each architecture validates its own fields, and remote code may raise anything
+        source = checkpoint.gguf_file or f"the config.json of {checkpoint.name}"
+        raise TagpipeError(f"Cannot read {source}: {first_line(error)}.") from error
+
+
+def _require_known_architecture(checkpoint: Repository, raw: dict[str, Any] | None) -> None:
+    from transformers import CONFIG_MAPPING
+
     if raw is None:
         raise TagpipeError(f"{checkpoint.name} has no config.json. Serve it and use --endpoint, or pick another model.")
     known = raw.get("model_type") in CONFIG_MAPPING
@@ -53,10 +65,6 @@ def load_config(checkpoint: Repository) -> Any:
             f"The installed transformers does not know the architecture {raw.get('model_type')!r} of "
             f"{checkpoint.name}. Run `pip install -U transformers`, or serve the model and use --endpoint."
         )
-    try:
-        return AutoConfig.from_pretrained(checkpoint.name, subfolder=subfolder, **checkpoint.loading)
-    except Exception as error:  # each architecture validates its own fields, and remote code may raise anything
-        raise TagpipeError(f"Cannot read the config.json of {checkpoint.name}: {first_line(error)}.") from error
 
 
 def read_card(checkpoint: Repository, stored: ModelCard | None = None) -> ModelCard:
@@ -65,12 +73,15 @@ def read_card(checkpoint: Repository, stored: ModelCard | None = None) -> ModelC
     own = checkpoint.json("config_sentence_transformers.json") or {}
     prompts = {name: text or "" for name, text in (own.get("prompts") or {}).items()}
     if subfolder is None:
-        return ModelCard(layers=0, causal=False, saved_dtype="float32", repository=True, prompts=prompts)
+        return ModelCard(
+            layers=0, causal=False, saved_dtype="float32", repository=True, prompts=prompts, version=CARD_VERSION
+        )
     card = stored or _read_new_card(checkpoint, subfolder, prompts.get(own.get("default_prompt_name", ""), ""))
-    # Cards that earlier releases stored have neither of these two facts.
     raw = (checkpoint.base or checkpoint).json(subfolder, "config.json") or {}
     card = card.updated(prompts=prompts)
-    if checkpoint.is_folder and (required := prefixes_by_name(_names_of(Path(checkpoint.name).resolve(), raw))):
+    # A folder's name may have changed since its card was stored.
+    is_named = checkpoint.is_folder and not checkpoint.gguf_file
+    if is_named and (required := prefixes_by_name(_names_of(Path(checkpoint.name).resolve(), raw))):
         card = card.updated(prompts=required | prompts, prefix=card.prefix or next(iter(required.values())))
     return with_reserved_positions(card, raw)
 
@@ -85,20 +96,38 @@ def _names_of(folder: Path, config: dict[str, Any]) -> list[str]:
 
 
 def _read_new_card(checkpoint: Repository, subfolder: str, prefix: str) -> ModelCard:
+    from tagpipe.features.encoders.tokenizer_files import lacks_declared_tokens
+
     tokenizer = checkpoint.json(subfolder, "tokenizer_config.json") or {}
     tokenizer_limit = tokenizer.get("model_max_length") or _UNLIMITED
-    card = card_from_config(checkpoint.name, load_config(checkpoint), tokenizer_limit)
+    pooling = gguf_files.declared_pooling(checkpoint) if checkpoint.gguf_file else None
+    config = load_config(checkpoint)
+    declarations.require_declared_architecture(checkpoint, config)
+    card = card_from_config(checkpoint.name, config, tokenizer_limit).updated(
+        version=CARD_VERSION,
+        pooling=pooling,
+        adds_tokens=lacks_declared_tokens(checkpoint, subfolder, config),
+        penalises=declarations.penalises_tokens(checkpoint),
+    )
     modules = checkpoint.json("modules.json")
     if not modules:
         return card
     declared = checkpoint.json(subfolder, "sentence_bert_config.json") or {}
     limit = declared.get("max_seq_length") or min(card.positions or _UNLIMITED, tokenizer_limit)
-    pooling = _declared_pooling(checkpoint, modules)
-    return card.updated(repository=True, pooling=pooling, max_length=int(limit), prefix=prefix)
+    return card.updated(
+        repository=True,
+        pooling=_declared_pooling(checkpoint, modules),
+        max_length=int(limit),
+        prefix=prefix,
+        own_input=declarations.prepares_own_input(checkpoint, subfolder),
+    )
 
 
 def card_from_config(name: str, config: Any, tokenizer_limit: float) -> ModelCard:
-    text_config = config if config.is_encoder_decoder else config.get_text_config()
+    if "encoder" in config.sub_configs:  # as in T5Gemma
+        text_config = config.encoder.get_text_config()
+    else:
+        text_config = config if config.is_encoder_decoder else config.get_text_config()
     if not isinstance(getattr(text_config, "num_hidden_layers", None), int):
         raise unsupported(name, config.model_type, "it has no stack of text layers")
     positions = getattr(text_config, "max_position_embeddings", None) or _UNLIMITED
@@ -106,7 +135,7 @@ def card_from_config(name: str, config: Any, tokenizer_limit: float) -> ModelCar
         positions = tokenizer_limit
     return ModelCard(
         layers=text_config.num_hidden_layers,
-        causal=_is_causal(text_config),
+        causal=_is_causal(config, text_config),
         saved_dtype=str(config.dtype or "float32").removeprefix("torch."),
         positions=int(positions) if 0 < positions < _UNLIMITED else None,
     )
@@ -140,25 +169,28 @@ def only_pools(checkpoint: Repository, card: ModelCard) -> bool:
     kinds = [each["type"].removeprefix("sentence_transformers.models.") for each in modules]
     if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]) or not card.pooling:
         return False
-    declared = checkpoint.json(modules[0]["path"], "sentence_bert_config.json") or {}
     tokenizer = checkpoint.json(modules[0]["path"], "tokenizer_config.json") or {}
     return (
-        not (checkpoint.base or checkpoint.trust_remote_code or tokenizer.get("chat_template"))
+        not (checkpoint.base or checkpoint.trust_remote_code or tokenizer.get("chat_template") or card.own_input)
         and tokenizer.get("tokenizer_class") in ("BertTokenizer", "MPNetTokenizer")
-        and not any(value for key, value in declared.items() if key != "max_seq_length")
         and (checkpoint.json(modules[1]["path"], "config.json") or {}).get("include_prompt", True)
         and not (checkpoint.json("config_sentence_transformers.json") or {}).get("truncate_dim")
     )
 
 
-def _is_causal(config: Any) -> bool:
+def _is_causal(config: Any, text_config: Any) -> bool:
     from transformers.models.auto import modeling_auto
 
-    # Gemma 4's "vision" lets image tokens attend both ways, and leaves text causal.
-    if config.is_encoder_decoder or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
+    if (
+        config.is_encoder_decoder
+        or "encoder" in config.sub_configs
+        or declarations.declares_both_directions(text_config)
+    ):
         return False
-    if config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
-        return bool(getattr(config, "is_decoder", False))
-    generates = any("CausalLM" in name for name in config.architectures or ())
-    known = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    return (generates or known) and getattr(config, "is_causal", True) is not False
+    if text_config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        return bool(getattr(text_config, "is_decoder", False))
+    return (
+        any("CausalLM" in name for name in text_config.architectures or ())
+        or text_config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        or config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    )

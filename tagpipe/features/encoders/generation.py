@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from tagpipe.features.batches import Batch, Tokens
+from tagpipe.features.encoders.declarations import PENALTIES
 from tagpipe.features.encoders.loading import load_network, load_tokenizer
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
@@ -20,7 +21,13 @@ class Generator:
     def __init__(self, checkpoint: Repository, recipe: Recipe, device: torch.device, device_map: str | None) -> None:
         assert recipe.dtype and recipe.max_length
         self._recipe, self._device = recipe, device
-        self._model = load_network(checkpoint, recipe.dtype, device, device_map, generates=True)
+        if device_map is None and device.type == "cuda":
+            device_map = str(device)  # so that the weights do not pass through the host's memory
+        self._model = load_network(checkpoint, getattr(torch, recipe.dtype), device_map, generates=True)
+        if device_map is None:
+            self._model.to(device)
+        for setting, neutral in PENALTIES.items():
+            setattr(self._model.generation_config, setting, neutral)
         self._parameters = self._model.num_parameters()
         self._tokenizer = load_tokenizer(checkpoint)
         self._prompt_tokenizer = PromptTokenizer(

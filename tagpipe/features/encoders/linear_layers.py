@@ -1,11 +1,10 @@
-"""A language model's linear layers, where it spends most of its time.
+"""A language model's linear layers, where it spends most of its time, and the weights that it keeps in 16 bits.
 
-On an x86 processor they run through oneDNN. In int8, each weight row and each token has a scale of its own, so that no
-text is rounded more coarsely because of another in its batch.
+On an x86 processor the layers run through oneDNN. In int8, each weight row and each token has a scale of its own, so
+that no text is rounded more coarsely because of another in its batch.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,11 +12,11 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from tagpipe.runtime.errors import TagpipeError, log
-from tagpipe.runtime.products import HAS_ONEDNN, onednn_operator
+from tagpipe.runtime.products import HAS_ONEDNN, linear
 
 # Processors without VNNI add two products in 16 bits. With weights of 7 bits that never saturates.
 WEIGHT_LEVELS, TOKEN_LEVELS, ZERO = 63, 127, 128
-USUAL_TOKENS = 512  # in a batch; any other number gives the same product
+TILE = 1 << 22  # weights that a CPU widens at one time, so that they stay in its cache
 _TINY = torch.finfo(torch.float32).tiny ** 0.5
 
 
@@ -42,46 +41,42 @@ def int8_layer(model: str, layers: int, device: torch.device, device_map: str | 
 
 
 class Float32Linear(nn.Module):
-    """Keeps its weight in oneDNN's own layout, into which it would otherwise be copied for every batch."""
+    """Computes in float32, and keeps its weight as it was saved."""
+
+    saved: Tensor
+    bias: Tensor | None
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.out_features, self.in_features = weight.shape
-        self._packed = onednn_operator("reorder_linear_weight")(weight.detach().contiguous(), USUAL_TOKENS)
-        self.bias = None if bias is None else bias.detach()
+        self.register_buffer("saved", weight.detach())
+        self.register_buffer("bias", None if bias is None else bias.detach().float())
 
-    @cached_property
+    @property
     def weight(self) -> Tensor:
-        """For the architectures that read a layer's weight themselves."""
-        return self._packed.to_dense()
+        """For the architectures that read a layer's weight themselves, as Mamba does."""
+        return self.saved.float()
 
     def forward(self, x: Tensor) -> Tensor:
-        return onednn_operator("linear_pointwise")(x.contiguous(), self._packed, self.bias, "none", [], "")
+        if self.saved.dtype == torch.float32 or self.saved.numel() <= TILE or not x.is_cpu:
+            out = linear(x, self.weight)
+        else:
+            out = torch.cat([linear(x, rows.float()) for rows in self.saved.split(TILE // self.in_features)], dim=-1)
+        return out if self.bias is None else out.add_(self.bias)
 
 
-class UnroundedLinear(nn.Module):
-    """Computes in float32 and keeps its weight as it was saved, so that int8's reference needs no more memory."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self.out_features, self.in_features = weight.shape
-        self.weight, self.bias = weight.detach(), None if bias is None else bias.detach().float()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x.float(), self.weight.float(), self.bias)
-
-
-class Int8Linear(nn.Module):
+class Int8Linear(Float32Linear):
     """Rounds the weights and the tokens to integers, and multiplies them in float32, which every device can do."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self.out_features, self.in_features = weight.shape
-        levels = weight.detach().to(torch.float32, copy=True)
-        self._scales = _largest(levels)[:, 0] / WEIGHT_LEVELS
-        self._levels = levels.div_(self._scales[:, None]).round_().to(torch.int8).contiguous()
-        self.weight = torch.empty(0)  # some architectures read the number type of a layer's weight
-        self.bias = None if bias is None else bias.detach().float()
+        super().__init__(weight, bias)
+        scales, levels = [], []
+        for tile in self.saved.split(TILE // self.in_features):
+            rows = tile.to(torch.float32, copy=True)
+            scales.append(_largest(rows) / WEIGHT_LEVELS)
+            levels.append(rows.div_(scales[-1]).round_().to(torch.int8))
+        self._scales = torch.cat(scales)[:, 0]
+        self._levels = torch.cat(levels).contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, self.in_features)
@@ -119,5 +114,63 @@ def replace_linear_layers(network: Any, layer: Callable[[Tensor, Tensor | None],
     """Subclasses of the plain layers are left alone, since they may compute something else."""
     for parent in network.modules():
         for name, child in parent.named_children():
-            if type(child) in (nn.Linear, Conv1D, UnroundedLinear):
+            if type(child) is Float32Linear:
+                setattr(parent, name, layer(child.saved, child.bias))
+            elif type(child) in (nn.Linear, Conv1D):
                 setattr(parent, name, layer(child.weight.T if type(child) is Conv1D else child.weight, child.bias))
+
+
+class Float32Embedding(nn.Module):
+    """Widens only the rows that it looks up. Gemma's and BART's tables also scale them."""
+
+    saved: Tensor
+
+    def __init__(self, table: nn.Embedding) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = table.weight.shape
+        self.padding_idx = table.padding_idx
+        self._scale = float(getattr(table, "embed_scale", 1))
+        self.register_buffer("saved", table.weight.detach())
+
+    @property
+    def weight(self) -> Tensor:
+        return self.saved.float()
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return nn.functional.embedding(ids, self.saved).float() * self._scale
+
+
+def compute_in_float32(network: Any) -> None:
+    """Make a network compute in float32, while its large weights stay as they were saved until they are used."""
+    replace_linear_layers(network, Float32Linear)
+    for parent in network.modules():
+        for name, child in parent.named_children():
+            is_table = type(child) is nn.Embedding or type(child).__name__.endswith("ScaledWordEmbedding")
+            if is_table and child.weight.dtype != torch.float32 and child.weight.numel() > TILE:
+                setattr(parent, name, Float32Embedding(child))
+    for module in network.modules():
+        if isinstance(module, Float32Linear | Float32Embedding):
+            continue
+        if type(module).__name__.endswith("Experts") and list(module.parameters(recurse=False)):
+            _widen_while_running(module)
+            continue
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            if tensor.is_floating_point():
+                tensor.data = tensor.data.float()
+
+
+def _widen_while_running(experts: nn.Module) -> None:
+    """A mixture's experts are stacked in a few large tensors, of which one layer's are in float32 at a time."""
+    saved: dict[str, Tensor] = {}
+
+    def widen(*_: Any) -> None:
+        saved.update(experts.named_parameters(recurse=False))
+        for name, weight in saved.items():
+            setattr(experts, name, nn.Parameter(weight.float(), requires_grad=False))
+
+    def restore(*_: Any) -> None:
+        for name, weight in saved.items():
+            setattr(experts, name, weight)
+
+    experts.register_forward_pre_hook(widen)
+    experts.register_forward_hook(restore, always_call=True)

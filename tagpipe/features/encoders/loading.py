@@ -1,140 +1,103 @@
-"""Loading a checkpoint's weights and tokenizer, in an explicit dtype and on an explicit device."""
+"""Loading a checkpoint's network.
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from functools import cache
+Where the number type allows it, the weights stay mapped from the checkpoint's file, so that loading reads nothing and
+a layer that never runs costs no memory.
+"""
+
+import copy
 from typing import Any, NamedTuple
 
 import torch
 import transformers
+from accelerate import init_empty_weights
+from transformers.modeling_utils import load_state_dict
 
+from tagpipe.features.encoders import gguf_files
 from tagpipe.features.encoders.adapters import merge_adapter, require_peft
 from tagpipe.features.encoders.cards import load_config, transformer_subfolder
+from tagpipe.features.encoders.declarations import needed, require_whole
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.features.encoders.tokenizer_files import as_declared, loading, read_tokenizer
 
-# Some chat templates state today's date, which would give one cache key a new answer each day.
-CHAT_DATE = datetime(2024, 7, 26)  # what Llama's template states when it has no clock
+HALF_TYPES = (torch.bfloat16, torch.float16)
 
 
 class LoadedModel(NamedTuple):
     name: str
     network: Any  # a transformer without a head; None in a repository that has no transformer
     tokenizer: Any
-    library: Any = None  # the SentenceTransformer that holds the two, where the recipe uses its modules
-    # These two are for a repository that only pools, and so runs without that library.
-    normalises: bool = False
-    reference: Callable[[], Any] | None = None  # loads the library, for `--check`
+    library: Any = None  # the SentenceTransformer that holds the two, where the recipe needs it
+    normalises: bool = False  # of a repository that only pools, and so runs without that library
 
-
-@contextmanager
-def _loading(checkpoint: Repository) -> Iterator[None]:
-    """Silence transformers' load report, since we check what matters in it, and turn its errors into ours."""
-    verbosity = transformers.logging.get_verbosity()
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
-    if checkpoint.has_weights:  # otherwise the bars show the download
-        transformers.logging.disable_progress_bar()
-    try:
-        yield
-    except TagpipeError:
-        raise
-    except Exception as error:  # safetensors, tokenizers and the Hub each have their own
-        remedy = (
-            "Install what it needs"
-            if isinstance(error, ImportError)
-            else "Check that its files are whole and that it fits in memory"
-        )
-        raise TagpipeError(f"Cannot load {checkpoint.name}: {first_line(error)}. {remedy}.") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if bars:
-            transformers.logging.enable_progress_bar()
+    @property
+    def whole(self) -> Any:
+        """The module that holds every weight."""
+        return self.network if self.library is None else self.library
 
 
 def load_tokenizer(checkpoint: Repository) -> Any:
-    if checkpoint.base and "tokenizer_config.json" not in checkpoint.files:
-        checkpoint = checkpoint.base
     subfolder = transformer_subfolder(checkpoint) or ""
-    # An adapter has no config.json, by which transformers would choose the tokenizer's class.
-    options = {"config": load_config(checkpoint)} if checkpoint.base else {}
-    with _loading(checkpoint):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            checkpoint.name, subfolder=subfolder, **options, **checkpoint.loading
-        )
-    # Given no files, transformers builds a tokenizer that knows only its special tokens.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise TagpipeError(f"{checkpoint.name} has no tokenizer files. Save the tokenizer beside the model.")
-    return _with_fixed_date(tokenizer)
-
-
-def _with_fixed_date(tokenizer: Any) -> Any:
-    """Put a macro in place of the function by which a chat template reads the clock."""
-    filters = "".join(f"|replace('%{code}', '{CHAT_DATE.strftime(f'%{code}')}')" for code in "aAbBdHIjmMpSyY")
-    macro = "{% macro strftime_now(format) %}{{ format|replace('%-', '%')" + filters + " }}{% endmacro %}\n"
-
-    def fixed(template: str) -> str:
-        return macro + template if "strftime_now" in template else template
-
-    templates = getattr(tokenizer, "chat_template", None)
-    if isinstance(templates, dict):
-        tokenizer.chat_template = {name: fixed(template) for name, template in templates.items()}
-    elif templates:
-        tokenizer.chat_template = fixed(templates)
-    return tokenizer
+    return as_declared(read_tokenizer(checkpoint, subfolder, load_config(checkpoint)), checkpoint, subfolder)
 
 
 def text_model_class(config: Any) -> Any:
     """The class without a head, and without the decoder where transformers has one."""
     # By its family and not by `is_encoder_decoder`, which a checkpoint of T5's encoder alone turns off.
     families = (transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_TEXT_ENCODING_MAPPING)
-    halved = all(type(config) in family for family in families)
-    return transformers.AutoModelForTextEncoding if halved else transformers.AutoModel
+    if all(type(config) in family for family in families):
+        config.is_encoder_decoder = False  # or T5Gemma's encoder refuses it
+        return transformers.AutoModelForTextEncoding
+    return transformers.AutoModel
 
 
-def _loaded_as(dtype: str) -> torch.dtype | str:
-    """Weights for int8 are loaded as they were saved, so that a 16-bit checkpoint is never held whole in float32."""
-    return "auto" if dtype == "int8" else getattr(torch, dtype)
+def saved_dtype(checkpoint: Repository) -> torch.dtype:
+    """Return the 16-bit type that all the saved weights have, or else float32, which holds any of them exactly."""
+    base = checkpoint.base or checkpoint
+    files = base.weight_files(transformer_subfolder(base) or "")
+    with loading(base):
+        weights = [weight for file in files for weight in load_state_dict(str(base.path(file)), "meta").values()]
+    types = {weight.dtype for weight in weights if weight.is_floating_point()}
+    return next((half for half in HALF_TYPES if types == {half}), torch.float32)
 
 
-def load_network(
-    checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None, *, generates: bool = False
-) -> Any:
-    """The transformer, with any adapter merged in. It has its head and its decoder only if it `generates`."""
+def load_network(checkpoint: Repository, dtype: torch.dtype, device_map: Any = None, *, generates: bool = False) -> Any:
+    """The transformer, with any adapter merged in. It has its head and its decoder only if it `generates`.
+
+    Without a `device_map` it is on the CPU.
+    """
     if checkpoint.base:
         require_peft(checkpoint)  # before the base model is downloaded
     config, base = load_config(checkpoint), checkpoint.base or checkpoint
     if not generates:
         model_class = text_model_class(config)
+    elif config.is_encoder_decoder:
+        model_class = transformers.AutoModelForSeq2SeqLM
     else:
-        model_class = (
-            transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-        )
+        model_class = transformers.AutoModelForCausalLM
 
     def load(model_class: Any) -> tuple[Any, dict[str, Any]]:
-        return model_class.from_pretrained(
-            base.name,
-            subfolder=transformer_subfolder(base) or "",
-            dtype=_loaded_as(dtype),
-            device_map=device_map,
-            output_loading_info=True,
-            **base.loading,
-        )
+        options = {"config": config, "dtype": dtype, "device_map": device_map, "output_loading_info": True}
+        return base.pretrained(model_class, transformer_subfolder(base) or "", **options)
 
-    with _loading(checkpoint):
+    with loading(checkpoint):
         model, report = load(model_class)
         saved_as = getattr(transformers, (config.architectures or [""])[0], type(model))
-        if _needed(report["missing_keys"]) and report["unexpected_keys"] and not generates:
+        if needed(report["missing_keys"]) and report["unexpected_keys"] and not generates:
             model, report = load(saved_as)  # one model type may have several classes, which name their weights apart
-        _refuse_missing(base, report["missing_keys"])
+        require_whole(base, model, report["missing_keys"], report["unexpected_keys"])
+        if checkpoint.gguf_file:
+            gguf_files.complete(model, checkpoint)
         if checkpoint.base:
             merge_adapter(model, checkpoint)
             base.record_download()
-        if device_map is None:
-            model.to(device)
     checkpoint.record_download()
     return (model if generates else without_decoder(_innermost(model))).eval()
+
+
+def audit(checkpoint: Repository) -> None:
+    """Raise `WrongLoad` unless the transformer's weights and its architecture fit each other."""
+    if transformer_subfolder(checkpoint) is not None:
+        load_network(checkpoint, saved_dtype(checkpoint))
 
 
 def _innermost(model: Any) -> Any:
@@ -146,51 +109,49 @@ def without_decoder(model: Any) -> Any:
     return model.get_encoder() if hasattr(model, "decoder") and hasattr(model, "encoder") else model
 
 
-def load_plain(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
-    """Load through transformers alone, leaving out any sentence-transformers modules."""
-    return LoadedModel(checkpoint.name, load_network(checkpoint, dtype, device, device_map), load_tokenizer(checkpoint))
+def restore_constants(network: Any) -> None:
+    """Compute anew, in float32, the constants that a 16-bit load has rounded, such as Gemma's embedding scale."""
+    for module in network.modules():
+        if isinstance(module, transformers.PreTrainedModel):
+            module.config.dtype = torch.float32
+    saved = network.state_dict().keys()
+    rounded = [name for name, buffer in network.named_buffers() if buffer.dtype in HALF_TYPES and name not in saved]
+    if rounded:
+        with init_empty_weights(include_buffers=False):
+            exact = type(network)(copy.deepcopy(network.config))
+        for name in rounded:
+            network.get_buffer(name).data = exact.get_buffer(name)
 
 
-def load_with_pooling(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
-    """Load a repository that only pools through transformers, and sentence-transformers only if a check asks for it."""
-    return load_plain(checkpoint, dtype, device, device_map)._replace(
-        normalises=checkpoint.json("modules.json")[-1]["type"].endswith("Normalize"),
-        reference=cache(lambda: load_with_modules(checkpoint, "float32", device, device_map).library),
+def load_plain(checkpoint: Repository, dtype: torch.dtype, device_map: Any) -> LoadedModel:
+    """Load through transformers alone, leaving out any sentence-transformers modules but `Normalize`."""
+    modules = checkpoint.json("modules.json") or []
+    return LoadedModel(
+        checkpoint.gguf_file or checkpoint.name,
+        load_network(checkpoint, dtype, device_map),
+        load_tokenizer(checkpoint),
+        normalises=any(module["type"].endswith("Normalize") for module in modules),
     )
 
 
-def load_with_modules(checkpoint: Repository, dtype: str, device: torch.device, device_map: str | None) -> LoadedModel:
-    """Load through sentence-transformers, with the repository's pooling, dense and normalising modules."""
+def load_with_modules(checkpoint: Repository, dtype: torch.dtype, device_map: Any) -> LoadedModel:
+    """Load through sentence-transformers, with the repository's input settings and its modules."""
     from sentence_transformers import SentenceTransformer
 
-    if checkpoint.base:
+    if not checkpoint.base:
+        audit(checkpoint)  # the library keeps no report of its own load
+    else:
         require_peft(checkpoint)
-    options = {"dtype": _loaded_as(dtype)} | ({"device_map": device_map} if device_map else {})
-    with _loading(checkpoint):
+    options = {"dtype": dtype} | ({"device_map": device_map} if device_map else {})
+    with loading(checkpoint):
         library = SentenceTransformer(
             checkpoint.name, device=None if device_map else "cpu", model_kwargs=options, **checkpoint.loading
         )
         if checkpoint.base:
             # The library does not pin the base model, and some of its releases leave the adapter's weights random.
             library[0].model = None  # frees its copy first
-            network = library[0].model = load_network(checkpoint, dtype, device, device_map)
-        elif network := getattr(library[0], "auto_model", None):
-            # The library keeps no load report, but transformers marks each weight that came from the files.
-            loaded = {name: hasattr(weight, "_is_hf_initialized") for name, weight in network.named_parameters()}
-            if any(loaded.values()) and not device_map:
-                _refuse_missing(checkpoint, [name for name in loaded if not loaded[name]])
-        library = (library if device_map else library.to(device)).eval()
+            library[0].model = load_network(checkpoint, dtype, device_map)
     checkpoint.record_download()
-    return LoadedModel(checkpoint.name, network, _with_fixed_date(library.tokenizer) if network else None, library)
-
-
-def _needed(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if "pooler" not in name)
-
-
-def _refuse_missing(checkpoint: Repository, names: Iterable[str]) -> None:
-    if missing := _needed(names):
-        raise TagpipeError(
-            f"{checkpoint.name} lacks {len(missing)} of its architecture's weights, such as {missing[0]}, which "
-            "would be random. Check that the download is whole and that config.json belongs to these weights."
-        )
+    network = getattr(library[0], "auto_model", None)
+    tokenizer = network and as_declared(library.tokenizer, checkpoint, transformer_subfolder(checkpoint) or "")
+    return LoadedModel(checkpoint.name, network, tokenizer, library.eval())

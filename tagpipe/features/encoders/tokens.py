@@ -1,9 +1,11 @@
 """Prompts to token ids, cutting only what came from the node, and token ids to batches."""
 
+import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, takewhile
+from itertools import accumulate, groupby, takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,11 +14,15 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor
 
 from tagpipe.features.batches import Tokens
-from tagpipe.features.prompts import Prompt, fair_shares, spelled
+from tagpipe.features.prompts import Piece, Prompt, fair_shares, spelled
 from tagpipe.runtime.errors import TagpipeError, cause_of, log
 
 T = TypeVar("T")
 WINDOW = 4096  # prompts that are held as tokens at one time
+CHARACTERS_AT_ONCE = 1 << 20  # the tokenizer needs some hundred bytes for each
+MAX_TOKEN_CHARACTERS = 12  # on average over a usual text
+MARGIN = 256  # characters; no tokenizer's choice at one place depends on text that is further away
+OPENING_COST = 1 / 8  # of a shared token, against one that runs: each row attends to a copy of its keys and values
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,26 @@ class PromptTokenizer:
         return next((token for token in candidates if token is not None and token < self.vocabulary_size), 0)
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Tokens]:
-        """Each prompt is tokenised whole, as the model would meet it in running text, and is cut afterwards."""
+        """Return the tokens that each prompt has in running text, without those of its fields that do not fit."""
+        reach = MAX_TOKEN_CHARACTERS * self.max_length
+        abridged = [_abridged(prompt, reach + MARGIN) for prompt in prompts]
+        tokens = self._in_parts(abridged)
+        # Where the kept tokens come near the place at which text was taken out, the whole text must decide.
+        unsure = [
+            index
+            for index, own in enumerate(tokens)
+            if abridged[index] is not prompts[index] and not (own.kept and own.kept[0] <= reach)
+        ]
+        for index, own in zip(unsure, self._in_parts([prompts[index] for index in unsure]), strict=True):
+            tokens[index] = own
+        return tokens
+
+    def _in_parts(self, prompts: Sequence[Prompt]) -> list[Tokens]:
+        ends = accumulate(sum(len(piece.text) for piece in prompt) for prompt in prompts)
+        parts = groupby(zip(ends, prompts, strict=True), key=lambda pair: pair[0] // CHARACTERS_AT_ONCE)
+        return [tokens for _, part in parts for tokens in self._tokenize([prompt for _, prompt in part])]
+
+    def _tokenize(self, prompts: Sequence[Prompt]) -> list[Tokens]:
         has_offsets = getattr(self.tokenizer, "is_fast", False)
         encoded = self._encode(
             [spelled(prompt) for prompt in prompts],
@@ -70,7 +95,7 @@ class PromptTokenizer:
         """Without offsets, a piece ends where the tokens of the prompt up to it stop agreeing with the whole's."""
         openings = [spelled(prompt[:count]) for count in range(1, len(prompt))]
         encoded = self._encode(openings, add_special_tokens=False)["input_ids"] if openings else []
-        shared = [len(list(takewhile(bool, map(int.__eq__, opening, ids)))) for opening in encoded]
+        shared = [common_length(opening, ids) for opening in encoded]
         return [*accumulate(shared, max), len(ids)]
 
     def _cut(
@@ -111,6 +136,24 @@ class PromptTokenizer:
         return ids.to(device), mask.long().to(device)
 
 
+def common_length(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """Return the number of items with which both start."""
+    return len(list(takewhile(bool, map(operator.eq, first, second))))
+
+
+def _abridged(prompt: Prompt, head: int) -> Prompt:
+    """Return a prompt with only the first `head` characters of its only field, and the last words if text follows."""
+    fields = [piece.text for piece in prompt if piece.is_field]
+    if len(fields) > 1 or len(fields[0]) <= head + MARGIN:
+        return prompt
+    tail = "" if prompt[-1].is_field else fields[0][-MARGIN:]
+    gap = re.search(r"(?<=\S) (?=\S)", tail)  # no token reaches across the space between two words
+    if tail and not gap:
+        return prompt
+    short = Piece(fields[0][:head] + tail[gap.start() if gap else 0 :], True)
+    return tuple(short if piece.is_field else piece for piece in prompt)
+
+
 def _kept_characters(prompt: Prompt, pieces: np.ndarray, keep: np.ndarray, ends: np.ndarray) -> list[int]:
     """Return, for each field, its length up to the end of its last kept token."""
     lengths, start = [], 0
@@ -134,11 +177,13 @@ def run_in_batches(
     to_tokens: Callable[[Sequence[Prompt]], list[Tokens]],
     run: Callable[[list[Tokens]], T],
     token_budget: int,
+    shared: int = 0,
 ) -> Iterator[tuple[list[int], list[Tokens], T]]:
     """Yield positions in `prompts`, their tokens and what `run` made of them.
 
-    A batch holds prompts of similar length, at most `token_budget` tokens with its padding. The longest come first,
-    so that a lack of memory shows at once; the budget then halves.
+    A batch holds prompts of similar length, at most `token_budget` tokens with its padding. The first `shared` tokens
+    of each prompt have already run. The longest come first, so that a lack of memory shows at once; the budget then
+    halves.
     """
     by_size = sorted(range(len(prompts)), key=lambda index: -sum(len(piece.text) for piece in prompts[index]))
     for start in range(0, len(prompts), WINDOW):
@@ -147,7 +192,8 @@ def run_in_batches(
         queue = sorted(window, key=lambda index: -len(tokens[index].ids))
         while queue:
             longest = len(tokens[queue[0]].ids)
-            batch = queue[: max(1, token_budget // longest)]
+            cost = max(1, longest - int(shared * (1 - OPENING_COST)))
+            batch = queue[: max(1, token_budget // cost)]
             batch_tokens = [tokens[index] for index in batch]
             try:
                 output = run(batch_tokens)
@@ -162,7 +208,7 @@ def run_in_batches(
                         f"Out of memory on a single text of {longest} tokens. Use fewer tokens, a smaller model or "
                         "a device with more memory."
                     ) from error
-                token_budget = len(batch) // 2 * longest
+                token_budget = len(batch) // 2 * cost
                 log.warning("Out of memory: going on with batches of %d tokens.", token_budget)
                 clear_device_cache(garbage_collection=True)
                 continue

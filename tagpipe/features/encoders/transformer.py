@@ -1,6 +1,8 @@
 """The encoder that runs a Hugging Face model."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,56 +11,77 @@ from torch import Tensor
 
 from tagpipe.features.batches import Batch, Tokens, all_vectors
 from tagpipe.features.encoders.cards import only_pools, unsupported
+from tagpipe.features.encoders.declarations import WrongLoad, declares_both_directions
 from tagpipe.features.encoders.hidden_states import LayerReader
 from tagpipe.features.encoders.int8_damage import refuse_damage
-from tagpipe.features.encoders.linear_layers import (
-    Float32Linear,
-    UnroundedLinear,
-    has_onednn,
-    int8_layer,
-    replace_linear_layers,
+from tagpipe.features.encoders.linear_layers import compute_in_float32, int8_layer, replace_linear_layers
+from tagpipe.features.encoders.loading import (
+    LoadedModel,
+    load_plain,
+    load_with_modules,
+    restore_constants,
+    saved_dtype,
 )
-from tagpipe.features.encoders.loading import LoadedModel, load_plain, load_with_modules, load_with_pooling
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.encoders.tokens import PromptTokenizer, run_in_batches, vocabulary_size
-from tagpipe.features.prompts import Piece, Prompt, escaped, spelled
-from tagpipe.features.recipe import REPOSITORY, ModelCard, Recipe, UnusableRecipes
+from tagpipe.features.encoders.tokens import PromptTokenizer, common_length, run_in_batches, vocabulary_size
+from tagpipe.features.prompts import Piece, Prompt, escaped, filled, spelled
+from tagpipe.features.recipe import CLS_IS_BLIND, REPOSITORY, ModelCard, Recipe, UnusableRecipes
 from tagpipe.runtime.errors import TagpipeError, log
 
 # On a CPU small batches win, since their activations stay in the processor's cache.
 TOKEN_BUDGET = {"cpu": 512, "mps": 8192, "cuda": 32768}
-_SAMPLE: Prompt = (Piece(" A Short Text, to see how this model reads. ", True),)
+MIN_OPENING = 4  # tokens; a shorter opening saves less than its cache costs
+_SAMPLE = " A Short Text, to see how this model reads. "
 
 
 class TransformerEncoder:
-    """Runs several recipes, which differ only in layer and pooling, in one pass."""
+    """Runs several recipes in one pass. They differ only in layer, pooling and length.
 
-    def __init__(self, loaded: LoadedModel, card: ModelCard, recipes: Sequence[Recipe], device: torch.device) -> None:
-        first = recipes[0]
-        assert first.max_length
+    Args:
+        loaded: The model.
+        card: Its card.
+        recipes: What to compute.
+        device: Where it runs.
+        place: Puts the model on that device. Given this, the encoder owns the model, and drops the blocks that it
+            does not run.
+    """
+
+    def __init__(
+        self,
+        loaded: LoadedModel,
+        card: ModelCard,
+        recipes: Sequence[Recipe],
+        device: torch.device,
+        place: Callable[[], None] | None = None,
+    ) -> None:
         self.recipes, self.card, self._device = recipes, card, device
         self.network, self.library = loaded.network, loaded.library
-        self._loaded = loaded
-        self.parameters = _count_parameters(loaded)
-        # Some repositories leave their prompt out of the pooling, so they must be told where it ends.
-        prefixes = (text for text in (card.prefix, *card.prompts.values()) if first.template.startswith(escaped(text)))
-        self._prefix = max(prefixes, key=len, default="")
+        self._normalises = loaded.normalises
+        self.parameters = sum(weight.numel() for weight in loaded.whole.parameters())
+        self._prefix = declared_prefix(card, recipes[0])
+        self._lengths = sorted({recipe.max_length or 0 for recipe in recipes})
+        self._shared = 0  # tokens at the start of every prompt, which have run already
+        self._uses_library_tokens = False
         self.uses_library = card.layers == 0  # whether sentence-transformers tokenises, batches and pools
         if self.uses_library:
+            assert place
+            place()
             return
         # A repository's vectors must equal its library's, which reads a spelled special token as that token.
-        self.tokenize = PromptTokenizer(
-            loaded.tokenizer, first.max_length, vocabulary_size(self.network), split_special_tokens=not card.repository
+        self.tokenizer = PromptTokenizer(
+            loaded.tokenizer, self._lengths[-1], vocabulary_size(self.network), split_special_tokens=not card.repository
         )
-        self.reader = LayerReader(self.network, card.layers)
-        obstacle = self.reader.obstacle(*self.pad([Tokens([self.tokenize.filler_id] * 8, 0, False)]))
+        self.reader = LayerReader(self.network, card.layers, {recipe.layer or 0 for recipe in recipes}, self._probe)
+        if place:
+            self.reader.drop_later_blocks(place)
+        obstacle = self.reader.obstacle()
         if self.library is not None:
-            self.library.max_seq_length = first.max_length
-            if obstacle or not self._matches_library():
-                log.info("%s prepares its texts in its own way, so sentence-transformers runs it.", loaded.name)
-                self.uses_library = True
-        elif obstacle:
+            self._follow_library(loaded.name, obstacle)
+        if obstacle and not self.uses_library:
             raise unsupported(loaded.name, type(self.network).__name__, obstacle)
+        if not self.uses_library:
+            self._check_attention(loaded.name)
+            self._share_opening()
 
     @classmethod
     def load(
@@ -77,24 +100,35 @@ class TransformerEncoder:
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
-        if not with_modules:
-            load = load_plain
-        else:
-            load = load_with_pooling if only_pools(checkpoint, card) else load_with_modules
-        loaded = load(checkpoint, dtype, device, device_map)
-        parameters = _count_parameters(loaded)  # the layers that replace the linear ones hold their weights otherwise
+        needs_library = card.own_input or (with_modules and not only_pools(checkpoint, card))
+        widens = dtype in ("float32", "int8") and card.layers > 0 and device_map is None
+        held_as = getattr(torch, "float32" if rounded else dtype)
+        if widens and not _needs_float32_weights(checkpoint, dtype, needs_library):
+            held_as = saved_dtype(checkpoint)
+        if device_map is None and device.type == "cuda" and held_as != saved_dtype(checkpoint):
+            device_map = str(device)  # so that the converted weights do not pass through the host's memory
+        loaded = (load_with_modules if needs_library else load_plain)(checkpoint, held_as, device_map)
+        if widens:
+            restore_constants(loaded.network)
+
+        def place() -> None:
+            if widens:
+                compute_in_float32(loaded.network)
+            if device_map is None:
+                loaded.whole.to(device)
+
+        encoder = cls(loaded, card, recipes, device, place)
         if rounded:
-            replace_linear_layers(loaded.network, UnroundedLinear)
-            (loaded.network if loaded.library is None else loaded.library).float()
-            exact = all_vectors(cls(loaded, card, recipes, device), checked) if checked else []
-            replace_linear_layers(loaded.network, rounded)
-        elif dtype == "float32" and card.layers and has_onednn(device, device_map):
-            replace_linear_layers(loaded.network, Float32Linear)
-        encoder = cls(loaded, card, recipes, device)
-        encoder.parameters = parameters
-        if rounded and checked:
-            refuse_damage(recipes, all_vectors(encoder, checked), exact)
+            exact = all_vectors(encoder, checked) if checked else []
+            encoder.round_layers(rounded)
+            if checked:
+                refuse_damage(recipes, all_vectors(encoder, checked), exact)
         return encoder
+
+    def round_layers(self, layer: Callable[[Tensor, Tensor | None], torch.nn.Module]) -> None:
+        """Replace the linear layers that run by those of int8."""
+        replace_linear_layers(self.reader.running_parts(), layer)
+        self._share_opening()
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
         if self.uses_library:
@@ -103,32 +137,87 @@ class TransformerEncoder:
         # Once glibc has freed a block this large, it reuses the activations' pages in place of asking for new ones.
         torch.empty(30 << 20, dtype=torch.uint8)
         budget = TOKEN_BUDGET[self._device.type]
-        for positions, tokens, vectors in run_in_batches(prompts, self.tokenize, self.pool, budget):
+        for positions, tokens, vectors in run_in_batches(prompts, self.tokenize, self.pool, budget, self._shared):
             yield Batch(positions, vectors, tokens, self.parameters)
+
+    def _check_attention(self, name: str) -> None:
+        """Hold what the configuration says of the attention against what the network does."""
+        if declares_both_directions(self.network.config.get_text_config()) and self.reader.is_causal:
+            raise WrongLoad(
+                f"{name} declares attention in both directions, but transformers runs it as a causal decoder. Upgrade "
+                "transformers, or add --trust-remote-code if the model brings its own code."
+            )
+        blind = [index for index, recipe in enumerate(self.recipes) if recipe.pooling == "cls"]
+        if blind and self.reader.is_causal:
+            raise UnusableRecipes(blind, f"{name} {CLS_IS_BLIND}")
+
+    def _share_opening(self) -> None:
+        """Let a decoder run once the tokens that come before a prompt's first field."""
+        first, second = self.tokenize([filled(self.recipes[0].template, text) for text in ("a", "1")])
+        # The last of the common tokens may merge with a field's first characters.
+        opening = first.ids[: common_length(first.ids, second.ids)][:-1]
+        is_shared = len(opening) >= MIN_OPENING and self.reader.share_opening(self.pad([Tokens(opening, 0, False)])[0])
+        self._shared = len(opening) if is_shared else 0
+
+    def tokenize(self, prompts: Sequence[Prompt]) -> list[Tokens]:
+        """Return each prompt's tokens under the longest of the recipes' limits, with those under the shorter ones."""
+        *shorter, longest = (self._tokenize(prompts, length) for length in self._lengths)
+        return [
+            tokens._replace(shorter=dict(zip(self._lengths, others, strict=False)))
+            for tokens, *others in zip(longest, *shorter, strict=True)
+        ]
+
+    def _tokenize(self, prompts: Sequence[Prompt], max_length: int) -> list[Tokens]:
+        tokens = replace(self.tokenizer, max_length=max_length)(prompts)
+        if not self._uses_library_tokens:
+            return tokens
+        return [own._replace(ids=self._library_ids(p, max_length)) for own, p in zip(tokens, prompts, strict=True)]
+
+    def _probe(self) -> Tensor:
+        """Return a few ids from the middle of the vocabulary, since both of its ends hold special and unused tokens."""
+        size = min(len(self.tokenizer.tokenizer), self.tokenizer.vocabulary_size)
+        ids = np.linspace(0.2 * size, 0.7 * size, 8).astype(int)
+        return self.pad([Tokens(ids.tolist(), 0, False)])[0]
 
     def pad(self, batch: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
         """Always on the right, so that positions start at 0."""
         # A dispatched model keeps offloaded weights on `meta`, and moves its inputs itself.
-        return self.tokenize.pad(batch, self._device if self.network.device.type == "meta" else self.network.device)
+        return self.tokenizer.pad(batch, self._device if self.network.device.type == "meta" else self.network.device)
 
     @torch.inference_mode()
     def pool(self, batch: Sequence[Tokens]) -> list[np.ndarray]:
         """For each recipe, float32 vectors of shape [batch, width]."""
-        ids, mask = self.pad(batch)
+        cut = {length: [tokens.at(length) for tokens in batch] for length in self._lengths}
+        # The states of a decoder's first tokens do not depend on the rest, so the longest pass has those of any cut.
+        passes = defaultdict(list)
+        for length, own in cut.items():
+            is_prefix = all(short.ids == long.ids[: len(short.ids)] for short, long in zip(own, batch, strict=True))
+            is_same = is_prefix and all(len(short.ids) == len(long.ids) for short, long in zip(own, batch, strict=True))
+            passes[self._lengths[-1] if is_same or (is_prefix and self.reader.is_causal) else length].append(length)
         pooled: dict[int, Tensor] = {}
+        for length, served in passes.items():
+            pooled |= self._run_pass(cut[length], {each: cut[each] for each in served})
+        return [pooled[index].float().cpu().numpy() for index in range(len(self.recipes))]
+
+    def _run_pass(self, batch: Sequence[Tokens], cuts: dict[int, list[Tokens]]) -> dict[int, Tensor]:
+        """Run a batch, and pool it for each recipe whose limit is a key of `cuts`. Returns them by their index."""
+        pooled: dict[int, Tensor] = {}
+        masks = {length: self.pad(own)[1] for length, own in cuts.items()}
 
         def consume(layer: int, states: Tensor) -> None:
             for index, recipe in enumerate(self.recipes):
-                if recipe.layer == layer:
-                    pooled[index] = self._pool(recipe, states.float(), mask.to(states.device), batch)
+                if recipe.layer == layer and recipe.max_length in cuts:
+                    mask = masks[recipe.max_length].to(states.device)
+                    own = states[:, : mask.shape[1]].float()
+                    pooled[index] = self._pool(recipe, own, mask, cuts[recipe.max_length])
 
-        self.reader.read(ids, mask, {recipe.layer or 0 for recipe in self.recipes}, consume)
-        return [pooled[index].float().cpu().numpy() for index in range(len(self.recipes))]
+        self.reader.read(*self.pad(batch), consume)
+        return pooled
 
     def _pool(self, recipe: Recipe, states: Tensor, mask: Tensor, batch: Sequence[Tokens]) -> Tensor:
         if recipe.pooling == REPOSITORY and self.library is None:
             pooled = self._pool(recipe.model_copy(update={"pooling": self.card.pooling}), states, mask, batch)
-            return torch.nn.functional.normalize(pooled) if self._loaded.normalises else pooled
+            return torch.nn.functional.normalize(pooled) if self._normalises else pooled
         if recipe.pooling == REPOSITORY:
             return self._repository_head(states, mask)
         if recipe.pooling == "cls":
@@ -153,34 +242,62 @@ class TransformerEncoder:
             features = module(features)
         return features["sentence_embedding"][:, : self.library.truncate_dim]
 
-    def library_vectors(self, prompts: Sequence[Prompt]) -> np.ndarray:
-        """What `SentenceTransformer.encode` makes of the same prompts."""
-        texts = [spelled(prompt).removeprefix(self._prefix) for prompt in prompts]
-        size = 32 if self.uses_library else 1  # as a reference, it must not depend on the tokenizer's pad token
-        library = self._loaded.reference() if self._loaded.reference else self.library
-        if self._loaded.reference:
-            library.max_seq_length = self.recipes[0].max_length
-        vectors = library.encode(texts, prompt=self._prefix, batch_size=size, show_progress_bar=False)
-        return vectors.astype(np.float32)
+    def _follow_library(self, name: str, obstacle: str | None) -> None:
+        """Take from sentence-transformers as much of the work as it takes to get that library's vectors."""
+        sample = [(Piece(self._prefix, False), Piece(_SAMPLE, True))]
+        if self.card.own_input and self.tokenizer(sample)[0].ids != self._library_ids(sample[0], self._lengths[-1]):
+            if self.recipes[0].pool_over != "all":
+                raise TagpipeError(
+                    f"{name} has a chat template or tokenizer arguments in its sentence_bert_config.json, so the "
+                    "place of a prompt's last field is not known. Use a prompt that pools over all tokens."
+                )
+            self._uses_library_tokens = True
+        for index, recipe in enumerate(self.recipes):
+            if recipe.pooling == REPOSITORY and not self.uses_library:
+                expected = library_vectors(self.library, self.card, recipe, sample)
+                self.uses_library = bool(obstacle) or not agree(
+                    self.pool(self.tokenize(sample))[index], expected, recipe
+                )
+        if self.uses_library:
+            log.info("%s prepares its texts in its own way, so sentence-transformers runs it.", name)
 
-    def _matches_library(self) -> bool:
-        sample = [(Piece(self._prefix, False), *_SAMPLE)]
-        expected = self.library_vectors(sample)
-        index = [recipe.pooling for recipe in self.recipes].index(REPOSITORY)
-        return agree(self.pool(self.tokenize(sample))[index], expected, self.recipes[0])
+    def _library_ids(self, prompt: Prompt, max_length: int) -> list[int]:
+        self.library.max_seq_length = max_length
+        features = self.library.preprocess([spelled(prompt).removeprefix(self._prefix)], prompt=self._prefix)
+        return features["input_ids"][0].tolist() or [self.tokenizer.filler_id]
 
     def _through_library(self, prompts: Sequence[Prompt], size: int = 64) -> Iterator[Batch]:
-        if len(self.recipes) > 1:
-            others = [index for index, recipe in enumerate(self.recipes) if recipe.pooling != REPOSITORY]
+        if others := [index for index, recipe in enumerate(self.recipes) if recipe.pooling != REPOSITORY]:
             raise UnusableRecipes(others, "This repository's own recipe cannot share a pass. Encode others apart.")
         for start in range(0, len(prompts), size):
             part = prompts[start : start + size]
+            vectors = [library_vectors(self.library, self.card, recipe, part, 32) for recipe in self.recipes]
             tokens = self.tokenize(part) if self.card.layers else []
-            yield Batch(range(start, start + len(part)), [self.library_vectors(part)], tokens, self.parameters)
+            yield Batch(range(start, start + len(part)), vectors, tokens, self.parameters)
 
 
-def _count_parameters(loaded: LoadedModel) -> int:
-    return sum(weight.numel() for weight in (loaded.network if loaded.library is None else loaded.library).parameters())
+def _needs_float32_weights(checkpoint: Repository, dtype: str, needs_library: bool) -> bool:
+    """A 16-bit load would round an adapter as it is merged, and the dense modules of a repository."""
+    modules = checkpoint.json("modules.json")[1:] if needs_library else []
+    has_dense = any(not module["type"].endswith(("Pooling", "Normalize")) for module in modules)
+    return has_dense or (checkpoint.base is not None and dtype == "float32")
+
+
+def declared_prefix(card: ModelCard, recipe: Recipe) -> str:
+    """Return the repository's prompt with which a recipe starts. Some leave it out of the pooling."""
+    prefixes = (text for text in (card.prefix, *card.prompts.values()) if recipe.template.startswith(escaped(text)))
+    return max(prefixes, key=len, default="")
+
+
+def library_vectors(
+    library: Any, card: ModelCard, recipe: Recipe, prompts: Sequence[Prompt], batch_size: int = 1
+) -> np.ndarray:
+    """Return what `SentenceTransformer.encode` makes of the prompts. Alone, they do not depend on a pad token."""
+    prefix = declared_prefix(card, recipe)
+    if card.layers:
+        library.max_seq_length = recipe.max_length
+    texts = [spelled(prompt).removeprefix(prefix) for prompt in prompts]
+    return library.encode(texts, prompt=prefix, batch_size=batch_size, show_progress_bar=False).astype(np.float32)
 
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
