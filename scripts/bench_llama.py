@@ -190,18 +190,15 @@ def opening() -> None:
 
 
 def fast() -> None:
-    """`--fast` runs on up to 10,000 texts. The full recipe is projected from a sample of them."""
-    for kind, names in {"titles": ["debian"], "abstracts": ["cora", "citeseer", "vispub", "wikispeedia"]}.items():
-        graphs = [tagpipe.load(TABLES / name) for name in names]
-        starts = np.cumsum([0, *map(len, graphs)])
-        texts = [text for graph in graphs for text in graph.texts][:10_000]
-        edges = np.hstack([graph.edges + start for graph, start in zip(graphs, starts, strict=False)])
-        edges = edges[:, edges.max(axis=0) < len(texts)]
-        done, _ = encoded(texts, "--model", SMOLLM2, "--fast", edges=edges)
-        step = 10 if kind == "titles" else 100
-        sample, own = encoded(texts[::step], "--model", SMOLLM2)
-        full = sample.cpu_seconds + own["seconds"] * (done.facts["nodes"] / sample.facts["nodes"] - 1)
+    """`--fast` runs on a whole graph and the full recipe on a sample, and both are projected to 10,000 texts."""
+    for name, step in {"debian": 16, "cora": 64}.items():
+        graph = tagpipe.load(TABLES / name)
+        done, cost = encoded(graph.texts, "--model", SMOLLM2, "--fast", edges=graph.edges)
+        sample, full_cost = encoded(graph.texts[::step], "--model", SMOLLM2)
+        ours = done.cpu_seconds + cost["seconds"] * (10_000 / len(graph) - 1)
+        full = sample.cpu_seconds + full_cost["seconds"] * (10_000 / sample.facts["nodes"] - 1)
         recipe = done.facts["recipes"][0]
         choice = f"layer {recipe['layer']} at {recipe['max_length']} tokens in {recipe['dtype']}"
-        detail = f"{choice}: {done.cpu_seconds:.0f} s against {full:.0f} s"
-        report(f"--fast on {len(texts):,} {kind}: speed-up", detail, full / done.cpu_seconds, "×")
+        report(
+            f"--fast on 10,000 texts like {name}'s", f"{choice}: {ours:.0f} s against {full:.0f} s", full / ours, "×"
+        )

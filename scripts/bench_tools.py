@@ -43,10 +43,10 @@ def command(*arguments: object, cache: Path) -> Command:
     environment = os.environ | {"OMP_NUM_THREADS": "1", "TAGPIPE_CACHE": str(cache)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not compile itself at each start
     with tempfile.TemporaryFile("w+") as log:
-        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=ROOT) as process:
-            with ThreadPoolExecutor(1) as watcher:
-                private = watcher.submit(private_peak, process.pid)
-                printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, env=environment, cwd=ROOT)
+        with process, ThreadPoolExecutor(1) as watcher:
+            private = watcher.submit(private_peak, process.pid)
+            printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
         log.seek(0)
         messages = log.read()
     if status:

@@ -49,9 +49,8 @@ def row(model: str, name: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(
-        f"| model | graph | layer, length, type | tokens × layers | {' | '.join(SPLITS)} |\n|---|---|---|---:|---:|---:|"
-    )
+    print(f"| model | graph | layer, length, type | tokens × layers | {' | '.join(SPLITS)} |")
+    print("|---|---|---|---:|---:|---:|")
     for model, names in ({sys.argv[1]: sys.argv[2:]} if sys.argv[1:] else GRAPHS).items():
         for name in names:
             print(f"| {' | '.join(row(model, name))} |", flush=True)

@@ -78,7 +78,7 @@ def plan(graph: Corpus, specs: Sequence[ModelSpec], device: torch.device, own: E
     if not isinstance(source, Repository) and recipe.model in SHAPES:
         checkpoint, config = None, known_config(recipe.model)
         lengths = np.array([1 + len(spelled(prompt)) / TOKEN_CHARACTERS for prompt in sample])
-        facts["access"] = f"{source} This plan is from its known shape, at {TOKEN_CHARACTERS} characters a token."
+        facts["access"] = f"none; this plan is from its known shape, at {TOKEN_CHARACTERS} characters a token"
         facts["truncated_share"] = float(np.mean(lengths > limit))
     else:
         checkpoint = job.located.checkpoint

@@ -60,6 +60,8 @@ def choose_fast(graph: TextGraph, spec: ModelSpec, device: torch.device, encoder
     log.info("--fast compares layers and lengths of %s on %d texts.", spec.name, len(nodes))
     full = _in_int8_if_close(graph, full, nodes[:CHECKED_TEXTS], device, encoder)
     blocks = encode_sample(graph, nodes, _candidates(graph, full, device, encoder), device, encoder)
+    if full not in blocks:
+        raise TagpipeError(f"--fast has no reference, since int8 damages {spec.name}. Add --dtype float32.")
     reference = scaled_alone(blocks[full].x)
     reference = reference - reference.mean(axis=0)
     components = normalize(reference @ principal_axes(reference, COMPONENTS))

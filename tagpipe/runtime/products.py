@@ -14,14 +14,14 @@ def onednn_operator(name: str) -> Callable[..., Tensor]:
     return getattr(torch.ops.mkldnn, f"_{name}")
 
 
-def linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T`, without a gradient. `weight` may be a transposed view.
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, without a gradient. `weight` may be a transposed view.
 
     On AMD's processors, oneDNN is a third faster than torch's default.
     """
     if HAS_ONEDNN and x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel():
-        return onednn_operator("linear_pointwise")(x.contiguous(), weight, None, "none", [], "")
-    return torch.nn.functional.linear(x, weight)
+        return onednn_operator("linear_pointwise")(x.contiguous(), weight, bias, "none", [], "")
+    return torch.nn.functional.linear(x, weight, bias)
 
 
 def sparse_product(pointers: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:

@@ -59,9 +59,8 @@ class Float32Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.saved.dtype == torch.float32 or self.saved.numel() <= TILE or not x.is_cpu:
-            out = linear(x, self.weight)
-        else:
-            out = torch.cat([linear(x, rows.float()) for rows in self.saved.split(TILE // self.in_features)], dim=-1)
+            return linear(x, self.weight, self.bias)
+        out = torch.cat([linear(x, rows.float()) for rows in self.saved.split(TILE // self.in_features)], dim=-1)
         return out if self.bias is None else out.add_(self.bias)
 
 
