@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 COLUMN_PREFIX = "column:"  # in a PyG `Data`, before the name of a column that would be taken for something else
 _RESERVED = ("node_ids", "raw_texts", "raw_text", "texts", "text", "label", "label_names", "label_name", "adj", "adj_t")
+
+
+class LinkWords(NamedTuple):
+    """Where the words of a link stand in the document that links."""
+
+    source: str  # an id
+    target: str
+    column: str | None  # None for the text
+    start: int
+    words: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +49,7 @@ class TextGraph:
     outside_links: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))
     read_from: Mapping[str, Any] = field(default_factory=dict)  # the columns that were read, under `Reading`'s keys
     x_origin: Mapping[str, Any] | None = None  # the model, recipes and cost of an `x` that tagpipe exported
+    link_words: Sequence[LinkWords] = ()  # of a folder of documents, in the order of each text
     class_table: Any = None  # describes the classes; it is read only where their names are used
     reading: Reading = field(
         default_factory=Reading

@@ -82,6 +82,21 @@ def test_no_hidden_edge_reaches_a_prompt_the_domains_or_the_embeddings(tmp_path,
     assert np.array_equal(embedded[0], tagpipe.pretrain(link_task().graph, counts, "gca+nap:readout=joined", **options))
 
 
+@pytest.mark.parametrize("link", ["[[n{0}]]", "[n{0}](n{0}.md)", "<a href='n{0}.md'><b>n{0}</b></a>"])
+def test_a_text_keeps_the_words_of_exactly_the_links_that_are_not_hidden(tmp_path, link):
+    targets = (np.arange(60)[:, None] + np.random.default_rng(0).integers(1, 60, (60, 3))) % 60
+    for node, own in enumerate(targets):
+        (tmp_path / f"n{node}.md").write_text(f"Plain n{own[0]} " + " ".join(map(link.format, own)))
+    whole = tagpipe.load(tmp_path)
+    task = LinkTask.of(whole, Plan.layered({"task": "links"}), "")
+    for graph in (task.at(0).graph, task.at(1).graph, task.seen_by_every_seed()):
+        kept = pairs(*np.array([int(node[1:-3]) for node in graph.ids])[graph.edges])
+        assert len(kept) < whole.edges.shape[1]
+        for node, own in enumerate(targets):
+            words = [f"n{other}" for other in own if {node, other} in kept]
+            assert graph.texts[graph.positions[f"n{node}.md"]].split() == ["Plain", f"n{own[0]}", *words]
+
+
 def test_clusters_find_the_topics_and_no_choice_reads_a_label():
     shuffled = replace(GRAPH, y=np.random.default_rng(0).permutation(GRAPH.y))
     true, false = (

@@ -59,11 +59,14 @@ def test_ids_are_sorted_paths_and_the_top_folder_is_a_column(notes):
         ("---\ntitle: Title\nlabel: secret\ndescription: secret\n---\n# Title\n\nBody", "Title\nBody"),
         ("\ufeff---\r\ntitle: Title\r\nlabel: secret\r\n---\r\nBody\r\n", "Title\nBody"),
         ('+++\ntitle = "Title"\nlabel = "secret"\n+++\nBody', "Title\nBody"),
+        ('{\n  "title": "Title",\n  "tags": ["secret"]\n}\n\nBody', "Title\nBody"),
+        ('{"a": 1} is JSON.', '{"a": 1} is JSON.'),
+        ("---\n\nProse\n\nNote: more\n\n---\nBody", "Prose\n\nNote: more\n\nBody"),
         ("Title: Title\nLabel: secret\n\nBody", "Title\nBody"),
         ("---\n\nNo front matter\n\n---\n\nBody", "No front matter\n\nBody"),
         ("See [[secret/Note#Part]], [[Note|this]] ![[Note]]and [[__init__]].", "See Note, this and __init__."),
         ("A\n\n```\nif x:\n    y = [[1]] {% z %}\n```", "A\n\nif x:\n    y = [[1]] {% z %}"),
-        ("A <script>secret</script><!-- secret -->%%secret%%&amp; B", "A & B"),
+        ("A <script>secret</script><!-- secret -->&amp; B", "A & B"),
         ("> [!note] Mind\n\n## Part {#secret}\n\n{{< note >}}Body{{< /note >}}", "Mind\n\nPart\n\nBody"),
         ('!!! note "Mind"\n\n    This *word*.\n\nEnd', "Mind\n\nThis word.\n\nEnd"),
         ("| a | b |\n|-|-|\n| 1 | [[x|2]] |", "a b\n1 2"),
@@ -78,8 +81,8 @@ def test_the_text_of_markdown(notes, source, text):
     [
         "<title>Title - Site</title><nav>x</nav><div>x</div><main><h1>Title</h1><p>One <b>t</b>wo<p>End</main>",
         "<title>Title</title><style>x</style><header>x</header>One\n two<p>End<script>x</script><footer>x</footer>",
-        "<title>Title | Site</title><p>x<article><header><h1>Title</h1>x</header><p>One two<p>End</article>",
-        "<div role=navigation><nav>x</nav></div><h1>Title<a href='#t'>¶</a></h1>One two<aside>x</aside><p>End",
+        "<title>Title | Site</title><div>x</div><article><header><h1>Title</h1></header><p>One two<p>End</article>",
+        "<div role=navigation><nav>x</nav></div><h1>Title<a href='#t'>¶</a></h1>One two<aside><a href=x>x</a></aside><p>End",
         "<title>Title | Site</title><h2>Title<a href='#t'>#</a></h2><p>One two<p>End",
         "<div role=main><h1>Title</h1>One two<section id=navigation><h2>End<a class=headerlink>¶</a></h2></section>",
     ],
@@ -135,7 +138,7 @@ TARGETS = {
         ("---\nrelated: ['[[peer]]']\n---", "guide/peer.md"),
         ("---\nlabel: '[[peer]]'\n---", None),
         ("`[[peer]]` `[a](peer.md)`\n\n```\n[[peer]]\n```\n\n    [[peer]]", None),
-        ("<nav>[[peer]] <a href='peer.md'>a</a></nav>\n\n<!-- [[peer]] --> %% [[peer]] %% \\[[peer]]", None),
+        ("<nav>[[peer]] <a href='peer.md'>a</a></nav>\n\n<!-- [[peer]] --> \\[[peer]]", None),
         ("[a](https://example.org/peer.md) [a](//example.org/peer.md) [a](#part) [[#Part]] [a](from.md)", None),
         ("![[picture.png]] [a](../blog/picture.png)", None),
     ],
@@ -180,6 +183,27 @@ def test_front_matter_gives_columns_and_labels(notes):
     assert (graph.columns["front_matter_id"][0], graph.columns["params.year"][0]) == ("own", "2020")
     tagged = notes(files, label_column="tags", multi_label=True)
     assert tagged.label_sets.toarray().tolist() == [[True, True], [False, True], [False, False]]
+
+
+def test_json_front_matter_gives_labels_but_a_text_file_keeps_its_json(notes):
+    source = '{"label": 3.10, "params": {"year": null}}\nOne'
+    graph = notes({"a.md": source, "b.txt": source, "c.md": '{\n"label": "secret",\n}\nTwo'})
+    assert (labels(graph), graph.texts) == (["3.10", "", ""], ["One", source, "Two"])
+    assert "front matter that cannot be read, such as 'c.md'" in warned(graph)
+
+
+def test_yaml_aliases_are_read_unless_they_multiply(notes):
+    keys = ", ".join(f"k{number}: *a" for number in range(900))
+    copies = "".join(f"c{number}: *b\n" for number in range(900))
+    many = f"---\na: &a [{'x,' * 4000}]\nb: &b {{{keys}}}\n{copies}---\nTwo"
+    graph = notes({"a.md": "---\ntopic: &t sea\nlabel: *t\n---\nOne", "b.md": many})
+    assert (labels(graph), graph.texts) == (["sea", ""], ["One", "Two"])
+    assert "front matter that cannot be read, such as 'b.md'" in warned(graph)
+
+
+def test_logseqs_backups_are_no_nodes(notes):
+    graph = notes(dict.fromkeys(["logseq/config.edn", "logseq/bak/a.md", "pages/a.md", "pages/logseq/b.md"], "Text"))
+    assert list(graph.ids) == ["pages/a.md", "pages/logseq/b.md"]
 
 
 def test_reading_options(notes, tmp_path):

@@ -71,6 +71,7 @@ class LinkTask(Task):
     # Of one seed, once `at` has taken the edges out of the graph.
     validation: Queries | None = None
     test: Queries | None = None
+    hides_words: bool = False
 
     @classmethod
     def of(cls, graph: TextGraph, plan: Plan, split: str, needs_score: bool = True) -> Self:
@@ -86,13 +87,12 @@ class LinkTask(Task):
         test, validation, kept = np.split(
             order, np.cumsum([round(len(order) * s) for s in (TEST_SHARE, VALIDATION_SHARE)])
         )
-        # A column of neighbours would give the hidden edges away to a prompt that quotes it.
-        columns = {name: own for name, own in whole.columns.items() if name != whole.read_from.get("neighbours_column")}
-        graph = replace(whole.unlabelled(), edges=whole.edges[:, np.sort(kept)], columns=columns)
+        graph = _with_only_edges(whole, np.sort(kept))
         adjacency = _adjacency(whole) + sp.eye_array(len(whole), dtype=np.float32, format="csr")
         return replace(
             self,
             graph=graph,
+            hides_words=bool(whole.link_words),
             domains=domains_of(graph, self.domains_by) if self.domains_by else None,  # `degree` counts edges
             validation=Queries.of(whole.edges[:, validation], adjacency, random),
             test=Queries.of(whole.edges[:, test], adjacency, random),
@@ -100,11 +100,12 @@ class LinkTask(Task):
 
     def seen_by_every_seed(self) -> TextGraph:
         """Any edge is hidden from some seed."""
-        return replace(self.at(0).graph, edges=self.graph.edges[:, :0])
+        return _with_only_edges(self.graph, np.zeros(0, int))
 
     def fingerprint(self, seed: int) -> str:
         assert self.validation is not None and self.test is not None
-        return digest(b"".join(part.astype("<i8").tobytes() for part in (*self.validation, *self.test)))[:16]
+        queries = b"".join(part.astype("<i8").tobytes() for part in (*self.validation, *self.test))
+        return digest(queries + (self.graph.fingerprint.encode() if self.hides_words else b""))[:16]
 
     def choose_readout(self, pipeline: Pipeline) -> tuple[str, float]:
         """Choose on the validation edges, among the method's own output and the readouts that it offers."""
@@ -132,6 +133,25 @@ class LinkTask(Task):
 
     def test_scores(self, pipeline: Pipeline, seed: int) -> dict[str, Any]:
         return {f"test_{name}": value for name, value in self._scores(self.test, pipeline, pipeline.readout_).items()}
+
+
+def _with_only_edges(whole: TextGraph, kept: np.ndarray) -> TextGraph:
+    """Return the unlabelled graph with the edges at these positions, and with no trace of the others."""
+    # A column of neighbours would give the hidden edges away to a prompt that quotes it.
+    columns = {name: own for name, own in whole.columns.items() if name != whole.read_from.get("neighbours_column")}
+    graph = replace(whole.unlabelled(), edges=whole.edges[:, kept], columns=columns, link_words=())
+    if not whole.link_words:
+        return graph
+    # So would the words of a link, which are often its target's title.
+    hidden = {frozenset((whole.ids[one], whole.ids[other])) for one, other in np.delete(whole.edges, kept, axis=1).T}
+    cells = {name: list(own) for name, own in columns.items()}
+    texts = list(whole.texts or ())
+    for source, target, column, start, words in reversed(whole.link_words):
+        own = texts if column is None else cells.get(column)
+        if own and frozenset((source, target)) in hidden:
+            node = whole.positions[source]
+            own[node] = own[node][:start] + own[node][start:].removeprefix(words)
+    return replace(graph, texts=texts or None, columns=cells)
 
 
 def _adjacency(graph: TextGraph) -> sp.csr_array:

@@ -12,10 +12,20 @@ from typing import Any
 from tagpipe.config.reading import Reading
 from tagpipe.data.documents.front_matter import Fields, split_front_matter
 from tagpipe.data.documents.links import Resolver, folded, note_in, path_in
-from tagpipe.data.documents.pages import WIKILINK, Page, read_html, read_markdown, read_text, without_wikilinks
+from tagpipe.data.documents.markdown import read_markdown
+from tagpipe.data.documents.pages import (
+    CONTROL,
+    MARKED,
+    Link,
+    Page,
+    read_html,
+    read_text,
+    unmarked,
+    with_marked_wikilinks,
+)
 from tagpipe.data.documents.tags import TAGS, add_tags, hide_tags
 from tagpipe.data.documents.tree import HTML, MARKDOWN, Tree, list_tree, suffix
-from tagpipe.data.graph import TextGraph
+from tagpipe.data.graph import LinkWords, TextGraph
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.node_columns import LABEL_NAMES
 from tagpipe.data.readers.rows import Table, from_records, header_key
@@ -40,28 +50,26 @@ def read_documents(root: Path, reading: Reading, edges: Any, known_ids: Sequence
         log.warning("%s: files or folders are skipped: %s.", name, "; ".join(causes))
     if not pages:
         raise TagpipeError(f"{root} has no document that can be read. Add Markdown, HTML or text files.")
-    if (root / ".obsidian").is_dir():
-        for node, page in pages.items():  # in a vault, a note's name is its title
+    for node, page in pages.items():
+        if node.startswith(tree.vaults):
             if suffix(node) in MARKDOWN and not page.title:
                 page.title = splitext(basename(node))[0]
             add_tags(fields[node], page.tags)
     labels = [header_key(key) for key in (reading.label_column or ",".join(LABEL_NAMES)).split(",")]
     if TAGS in labels:
         hide_tags(pages.values(), fields.values())
+    aliases = {node: _values(each, _ALIAS_FIELDS) for node, each in fields.items()}
+    resolver = Resolver({*pages, *known_ids}, aliases, name)
+    resolver.add_redirects(redirects)
+    records = list(_records(pages, fields, labels, with_body="body" in map(header_key, reading.text_column)))
+    targets = _targets(name, pages, resolver, tree, reports=edges is None)
     if edges is None:
-        aliases = {node: _values(each, _ALIAS_FIELDS) for node, each in fields.items()}
-        resolver = Resolver({*pages, *known_ids}, aliases, name)
-        resolver.add_redirects(redirects)
-        # Links in front matter count, but one that is the label would give it away.
-        for node, each in fields.items():
-            others = "\n".join(_values(each, [key for key in map(header_key, each) if key not in labels]))
-            pages[node].wikilinks += [found[2] for found in WIKILINK.finditer(others)]
-        edges = Table(f"The links of {name}", ["source", "target"], enumerate(_links(name, pages, resolver, tree)))
+        pairs = {(min(node, other), max(node, other)) for node in pages for other in targets[node] if other}
+        edges = Table(f"The links of {name}", ["source", "target"], enumerate(sorted(pairs)))
         reading = reading.updated(source_column=None, target_column=None)
-    records = list(_records(pages, fields, with_body="body" in map(header_key, reading.text_column)))
     # With a tool named, fields such as `answer` and `label` are not taken for another tool's export.
     nodes = replace(from_records(name, lambda: enumerate(records, 1), "document"), tool="tagpipe")
-    return read_tables(name, nodes, edges, reading.updated(id_column="id"), known_ids)
+    return _with_link_words(read_tables(name, nodes, edges, reading.updated(id_column="id"), known_ids), targets)
 
 
 def _read_pages(
@@ -81,9 +89,11 @@ def _read_pages(
         except _SkippedError as error:
             tree.skipped[str(error)].append(node)
             continue
-        found, source = split_front_matter(source)
-        read = read_markdown if suffix(node) in MARKDOWN else read_html if suffix(node) in HTML else read_text
-        page = read(source)
+        found, source = split_front_matter(CONTROL.sub("", source), may_be_json=suffix(node) != ".txt")
+        if suffix(node) in MARKDOWN:
+            page = read_markdown(source, is_mdx=suffix(node) == ".mdx", in_vault=node.startswith(tree.vaults))
+        else:
+            page = read_html(source) if suffix(node) in HTML else read_text(source)
         if page.redirect:
             redirects[node] = page.redirect
             tree.skipped["with only a redirect"].append(node)
@@ -125,25 +135,57 @@ def _values(fields: Fields, keys: Sequence[str]) -> list[str]:
     return [item for value in chosen for item in ([value] if isinstance(value, str) else value)]
 
 
-def _links(name: str, pages: Mapping[str, Page], resolver: Resolver, tree: Tree) -> list[tuple[str, str]]:
-    """Return the pairs of documents that link, and report the links that lead nowhere."""
+def _targets(
+    name: str, pages: Mapping[str, Page], resolver: Resolver, tree: Tree, reports: bool
+) -> dict[str, list[str | None]]:
+    """Return the other document, if any, that each link of each page leads to, and report those that lead nowhere."""
     attachments = {folded(basename(path)) for path in tree.attachments}
-    pairs, unresolved, ambiguous = set(), [], []
+    unresolved: dict[str, None] = {}
+    ambiguous = []
+
+    def resolve(node: str, link: Link) -> str | None:
+        if not (path := note_in(link.target) if link.is_wikilink else path_in(link.target)):
+            return None
+        if link.is_wikilink:
+            target, is_guess = resolver.by_name(node, link.target)
+            if is_guess:
+                ambiguous.append(f"[[{path}]] in {node}, read as {target}")
+        else:
+            target = resolver.by_path(node, path)
+        if target is None and folded(basename(path)) not in attachments:
+            unresolved[f"{path[:100]} in {node}"] = None
+        return None if target == node else target
+
+    targets = {}
     for node, page in pages.items():
-        found = [(path, resolver.by_path(node, path)) for path in dict.fromkeys(map(path_in, page.links)) if path]
-        for link in filter(note_in, dict.fromkeys(page.wikilinks)):
-            targets = resolver.by_name(node, link)
-            found.append((note_in(link), targets[0] if targets else None))
-            if len(targets) > 1:
-                ambiguous.append(f"[[{note_in(link)}]] in {node}, read as {targets[0]}")
-        for path, target in found:
-            if target is None and folded(basename(path)) not in attachments:
-                unresolved.append(f"{path[:100]} in {node}")
-            elif target and target != node:
-                pairs.add((min(node, target), max(node, target)))
-    _report(name, unresolved, "link(s) lead to no document in the folder and are left out")
-    _report(name, ambiguous, "wikilink(s) fit several documents", " To choose one, add its folder to the link.")
-    return sorted(pairs)
+        found = {link: resolve(node, link) for link in dict.fromkeys(page.links)}
+        targets[node] = [found[link] for link in page.links]
+    if reports:
+        _report(name, list(unresolved), "link(s) lead to no document in the folder and are left out")
+        _report(name, ambiguous, "wikilink(s) fit several documents", " To choose one, add its folder to the link.")
+    return targets
+
+
+def _with_link_words(graph: TextGraph, targets: Mapping[str, Sequence[str | None]]) -> TextGraph:
+    """Take the marks out of the texts and columns, and record where the words of each link stand."""
+    link_words = []
+
+    def plain(node: str, column: str | None, marked: str) -> str:
+        text, *rest = MARKED.split(marked)
+        for position, words, following in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            if int(position) < len(targets[node]) and (target := targets[node][int(position)]):
+                link_words.append(LinkWords(node, target, column, len(text), words))
+            text += words + following
+        return text
+
+    def all_plain(column: str | None, cells: Sequence[str]) -> list[str]:
+        return [
+            plain(node, column, cell) if "\4" in cell else cell for node, cell in zip(graph.ids, cells, strict=True)
+        ]
+
+    texts = graph.texts and all_plain(None, graph.texts)
+    columns = {column: all_plain(column, cells) for column, cells in graph.columns.items()}
+    return replace(graph, texts=texts, columns=columns, link_words=link_words)
 
 
 def _report(name: str, cases: Sequence[str], what: str, remedy: str = "") -> None:
@@ -151,21 +193,34 @@ def _report(name: str, cases: Sequence[str], what: str, remedy: str = "") -> Non
         log.warning("%s: %s %s, such as %r.%s", name, f"{len(cases):,}", what, cases[0], remedy)
 
 
-def _records(pages: Mapping[str, Page], fields: Mapping[str, Fields], with_body: bool) -> Iterator[dict[str, Any]]:
+def _records(
+    pages: Mapping[str, Page], fields: Mapping[str, Fields], labels: Sequence[str], with_body: bool
+) -> Iterator[dict[str, Any]]:
+    """Yield a row for each page, and add the wikilinks in its front matter to its links."""
     spellings = {key: f"front_matter_{key}" for key in _OWN_COLUMNS} | {"title": "title"}
+
+    def shown(value: str, page: Page, is_label: bool) -> str:
+        """A link that is the label would give it away, so it does not count."""
+        return unmarked(with_marked_wikilinks(value, [])) if is_label else with_marked_wikilinks(value, page.links)
+
     for node, page in pages.items():
         columns: dict[str, Any] = {}
         for key, value in fields[node].items():
-            cell = without_wikilinks(value) if isinstance(value, str) else list(map(without_wikilinks, value))
+            is_label = header_key(key) in labels
+            cell = (
+                shown(value, page, is_label)
+                if isinstance(value, str)
+                else [shown(each, page, is_label) for each in value]
+            )
             columns[spellings.setdefault(header_key(key), key)] = cell
         given = columns.pop("title", "")
         title = " ".join(given.split() if isinstance(given, str) else given) or page.title
         first, _, rest = page.body.partition("\n")
-        body = rest.lstrip("\n") if folded(first) == folded(title) else page.body
+        body = rest.lstrip("\n") if folded(unmarked(first)) == folded(unmarked(title)) else page.body
         yield {
             "id": node,
             "text": f"{title}\n{body}".strip(),
-            "title": title,
+            "title": unmarked(title) if "title" in labels else title,
             **({"body": body} if with_body else {}),
             "folder": node.partition("/")[0] if "/" in node else "",
             "file_name": splitext(basename(node))[0],

@@ -48,13 +48,16 @@ class Resolver:
         # The first route to claim a path keeps it.
         self._exact = dict(reversed(routes))
         self._folded = {folded(path): node for path, node in reversed(routes)}
-        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._by_ending: dict[str, list[str]] = defaultdict(list)  # a/b.md is under `a/b` and `b`
         self._by_alias: dict[str, list[str]] = defaultdict(list)
         for stem, node in stems:
-            self._by_name[folded(basename(stem))].append(node)
+            parts = folded(stem).split("/")
+            for start in range(len(parts)):
+                self._by_ending["/".join(parts[start:])].append(node)
         for node, names in aliases.items():
             for name in set(map(folded, names)):
                 self._by_alias[name].append(node)
+        self._nearest: dict[int, dict[str, str]] = {}  # by the identity of one of those lists
 
     def add_redirects(self, redirects: Mapping[str, str]) -> None:
         """Let a link to a page that only forwards lead to where it forwards."""
@@ -82,22 +85,32 @@ class Resolver:
         named = self._ending_in(path)  # as Obsidian, Hugo and GitHub's wikis allow
         return named[0] if len(named) == 1 else None
 
-    def by_name(self, source: str, wikilink: str) -> list[str]:
-        """Return the documents that a wikilink in `source` may mean, with Obsidian's choice first."""
+    def by_name(self, source: str, wikilink: str) -> tuple[str | None, bool]:
+        """Return the document that Obsidian takes a wikilink in `source` to mean, and whether that is a guess."""
         name, folder = note_in(wikilink), dirname(source)
         if name.startswith(("./", "../", "/")):
-            return [found] if (found := self.by_path(source, name)) else []
+            return self.by_path(source, name), False
         named = self._ending_in(name) or self._by_alias.get(folded(name))
         # GitHub's wikis have hyphens for spaces in their files' names, and put the page after the `|`.
         for other in (name, note_in(wikilink.partition("|")[2])):
             named = named or self._ending_in(other.replace(" ", "-"))
         if not named or len(named) == 1:
-            return named or []
-        if (from_root := self._first([name])) in named:
-            return [from_root]
-        if (beside := self._first([join(folder, name)])) in named:
-            return [beside]
-        return sorted(named, key=lambda node: (not node.startswith(folder + "/"), len(node), node))
+            return named[0] if named else None, False
+        nearest = self._nearest_by_folder(named)
+        for path in (name, join(folder, name)):
+            if (found := self._first([path])) and nearest.get(found) == found:
+                return found, False
+        return nearest.get(folder, nearest[""]), True
+
+    def _nearest_by_folder(self, named: list[str]) -> dict[str, str]:
+        """Return the shortest of these paths below each folder, and each path under itself."""
+        if id(named) not in self._nearest:
+            nearest = self._nearest[id(named)] = {}
+            for node in sorted(named, key=lambda node: (len(node), node)):
+                parts = node.split("/")
+                for depth in range(len(parts) + 1):
+                    nearest.setdefault("/".join(parts[:depth]), node)
+        return self._nearest[id(named)]
 
     def _first(self, paths: Iterable[str]) -> str | None:
         for path in map(normpath, paths):
@@ -110,7 +123,4 @@ class Resolver:
 
     def _ending_in(self, path: str) -> list[str]:
         stem = folded(splitext(path)[0] if suffix(path) in DOCUMENTS else path)
-        named = self._by_name.get(basename(stem), [])
-        if "/" not in stem:
-            return named
-        return [node for node in named if folded("/" + splitext(node)[0]).endswith("/" + stem)]
+        return self._by_ending.get(stem, [])

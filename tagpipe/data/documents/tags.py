@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from tagpipe.data.documents.front_matter import Fields
 from tagpipe.data.documents.links import folded
-from tagpipe.data.documents.pages import TAG, Page
+from tagpipe.data.documents.pages import Page
 from tagpipe.data.readers.rows import header_key
 
 TAGS = "tags"
+# A tag follows a space or begins the marked words of a link, and is not a number.
+TAG = re.compile(r"#(?<![^\s\x05]#)(?![0-9]+(?![\w/-]))([\w/-]+)")
 _TAG_WITH_SPACE = re.compile(f"{TAG.pattern} ?")
 
 

@@ -24,6 +24,8 @@ _NOT_CONTENT = {
     "hugo.toml": "public|layouts|themes|archetypes|static",
     "hugo.yaml": "public|layouts|themes|archetypes|static",
     "archetypes": "public|layouts|themes|archetypes|static",
+    "docusaurus.config.js": "build|static",
+    "docusaurus.config.ts": "build|static",
     "conf.py": "_build|_templates|_static",
     "objects.inv": r"_sources|_static|_modules|(genindex.*|py-modindex|search)\.html",
     "searchindex.js": r"_sources|_static|_modules|(genindex.*|py-modindex|search|print|toc)\.html",
@@ -38,6 +40,7 @@ class Tree:
     documents: list[str] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
     skipped: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by cause
+    vaults: tuple[str, ...] = ()  # how the paths within Obsidian's vaults begin
 
 
 def suffix(path: str) -> str:
@@ -47,6 +50,8 @@ def suffix(path: str) -> str:
 def list_tree(root: Path) -> Tree:
     """List a folder in sorted order, without what is hidden and without tagpipe's own output."""
     tree, folders = Tree(), [""]
+    if any(os.access(above / ".obsidian", os.F_OK) for above in root.resolve().parents):
+        tree.vaults = ("",)
     for folder in folders:
         try:
             entries = {entry.name: entry for entry in os.scandir(root / folder)}
@@ -55,6 +60,11 @@ def list_tree(root: Path) -> Tree:
             continue
         if _is_output(set(entries)):
             continue
+        if "config.edn" in entries and folder.lower().endswith("logseq/"):
+            tree.skipped["of Logseq's settings and backups"].append(folder)
+            continue
+        if ".obsidian" in entries:
+            tree.vaults += (folder,)
         patterns = [pattern for marker, pattern in _NOT_CONTENT.items() if marker in entries]
         not_content = re.compile("|".join([_NEVER_CONTENT, *patterns]))
         for name, entry in sorted(entries.items()):
