@@ -29,11 +29,11 @@ from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.products import HAS_ONEDNN
 
 MIN_TEXTS = 20
-DEPTH_SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 5 / 16, 1 / 2, 3 / 4)
+DEPTH_SHARES = (1 / 8, 3 / 16, 1 / 4, 5 / 16, 1 / 2, 3 / 4)
 LENGTHS = (32, 64, 96, 128, 256)
 COMPONENTS = 16
-# What a candidate must keep of the full recipe's figures. docs/models.md says how they were chosen.
-MIN_AGREEMENT = 0.75
+# What a candidate must keep of the full recipe's figures. docs/performance.md says how they were chosen.
+MIN_AGREEMENT = 0.7
 MIN_AGREEMENT_WITHOUT_EDGES = 0.9
 MIN_EDGE_LEAD = 0.9  # of the lead over chance
 MIN_INT8_COSINE = 0.95

@@ -16,7 +16,7 @@ import tagpipe
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features import cache
 from tagpipe.features.blocks import encode_nodes
-from tagpipe.features.encoders import linear_layers, repository, tokens
+from tagpipe.features.encoders import linear_layers, local_files, repository, tokens
 from tagpipe.features.encoders.loading import load_tokenizer
 from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import Piece
@@ -190,7 +190,7 @@ def test_a_look_up_reads_only_the_shards_that_have_its_texts(tiny, monkeypatch):
 
 
 def test_a_folder_is_hashed_once_until_a_file_changes_even_under_its_old_size_and_date(tmp_path, monkeypatch):
-    monkeypatch.setattr(repository, "_CLOCK_TICK", 0)
+    monkeypatch.setattr(local_files, "_CLOCK_TICK", 0)
     model, opened, open_path = tiny_checkpoint(tmp_path / "m"), [], repository.Path.open
     weights = tmp_path / "m" / "model.safetensors"
     monkeypatch.setattr(repository.Path, "open", lambda path, *a, **k: opened.append(path) or open_path(path, *a, **k))

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from tagpipe.features.encoders.repository import ADAPTER_CONFIG, Repository
+from tagpipe.features.encoders.local_files import ADAPTER_CONFIG
+from tagpipe.features.encoders.repository import Repository
 from tagpipe.runtime.errors import TagpipeError
 
 # The settings of a generation config that change which token is the likeliest, each with its neutral value.
