@@ -14,6 +14,7 @@ from tagpipe.config.model_spec import parse_model
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import warn_of_unlisted
+from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
 from tagpipe.labelling.audit import Audit, audit_order
 from tagpipe.labelling.changed_data import check_same_collection, report_changes
@@ -70,7 +71,7 @@ class Project:
         except TagpipeError:
             self._release()
             raise
-        self._lock = self._log.lock
+        self.lock = self._log.lock  # a thread holds it to read and then write, with no other's change between
         self.options = ProjectOptions.parse(self._log.options())
         self._embedded = EmbeddedGraph.load(self.folder, {"device": device}) if self.folder else None
 
@@ -175,13 +176,13 @@ class Project:
     @property
     def answers(self) -> Answers:
         """A copy of the answers that stand."""
-        with self._lock:
+        with self.lock:
             return self._log.answers.copy()
 
     @property
     def classes(self) -> list[ClassRow]:
         """The `label` and `description` of each class that is listed or has a label, in alphabetical order."""
-        with self._lock:
+        with self.lock:
             return listed_rows(self._log)
 
     def audit(self, answers: Answers | None = None) -> Audit:
@@ -206,7 +207,9 @@ class Project:
         """
         graph, said = self.embedded.graph, [label] if isinstance(label, str) else list(label)
         position = graph.positions[node] if node in graph.positions else position_of(node, graph.ids)
-        with self._lock:
+        if not all(map(spelling_key, said)):
+            raise TagpipeError(f"The label for {node!r} is empty. Give a class, `none` or `skip`, or call `take_back`.")
+        with self.lock:
             spelling = self._log.answers.spelling()
             labels = spelling.read(said)
             for stranger in set(labels) - spelling.classes - {NONE}:
@@ -278,7 +281,7 @@ class Project:
         self.embedded.store(folder, fit.head if fit else None, fit.graph if fit else self.embedded.graph.unlabelled())
         if fit:
             record_round(self._log, labelling, exported=True)
-        with self._lock:
+        with self.lock:
             return write_files(self._log, folder, files, summary.groups if self._has_new_groups or not fit else [])
 
     def _claim(self, folder: Path) -> None:

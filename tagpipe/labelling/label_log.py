@@ -43,6 +43,7 @@ class LabelLog:
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / LOG if folder else Path(":memory:")
         self.lock = threading.RLock()  # a refit may run in another thread than the answers come in
+        self._is_explaining = False
         with self._explained():
             self._database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         if version := self._rows("PRAGMA user_version")[0][0]:
@@ -60,7 +61,7 @@ class LabelLog:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Keep all the changes of the block, or none."""
-        with self.lock:
+        with self._explained():
             self._rows("BEGIN IMMEDIATE")
             try:
                 yield
@@ -196,20 +197,31 @@ class LabelLog:
     def _append(self, table: str, *values: Any) -> tuple[Any, ...]:
         """Add a row, and return it with its number and time."""
         row = (datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"), *values)
-        with self.lock, self._explained():
+        with self._explained():
             cursor = self._database.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(row)})", row)
         return cursor.lastrowid, *row
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
-        with self.lock, self._explained():
+        with self._explained():
             return self._database.execute(query, values).fetchall()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            raise TagpipeError(
-                f"Cannot use {self._path}: {first_line(error)}. Check that its disk is writable and has space. If the "
-                "file is damaged, start a new project with --labels and this one's labels.csv."
-            ) from error
+        """Hold the lock, and explain the database's failures.
+
+        Only the outermost block explains, so that code in a transaction cannot take them for faults of its input.
+        """
+        with self.lock:
+            is_nested = self._is_explaining
+            self._is_explaining = True
+            try:
+                yield
+            except sqlite3.DatabaseError as error:
+                if is_nested:
+                    raise
+                remedy = "It is damaged: start a new project with --labels and this one's labels.csv."
+                if isinstance(error, sqlite3.OperationalError):
+                    remedy = "Check that its disk is writable and has space, and try again."
+                raise TagpipeError(f"Cannot use {self._path}: {first_line(error)}. {remedy}") from error
+            finally:
+                self._is_explaining = is_nested

@@ -3,8 +3,7 @@
 import inspect
 import json
 import secrets
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,16 @@ from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tagpipe.labelling.tables import TABLES
 from tagpipe.runtime.errors import TagpipeError
-from tagpipe.web.endpoints import Endpoints
+from tagpipe.web.endpoints import Endpoints, StaleWriteError
 from tagpipe.web.session import Session
 
 STATIC = Path(__file__).with_name("static")
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}  # Windows' registry may name others, which browsers refuse
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")  # on any port, since `ssh -L` may change that
 DOWNLOADS = {*(f"{name}.csv" for name in TABLES), "classes.csv", "groups.csv", "label.json", "report.html"}
 _HEADERS = {
@@ -77,6 +76,8 @@ def _route(name: str, method: Callable[[Any], Any]) -> Route:
     def respond(body: bytes) -> Response:
         try:
             found, status = method(parameter.annotation.parse(json.loads(body or b"{}"), "field")), 200
+        except StaleWriteError as error:
+            found, status = {"error": str(error)} | error.current, 409
         except (TagpipeError, json.JSONDecodeError, UnicodeDecodeError) as error:
             found, status = {"error": str(error)}, 400
         return Response(json.dumps(found), status, media_type="application/json")
@@ -97,16 +98,15 @@ def make_app(session: Session, token: str) -> Starlette:
             return FileResponse(folder / name, filename=name)
         return PlainTextResponse("The project has no such file.", 404)
 
-    @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        yield
-        await run_in_threadpool(session.close)
+    def static_route(path: Path) -> Route:
+        media_type = MEDIA_TYPES[path.suffix]
+        return Route(f"/static/{token}/{path.name}", lambda _: FileResponse(path, media_type=media_type))
 
     methods = inspect.getmembers(Endpoints(session), inspect.ismethod)
     routes = [
         Route("/", lambda _: HTMLResponse(page)),
         Route("/files/{name}", download),
-        Mount(f"/static/{token}", StaticFiles(directory=STATIC)),
+        *(static_route(path) for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES),
         *(_route(name, method) for name, method in methods if not name.startswith("_")),
     ]
-    return Starlette(routes=routes, middleware=[Middleware(Guard, token=token)], lifespan=lifespan)
+    return Starlette(routes=routes, middleware=[Middleware(Guard, token=token)])

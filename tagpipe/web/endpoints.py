@@ -1,4 +1,8 @@
-"""What the page can ask for. Each method takes a request's JSON, and returns the response's."""
+"""What the page can ask for. Each method takes a request's JSON, and returns the response's.
+
+Nothing is replaced or withdrawn unless the user saw it. So each write names, as `seen`, the state that it was made
+from. If the log holds another, the write is refused, and the page is sent the current one.
+"""
 
 from typing import Any, Literal
 
@@ -20,6 +24,12 @@ Json = dict[str, Any]
 _SOURCES: dict[Queue | None, Source] = {"label": "suggestion", "audit": "audit", "suspects": "review", None: "review"}
 
 
+class StaleWriteError(TagpipeError):
+    def __init__(self, message: str, current: Json) -> None:
+        super().__init__(message)
+        self.current = current
+
+
 class Nothing(Record):
     pass
 
@@ -32,14 +42,13 @@ class Node(Record):
     node: NonNegativeInt
 
 
-class Reply(Node):
+class Write(Node):
     queue: Queue | None = None  # None is the list of all nodes
+    seen: int | None = None  # the entry of the node's answer, if it had one
+
+
+class Reply(Write):
     labels: list[str]
-
-
-class Withdrawal(Node):
-    queue: Queue | None = None
-    entry: int | None = None  # None is all of the node's answers
 
 
 class ClassChange(Record):
@@ -47,6 +56,7 @@ class ClassChange(Record):
     label: str = ""  # the class as it is
     name: str = ""  # the new name, or the class that it is merged into
     description: str = ""
+    seen: str = ""  # the description that the class had
 
 
 class Count(Record):
@@ -71,6 +81,7 @@ class Endpoints:
             "multi_label": self._graph.label_sets is not None,
             "labelled": sum(bool(each.labels) for each in current),
             "classes": [row.label for row in self._project.classes],
+            "groups": [each.name for each in groups.summaries] if (groups := self._project.embedded.groups) else [],
             "audit": open_audit,
             "suspects": len(session.waiting("suspects", answers)),
             "next_step": labelling.summary.next_step if (labelling := session.labelling) else None,
@@ -84,23 +95,35 @@ class Endpoints:
 
     def answer(self, reply: Reply) -> Json:
         """The answer is in the log before the next text is sent."""
-        answer = self._project.answer(self._id(reply.node), reply.labels, _SOURCES[reply.queue])
+        with self._project.lock:
+            self._require_seen(reply)
+            answer = self._project.answer(self._id(reply.node), reply.labels, _SOURCES[reply.queue])
         self._session.changed()
-        return {"entry": answer.entry} | self._turn(reply.queue, None if reply.queue else reply.node)
+        saved = {"entry": answer.entry, "labels": answer.labels}
+        return saved | self._turn(reply.queue, None if reply.queue else reply.node)
 
-    def undo(self, asked: Withdrawal) -> Json:
-        self._project.take_back(self._id(asked.node), asked.entry)
+    def undo(self, write: Write) -> Json:
+        """Withdraw a node's current answer alone, so that the one before it stands again."""
+        with self._project.lock:
+            self._require_seen(write)
+            self._project.take_back(self._id(write.node), write.seen)
         self._session.changed()
-        return self._turn(asked.queue, asked.node)
+        return self._turn(write.queue, write.node)
+
+    def _require_seen(self, write: Write) -> None:
+        node = self._id(write.node)
+        current = self._project.answers.current(node)
+        if write.seen != (current and current.entry):
+            message = f"Nothing was changed, since the answer for {printable(node)} has changed meanwhile."
+            raise StaleWriteError(message, self._turn(write.queue, write.node))
 
     def node(self, asked: Node) -> Json:
         self._id(asked.node)
-        fit = self._session.fit
-        return self._turn(None, asked.node) | {"why": fit and printable(fit.explain(asked.node).model_dump())}
+        return self._turn(None, asked.node) | {"why": self._cards.why(asked.node)}
 
     def search(self, query: Query) -> Json:
         answers = self._project.answers
-        nodes = self._search.find(query, answers, self._session.fit)
+        nodes = self._search.find(query, answers, self._session.fit, self._project.embedded.groups)
         rows = [self._cards.row(node, answers) for node in nodes[query.start : query.start + PAGE_SIZE].tolist()]
         return {"total": len(nodes), "rows": rows, "page_size": PAGE_SIZE}
 
@@ -115,6 +138,8 @@ class Endpoints:
         samples = printable(samples_of(labelling.fit).model_dump(include={"anchors", "points"}))
         return samples | {
             "summary": summary.model_dump(),
+            # `label` has given those about reading the data, and nothing on the page can mend them.
+            "warnings": [each for each in summary.warnings if each not in self._graph.warnings],
             "sentences": label_phrases.sentences(summary),
             "next_step": label_phrases.reason_for_next_step(summary),
             "history": [history[count] for count in sorted(history)],
@@ -135,6 +160,12 @@ class Endpoints:
         }
 
     def change_class(self, change: ClassChange) -> Json:
+        with self._project.lock:
+            self._project.set_classes(self._changed_classes(change))
+        self._session.changed()
+        return self.classes(Nothing())
+
+    def _changed_classes(self, change: ClassChange) -> list[dict[str, str]]:
         rows = {
             row.label: {"label": row.label, "description": row.description, "replaces": ""}
             for row in self._project.classes
@@ -143,10 +174,15 @@ class Endpoints:
         if (change.action != "add" and label not in rows) or (
             change.action == "merge" and name not in rows.keys() - {label}
         ):
-            raise TagpipeError("That class is gone. Perhaps it was changed in another tab.")
-        rows.pop(label, None)
+            raise StaleWriteError("That class is gone. Perhaps it was changed in another tab.", self.classes(Nothing()))
+        description = "" if change.action == "add" else rows.pop(label)["description"]
+        if description != change.seen:
+            message = f"Nothing was changed, since {label} has got another description meanwhile: {description!r}."
+            raise StaleWriteError(message, self.classes(Nothing()))
         if change.action == "merge":
             rows[name]["replaces"] = label
+            if description not in rows[name]["description"]:  # without labels, it is all that the model knows
+                rows[name]["description"] = f"{rows[name]['description'] or name}; {description}"
         elif change.action == "remove":
             if label in self._project.answers.used_labels():
                 raise TagpipeError(f"{label} has labels. Merge it into another class, or change them first.")
@@ -160,9 +196,7 @@ class Endpoints:
             raise TagpipeError(f"There is a class called {name} already. Choose another name, or merge the two.")
         else:
             rows[name] = {"label": name, "description": change.description, "replaces": "" if name == label else label}
-        self._project.set_classes(list(rows.values()))
-        self._session.changed()
-        return self.classes(Nothing())
+        return list(rows.values())
 
     def propose(self, asked: Count) -> Json:
         self._project.propose_groups(asked.count)

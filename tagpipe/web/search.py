@@ -1,5 +1,7 @@
-"""Finds nodes by their words, class, confidence and source."""
+"""Finds nodes by their words, class, group, confidence and source."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
@@ -10,12 +12,26 @@ from pydantic import NonNegativeInt
 from tagpipe.config.records import Record
 from tagpipe.data.graph import TextGraph
 from tagpipe.labelling.answers import Answers, Source
+from tagpipe.labelling.groups import Groups
 from tagpipe.labelling.job import Fit
+
+# Accents, and the vowel marks of Hebrew and Arabic. Other scripts' marks tell words apart. picker.js has the same.
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f]")
+
+
+def fold(text: str) -> str:
+    """Return a text without letter case and accents.
+
+    >>> fold("Crème BRÛLÉE")
+    'creme brulee'
+    """
+    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
 
 
 class Query(Record):
     words: str = ""
     label: str = ""
+    group: str = ""
     source: Source | Literal["", "given", "skipped", "predicted", "accepted", "unaccepted"] = ""
     min_confidence: float = 0
     max_confidence: float = 1
@@ -29,11 +45,11 @@ class Search:
 
     @cached_property
     def folded(self) -> list[str]:
-        """Each node's id and text, without letter case."""
+        """Each node's id and text, folded."""
         texts: Sequence[str] = self.graph.texts or [""] * len(self.graph)
-        return [f"{node}\n{text}".casefold() for node, text in zip(self.graph.ids, texts, strict=True)]
+        return [fold(f"{node}\n{text}") for node, text in zip(self.graph.ids, texts, strict=True)]
 
-    def find(self, query: Query, answers: Answers, fit: Fit | None) -> np.ndarray:
+    def find(self, query: Query, answers: Answers, fit: Fit | None, groups: Groups | None = None) -> np.ndarray:
         """Return the nodes that match, in order. A given label has confidence 1."""
         size = len(self.graph)
         confidences = fit.assessment.answers[1].copy() if fit else np.zeros(size)
@@ -52,8 +68,10 @@ class Search:
             kept &= kinds.get(query.source, from_source)
         if query.label:
             kept &= has_label
+        if query.group and groups:
+            kept &= np.array([each.name == query.group for each in groups.summaries])[groups.members]
         matches, folded = np.flatnonzero(kept).tolist(), self.folded
-        for word in query.words.casefold().split():
+        for word in fold(query.words).split():
             matches = [node for node in matches if word in folded[node]]
         nodes = np.array(matches, int)
         if query.order == "data":

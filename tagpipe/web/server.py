@@ -1,12 +1,14 @@
 """`review`."""
 
 import secrets
+import signal
 import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import uvicorn
@@ -19,6 +21,7 @@ from tagpipe.web.app import make_app
 from tagpipe.web.session import Session
 
 SWITCH_INTERVAL = 0.0005  # seconds for which a refit may hold the interpreter, each time that a request needs it
+SIGNAL_INTERVAL = 0.2  # seconds; on Windows a wait without an end takes no signal
 
 
 @checks_arguments()
@@ -31,6 +34,8 @@ def review(
     on_ready: Callable[[str], None] = print,
 ) -> None:
     """Serve a project's labelling page on the loopback address until it is interrupted, and then write its files.
+
+    In a notebook, the cell runs until you interrupt the kernel.
 
     Args:
         project: The folder that `label` wrote.
@@ -45,19 +50,57 @@ def review(
     folder = as_path(project, "project")
     if not (folder / LOG).is_file():
         raise TagpipeError(f"{folder} is not a project. Make it one with `tagpipe label DATA --out {folder}`.")
-    with Project(folder, device=device) as opened, _listener(port) as listener:
+    with _stop_signals() as stops, Project(folder, device=device) as opened, _listener(port) as listener:
         opened.read_files()
-        token, interval = secrets.token_urlsafe(24), sys.getswitchinterval()
-        config = uvicorn.Config(make_app(Session(opened), token), log_level="warning", ws="none", proxy_headers=False)
-        on_ready(address := f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
-        if browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        token = secrets.token_urlsafe(24)
+        session = Session(opened)
+        config = uvicorn.Config(make_app(session, token), log_level="warning", ws="none", proxy_headers=False)
+        server = uvicorn.Server(config)
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+        # In a thread of its own, the server needs no event loop of the caller's, and leaves the signals to us.
+        with ThreadPoolExecutor(1, "server") as pool:
+            serving = pool.submit(_serve, server, listener, session)
+            try:
+                on_ready(address)
+                if browser:
+                    threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+                while not (stops or serving.done()):
+                    wait([serving], SIGNAL_INTERVAL)
+            finally:
+                server.should_exit = True
+        serving.result()
+
+
+def _serve(server: uvicorn.Server, listener: socket.socket, session: Session) -> None:
+    interval = sys.getswitchinterval()
+    with closing(session):
         sys.setswitchinterval(SWITCH_INTERVAL)
         try:
-            with suppress(KeyboardInterrupt):
-                uvicorn.Server(config).run([listener])
+            server.run([listener])
         finally:
             sys.setswitchinterval(interval)
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Collect Ctrl+C, `kill` and a terminal's closing, so that none of them cuts the writing of the files short.
+
+    Ctrl+C only ends the block. The others take their usual course after it.
+    """
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under `nohup`
+        numbers.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    stops: list[int] = []
+    handlers = {number: signal.signal(number, lambda caught, _: stops.append(caught)) for number in numbers}
+    try:
+        yield stops
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for caught in set(stops) - {signal.SIGINT}:
+        signal.raise_signal(caught)
 
 
 def _listener(port: int) -> socket.socket:

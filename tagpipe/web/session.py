@@ -27,7 +27,9 @@ class Session:
         self.labelling: Labelling | None = None
         self.problem = ""  # why the last refit failed
         # Each change to the project has a number. The suggestions, and then the summary, catch up with it.
-        self.changes, self.fitted, self.summarised, self._exported = 1, 0, 0, 1
+        self.changes = 1
+        self.fitted = 0
+        self.summarised = 0
         self._changed, self._is_closed = threading.Condition(), False
         self._fitting = threading.Lock()
         self._thread = threading.Thread(target=self._keep_up, name="refit", daemon=True)
@@ -56,25 +58,20 @@ class Session:
         """Write the files of `label`, after picking up whatever was typed into them."""
         with self._fitting:
             self.project.read_files()
-            changes = self.changes
-            written = self.project.export(self.project.refit())
-            self._exported = changes
-        self.changed()
-        self._exported += 1
-        return written
+            self.changed()
+            return self.project.export(self.project.refit())
 
     def close(self) -> None:
-        """Stop refitting, and bring the files up to date. The answers are in the log in any case."""
+        """Stop refitting, and bring the files up to date. They may also lag behind a session that was killed."""
         with self._changed:
             self._is_closed = True
             self._changed.notify()
         self._thread.join()
-        if self._exported != self.changes:
-            log.info("Writing the files of %s.", self.project.folder)
-            try:
-                self.export()
-            except TagpipeError as error:
-                log.warning("Your answers are saved, but the files were not written. %s", error)
+        log.info("Writing the files of %s.", self.project.folder)
+        try:
+            self.export()
+        except TagpipeError as error:
+            raise TagpipeError(f"Your answers are saved, but the files were not written. {error}") from error
 
     def _keep_up(self) -> None:
         summarised_at = 0.0

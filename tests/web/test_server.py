@@ -1,13 +1,18 @@
 """The server of `tagpipe review`, without a browser."""
 
+import asyncio
+import mimetypes
 import signal
 import socket
 import time
+from dataclasses import replace
 
+import httpx
 import numpy as np
 import pytest
 
 import tagpipe
+from tagpipe.labelling.answers import Answers
 from tagpipe.web.search import Query, Search
 from tests.helpers import TOPICS
 from tests.labelling.user import BARE, TRUTH, UNLINKED, fill_in, rows
@@ -57,10 +62,62 @@ def test_a_killed_server_loses_no_answer_and_a_stopped_one_writes_the_files(revi
     server.ask("answer", node=node, labels=["none"], queue="label")
     server.stop(signal.SIGKILL)
     server = review(project)
-    server.ask("answer", node=BARE.positions[typed[0]], labels=["skip"])
+    card = server.ask("node", node=BARE.positions[typed[0]])["card"]
+    server.ask("answer", node=card["node"], seen=card["entry"], labels=["skip"])
     assert server.stop() == 0
     found = {row["id"]: (row["label"], row["source"]) for row in rows(project / "labels.csv")}
     assert found == {each: (TRUTH[each], "audit") for each in typed[1:]} | {BARE.ids[node]: ("none", "suggestion")}
+
+
+@pytest.mark.parametrize(
+    ("signals", "status"), [([signal.SIGINT] * 3, 0), ([signal.SIGHUP], -signal.SIGHUP)], ids=["Ctrl+C", "hangup"]
+)
+def test_stopping_writes_the_answers_of_a_killed_session_too(review, project, capfd, signals, status):
+    server = review(project)
+    server.ask("answer", node=0, labels=["fish"])
+    server.stop(signal.SIGKILL)
+    server = review(project)
+    for each in signals[:-1]:
+        server.process.send_signal(each)
+        time.sleep(0.05)
+    assert server.stop(signals[-1]) == status and "Traceback" not in capfd.readouterr().err
+    assert [row["label"] for row in rows(project / "labels.csv")] == ["fish"]
+
+
+def test_review_runs_in_an_event_loop_and_ignores_the_systems_media_types(project, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+
+    def visit(address):
+        origin, _, token = address.partition("/?token=")
+        with httpx.Client(base_url=origin, params={"token": token}, trust_env=False, timeout=120) as client:
+            assert client.get(f"/static/{token}/main.js").headers["content-type"].startswith("text/javascript")
+            client.post("/api/answer", json={"node": 0, "labels": ["fish"]})
+        signal.raise_signal(signal.SIGINT)
+
+    async def cell():
+        tagpipe.review(project, browser=False, on_ready=visit)
+
+    asyncio.run(cell())
+    assert [row["label"] for row in rows(project / "labels.csv")] == ["fish"]
+
+
+def test_a_wrong_label_is_explained_as_the_picker_ranks_it_and_the_overview_has_no_readers_warning(review, tmp_path):
+    wrong = next(label for label in TOPICS if label != TRUTH["n0"])
+    labels = dict(list(TRUTH.items())[:30]) | {"n0": wrong}
+    tagpipe.label(replace(UNLINKED, warnings=["Add --label-column."]), "tfidf", labels=labels, out=tmp_path / "project")
+    server = review(tmp_path / "project")
+    caught_up(server)
+    for node in range(40):
+        found = server.ask("node", node=node)
+        assert found["why"]["label"] == found["card"]["classes"][0]["label"]
+    assert server.ask("overview")["warnings"] == []
+
+
+def test_search_ignores_accents_and_the_order_of_words():
+    graph = replace(UNLINKED, texts=["Cre\u0300me Brûlée", "creme fraiche", *UNLINKED.texts[2:]])
+    for words, expected in [("brulee CREME", [0]), ("crème", [0, 1]), ("fraîche", [1])]:
+        assert Search(graph).find(Query(words=words), Answers(), None).tolist() == expected
 
 
 def test_the_audit_shows_nothing_of_the_model(review, tmp_path):
@@ -81,17 +138,18 @@ def test_bad_requests_name_their_cause_and_change_nothing(review, project):
     server.ask("answer", node=0, labels=["birds"])
     for name, body, message in [
         ("answer", {"node": 1, "labels": ["fsh"]}, "Did you mean 'fish'"),
+        ("answer", {"node": 1, "labels": [" "]}, "is empty"),
         ("answer", {"node": 1, "labels": ["fish", "birds"]}, "one label"),
         ("answer", {"node": 300, "labels": ["fish"]}, "no node number 300"),
         ("answer", {"node": -1, "labels": ["fish"]}, "node"),
         ("change_class", {"action": "add", "name": "FISH"}, "already"),
         ("change_class", {"action": "add", "name": "skip"}, "an answer of its own"),
-        ("change_class", {"action": "remove", "label": "birds"}, "has labels"),
+        ("change_class", {"action": "remove", "label": "birds", "seen": TOPICS["birds"]}, "has labels"),
         ("change_class", {"action": "merge", "label": "birds", "name": "birds"}, "gone"),
         ("propose", {"count": 1}, "from 2 to"),
     ]:
         response = server.post(name, **body)
-        assert response.status_code == 400 and message in response.json()["error"]
+        assert response.status_code in (400, 409) and message in response.json()["error"]
     state = server.ask("state")
     assert (state["labelled"], state["classes"]) == (1, sorted(TOPICS))
 

@@ -7,7 +7,7 @@ const SLOW_MS = 8000; // for the state, which takes a few milliseconds
 const $ = (id) => document.getElementById(id);
 
 export const state = {};
-export const events = new EventTarget(); // "fitted" fires when the model has caught up with a change
+export const events = new EventTarget(); // "fitted" fires when the model has caught up, or the server is back
 export const address = (path) => `${path}?token=${encodeURIComponent(token)}`;
 
 /** Until the audit has calibrated it, a confidence only ranks, and is not written as a chance. */
@@ -16,6 +16,7 @@ export const confidence = (value) => (state.calibrated ? percent(value) : value.
 /** Thrown once the user has been told what went wrong. */
 export class Reported extends Error {}
 
+/** A write that was made from an outdated state is refused. Its result then has `error`, and the current state. */
 export async function ask(name, body = {}) {
   let response;
   try {
@@ -25,14 +26,14 @@ export async function ask(name, body = {}) {
     response = null;
   }
   const isLost = !response || response.status === 403;
+  const isBack = !isLost && !$("lost").hidden;
   banner("lost", isLost && "This page has lost its server, and takes no answers. Those that it moved on from are saved. " +
     "If tagpipe review has stopped, run it again and open the address that it prints.");
-  if (isLost) throw new Reported();
+  if (isLost) throw new Reported("The server did not answer.");
+  if (isBack) events.dispatchEvent(new Event("fitted"));
   const found = await response.json().catch(() => ({ error: "The server failed. Its terminal says why." }));
-  if (!response.ok) {
-    say(found.error, true);
-    throw new Reported();
-  }
+  if (found.error) say(found.error, true);
+  if (found.error && response.status !== 409) throw new Reported(found.error);
   if (name === "state" || found.state) update(found.state ?? found);
   return found;
 }

@@ -29,8 +29,11 @@ export function chip(row) {
   return h("span", { class: "chip", title }, skipped, h("bdi", {}, row.predicted), ` ${confidence(row.confidence)}`);
 }
 
+/** The id and the text each have their own direction, so that a text is cut at its end in any script. */
+export const opening = (row) => h("span", { class: "opening", title: row.text }, h("b", { dir: "auto" }, row.id), " ", h("span", { dir: "auto" }, row.text));
+
 export function lines(rows, mark) {
-  const line = (row) => h("li", {}, h("span", { dir: "auto", title: row.text }, h("b", {}, row.id), " ", row.text), mark(row));
+  const line = (row) => h("li", {}, opening(row), mark(row));
   return h("ul", { class: "lines" }, rows.map(line));
 }
 

@@ -4,7 +4,8 @@ import { number, percent, svg } from "./dom.js";
 
 // Steps of the golden angle keep neighbouring classes' hues far apart.
 const hue = (index) => ({ "--hue": (215 + 137.5 * index) % 360 });
-const short = (label) => (label.length > 16 ? `${label.slice(0, 15)}…` : label);
+// Long names often differ only in their ends.
+const short = (label) => label.replace(/^(.{7}).{2,}(.{8})$/u, "$1…$2");
 
 export function map({ anchors, points }) {
   const dot = (point) => svg(
@@ -14,7 +15,7 @@ export function map({ anchors, points }) {
   );
   const name = ({ x, y, label }, index) => {
     const anchor = x > 0.08 ? "start" : x < -0.08 ? "end" : "middle";
-    return svg("text", { x: 282 * x, y: 290 * y + 6, "text-anchor": anchor, style: hue(index) }, short(label));
+    return svg("text", { x: 282 * x, y: 290 * y + 6, "text-anchor": anchor, style: hue(index) }, short(label), svg("title", {}, label));
   };
   const label = "A map of the texts, each by its class, and nearer the middle where it is in doubt";
   return svg("svg", { viewBox: "-480 -315 960 630", class: "map", role: "img", "aria-label": label }, points.map(dot), anchors.map(name));

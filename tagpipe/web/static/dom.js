@@ -24,6 +24,8 @@ export const number = (value) => value.toLocaleString("en-US");
 export const percent = (value) => `${Math.round(100 * value)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
+/** The second click of a double click would fall on whatever has taken the button's place. */
+export const once = (act) => (event) => event.detail < 2 && act();
 export const field = (name, control) => h("label", { class: "field" }, h("span", {}, name), control);
 
 export function select(options, attributes) {

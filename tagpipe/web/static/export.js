@@ -36,7 +36,7 @@ export function exportFiles(root) {
       );
       say(`Wrote ${rows.length} files`);
     } catch (error) {
-      put(result);
+      put(result, h("p", { class: "warning", role: "alert" }, `The export failed. ${error.message}`));
       throw error;
     } finally {
       button.ariaDisabled = "false";

@@ -12,8 +12,11 @@ const POLL_MS = 1000;
 const SCREENS = { label: queue, audit: queue, suspects: queue, overview, browse, classes, export: exportFiles };
 const main = document.querySelector("main");
 let leaving = new AbortController();
+let isShown = false;
 
 async function show() {
+  if (!state.classes) return;
+  isShown = true;
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const [asked, query] = location.hash.slice(1).split("?");
@@ -28,15 +31,19 @@ async function show() {
   put(main, h("h1", { class: "unseen" }, title), root).focus({ preventScroll: true });
   scrollTo(0, 0);
   const onFitted = (listener) => events.addEventListener("fitted", listener, { signal });
-  await SCREENS[name](root, { name, signal, onFitted, query: new URLSearchParams(query) });
+  try {
+    await SCREENS[name](root, { name, signal, onFitted, query: new URLSearchParams(query) });
+  } catch (error) {
+    if (!(error instanceof Reported) || signal.aborted) throw error;
+    put(root, h("p", { class: "quiet" }, `${error.message} This screen appears as soon as it can be loaded.`));
+    isShown = false;
+  }
 }
 
-async function poll() {
-  await ask("state").catch(() => {});
-  setTimeout(poll, POLL_MS);
+function poll() {
+  ask("state").then(() => void (isShown || show())).finally(() => setTimeout(poll, POLL_MS));
 }
 
 addEventListener("unhandledrejection", (event) => event.reason instanceof Reported && event.preventDefault());
 addEventListener("hashchange", show);
-await poll();
-if (state.classes) show();
+poll();

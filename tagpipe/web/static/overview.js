@@ -8,7 +8,7 @@ const STEPS = {
   label: ["#label", "Label"], audit: ["#audit", "Answer the audit"], suspects: ["#suspects", "See the suspects"], stop: ["#export", "Export"],
 };
 const range = (share) => `${Math.round(100 * share.low)} to ${percent(share.high)}`;
-const estimate = (share) => (share ? [percent(share.mean), h("span", { class: "quiet" }, ` (${range(share)})`)] : "–");
+const estimate = (share) => (share ? [percent(share.mean), " ", h("span", { class: "quiet" }, `(${range(share)})`)] : "–");
 const tile = (name, value, note) => h("div", { class: "panel tile" }, h("dt", {}, name), h("dd", {}, h("strong", {}, value), h("span", { class: "quiet" }, note)));
 
 function tiles({ accuracy, audit, accepted, calibrated, labelled, nodes, precision, sources }) {
@@ -44,20 +44,21 @@ export async function overview(root, { onFitted }) {
     }
     const [href, action] = STEPS[summary.next_step];
     const legend = [["accuracy", "Accuracy on the rest"], ["accepted", "Accepted"], ["own", "Your own labels, held out"]];
+    const part = found.anchors.length < summary.classes && ` It shows ${found.anchors.length} of the ${number(summary.classes)} classes.`;
     const hasCurve = found.history.some((round) => round.cross_validated);
     put(
       root,
       h("section", { class: "panel next" }, h("p", {}, h("strong", {}, "Next: "), found.next_step), h("a", { class: "button primary", href }, action)),
       tiles(summary),
       h("p", { class: "prose" }, found.sentences.join(" ")),
-      summary.warnings.map((warning) => h("p", { class: "prose warning" }, warning)),
+      found.warnings.map((warning) => h("p", { class: "prose warning" }, warning)),
       h(
         "div",
         { class: "pair" },
         h("section", { class: "panel" }, h("h2", {}, "Progress"), hasCurve
           ? [progress(found.history, summary.nodes), h("ul", { class: "legend" }, legend.map(([kind, name]) => h("li", { class: kind }, name)))]
           : h("p", { class: "quiet" }, "The curves begin at 30 labels.")),
-        h("section", { class: "panel" }, h("h2", {}, "Map"), map(found), h("p", { class: "quiet" }, "Texts in doubt lie nearer the middle. Given labels have an outline.")),
+        h("section", { class: "panel" }, h("h2", {}, "Map"), map(found), h("p", { class: "quiet" }, "Texts in doubt lie nearer the middle. Given labels have an outline.", part)),
       ),
       h("section", { class: "panel" }, h("h2", {}, "Classes"), classTable(summary), h("p", { class: "quiet" }, "Recall and precision come from the audit. A dash means too few answers to tell.")),
     );

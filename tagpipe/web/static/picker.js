@@ -1,27 +1,30 @@
 // The classes to answer with, by mouse or by keyboard. Letters are no shortcuts, since typing finds a class.
 
+import { isTooSoon, isUndo } from "./answering.js";
 import { confidence, state } from "./api.js";
-import { counted, h, key, put } from "./dom.js";
+import { counted, h, key, once, put } from "./dom.js";
 
 const NUMBERED = 9;
 const MIN_SHOWN = 0.03; // of a class's probability
 const MAX_SHOWN = 40; // beyond that, typing is quicker than reading
+const ACCENTS = /[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f]/g; // as in search.py
+const fold = (text) => text.normalize("NFKD").replace(ACCENTS, "").toLowerCase();
 
 /** Return the element, and a function that handles a key and says whether it did. */
-export function picker(card, { answer, undo }, isSuspect = false) {
-  const pass = () => answer(isSuspect ? card.given : ["skip"]);
+export function picker(card, { answer, leave, undo }, isSuspect = false) {
+  // Passing never replaces an answer. It confirms a suspect's label, which is then asked about no more.
+  const pass = () => (!card.entry ? answer(["skip"]) : isSuspect && !card.skipped ? answer(card.given) : leave());
   const ticked = new Set(state.multi_label ? card.given.filter((label) => label !== "none") : []);
-  const list = h("ol", { class: "choices" });
-  const found = h("p", { class: "quiet", role: "status" });
+  const list = h("ol", { class: "choices", onfocusout: () => highlight(null) });
+  const found = h("p", { class: "quiet found", role: "status" });
   const find = h("input", {
     type: "search", placeholder: "Type to find a class", "aria-label": "Find a class", autocomplete: "off", oninput: draw,
   });
-  const save = h("button", { class: "primary wide", onclick: (event) => event.detail < 2 && answer([...ticked]) });
+  const save = h("button", { class: "primary wide", onclick: once(() => answer([...ticked])) });
   let shown = [];
+  let highlighted = null; // the class that the focus has moved to
   // A digit that begins a class's name is typing, or "3D printing" would answer with the third class.
   const isShortcut = (digit) => !card.classes.some((each) => each.label.startsWith(digit));
-  // The second click of a double click would fall on the next text.
-  const once = (act) => (event) => event.detail < 2 && act();
   const ownAnswer = () => ["none", "skip"].find((word) => word === find.value.trim().toLowerCase());
 
   function choose(label) {
@@ -31,16 +34,34 @@ export function picker(card, { answer, undo }, isSuspect = false) {
     find.value = "";
     draw();
     if (wasFocused) list.children[shown.findIndex((each) => each.label === label)]?.firstChild.focus();
+    highlight(null);
   }
 
   function matches() {
-    const typed = find.value.trim().toLocaleLowerCase();
+    const typed = fold(find.value.trim());
+    const hasEachWord = (text) => typed.split(/\s+/).every((word) => text.includes(word));
     const rank = ({ label, description }) => {
-      const name = label.toLocaleLowerCase();
-      const tests = [name === typed, name.startsWith(typed), name.includes(typed), description.toLocaleLowerCase().includes(typed)];
-      return tests.indexOf(true);
+      const name = fold(label);
+      const isExact = label.toLowerCase() === find.value.trim().toLowerCase();
+      return [isExact, name === typed, name.startsWith(typed), hasEachWord(name), hasEachWord(`${name} ${fold(description)}`)].indexOf(true);
     };
     return typed ? card.classes.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b)) : card.classes;
+  }
+
+  /** Return the class that Enter chooses, if any. The line under the list names the same one. */
+  function entered() {
+    if (find.value.trim()) return highlighted ?? (ownAnswer() ? null : shown[0]?.label);
+    return ticked.has(highlighted) ? null : highlighted;
+  }
+
+  function highlight(label) {
+    highlighted = label;
+    const hidden = card.classes.length - shown.length;
+    if (entered()) found.textContent = `Enter ${ticked.has(entered()) ? "unticks" : "chooses"} ${entered()}.`;
+    else if (ownAnswer()) found.textContent = `Enter answers ${ownAnswer()}.`;
+    else if (find.value.trim()) found.textContent = "No class has that in its name or description.";
+    else if (ticked.size) found.textContent = `Ticked: ${[...ticked].join("; ")}`;
+    else found.textContent = hidden ? `Type to reach the other ${hidden}.` : "";
   }
 
   function draw() {
@@ -54,17 +75,14 @@ export function picker(card, { answer, undo }, isSuspect = false) {
         {
           class: "choice", title: each.description || null, style: { "--share": each.probability >= MIN_SHOWN ? each.probability : 0 },
           "aria-pressed": state.multi_label && String(ticked.has(each.label)), "aria-keyshortcuts": shortcut,
-          onclick: once(() => choose(each.label)),
+          onclick: once(() => choose(each.label)), onfocus: () => highlight(each.label),
         },
         shortcut ? key(shortcut === "Enter" ? "↵" : shortcut) : h("span", { class: "no-key" }),
         h("bdi", { class: "name" }, each.label),
         each.probability >= MIN_SHOWN && h("span", { class: "quiet" }, confidence(each.probability)),
       ));
     }));
-    if (ownAnswer()) found.textContent = `Enter answers ${ownAnswer()}.`;
-    else if (isTyping) found.textContent = all.length ? `Enter chooses ${all[0].label}.` : "No class has that in its name or description.";
-    else if (ticked.size) found.textContent = `Ticked: ${[...ticked].join("; ")}`;
-    else found.textContent = all.length > shown.length ? `Type to reach the other ${all.length - shown.length}.` : "";
+    highlight(null);
     put(save, key("↵"), ticked.size ? `Save ${counted(ticked.size, "label")}` : "Tick every class that fits");
     save.disabled = !ticked.size;
   }
@@ -76,39 +94,38 @@ export function picker(card, { answer, undo }, isSuspect = false) {
 
   function press(event) {
     const { key: name, target } = event;
-    const isTyping = target === find && find.value !== "";
+    const isInList = target === find || list.contains(target);
+    const isTyping = isInList && find.value !== "";
     const pressed = /^\d$/.test(name) ? name : !event.shiftKey && /^Digit(\d)$/.exec(event.code)?.[1]; // as on a French keyboard
     const digit = pressed && isShortcut(pressed) && pressed;
     if (event.altKey || event.isComposing || (target !== find && target.matches("input, select, textarea"))) return false;
-    if (event.ctrlKey || event.metaKey) {
-      if (name !== "z" || isTyping) return false;
-      undo();
+    const isAnswer = !isTyping && (digit || name === "ArrowRight" || name === "Enter");
+    if (isUndo(event) && !isTyping) {
+      if (!event.repeat) undo();
+    } else if (event.ctrlKey || event.metaKey || (event.shiftKey && name.startsWith("Arrow"))) {
+      return false;
     } else if (name === "Escape") {
       if (!find.value) return false;
       find.value = "";
       draw();
-    } else if ((name === "ArrowDown" || name === "ArrowUp") && (target === find || list.contains(target))) {
+    } else if ((name === "ArrowDown" || name === "ArrowUp") && isInList) {
       move(name === "ArrowDown" ? 1 : -1);
-    } else if (event.repeat) {
-      return !isTyping && (Boolean(digit) || ["ArrowLeft", "ArrowRight", "Enter"].includes(name)); // a held key answers once
+    } else if (isAnswer && (event.repeat || isTooSoon(event))) {
+      return true; // a key that is held, or tapped twice, answers once
     } else if (name === "Enter") {
-      if (ownAnswer()) answer([ownAnswer()]);
-      else if (isTyping && shown.length) choose(shown[0].label);
-      else if (ticked.size && !isTyping && (list.contains(target) || !target.matches("a, button"))) answer([...ticked]);
+      if (entered()) choose(entered());
+      else if (ownAnswer()) answer([ownAnswer()]);
+      else if (ticked.size && !isTyping && (isInList || !target.matches("a, button"))) answer([...ticked]);
       else return false;
-    } else if (isTyping) {
-      return false;
-    } else if (digit === "0") {
-      answer(["none"]);
-    } else if (digit) {
-      if (shown[digit - 1]) choose(shown[digit - 1].label);
-    } else if (name === "ArrowRight") {
-      pass();
-    } else if (name === "ArrowLeft") {
-      undo();
-    } else {
+    } else if (!isAnswer) {
       if (name.length === 1 && name !== " ") find.focus();
       return false;
+    } else if (name === "ArrowRight") {
+      pass();
+    } else if (digit === "0") {
+      answer(["none"]);
+    } else if (shown[digit - 1]) {
+      choose(shown[digit - 1].label);
     }
     return true;
   }
@@ -119,7 +136,7 @@ export function picker(card, { answer, undo }, isSuspect = false) {
     "div",
     { class: "actions" },
     action(isShortcut(0) && "0", "0", none, "No class fits this text", () => answer(["none"])),
-    action("ArrowRight", "→", isSuspect ? "Keep" : "Skip", isSuspect ? "The given label is right" : "I cannot tell", pass),
+    action("ArrowRight", "→", card.entry ? "Keep" : "Skip", card.entry ? "Leave the answer as it is" : "I cannot tell", pass),
     action("ArrowLeft", "←", "Undo", "Take back my last answer", undo),
   );
   draw();

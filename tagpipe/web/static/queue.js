@@ -1,9 +1,9 @@
 // Label, Audit and Suspects: one text at a time.
 
-import { actionsFor } from "./answering.js";
+import { actionsFor, isUndo } from "./answering.js";
 import { ask, state } from "./api.js";
 import { chip, neighboursOf, textOf } from "./card.js";
-import { counted, empty, h, key, put } from "./dom.js";
+import { counted, empty, h, key, once, put } from "./dom.js";
 import { picker } from "./picker.js";
 
 const PATIENCE_MS = 2000; // for the first fit, before a random text is shown
@@ -18,11 +18,15 @@ const ADVICE = {
   stop: ["#overview", "You can stop: see why"],
 };
 
-function lead(name, card) {
+function lead(name, card, wasRefused) {
+  if (card.entry && (wasRefused || name !== "suspects")) {
+    const now = card.skipped ? "This text was skipped" : ["This text is labelled ", chip(card)];
+    return h("span", {}, now, wasRefused && " by now", ". Keep that, or answer to replace it.");
+  }
   if (name === "audit") {
     return [h("span", {}, `${counted(state.audit, "random text")} left. No prediction is shown, and each skip widens the estimate.`)];
   }
-  if (name === "suspects") {
+  if (name === "suspects" && card.entry) {
     if (card.has_changed) return h("span", {}, "This text has changed since it was labelled ", chip(card), ". Is that still right?");
     return [h("span", {}, "Labelled ", chip(card), ", but the other labels point to ", chip({ ...card, given: [] }), ". Which is right?")];
   }
@@ -38,22 +42,22 @@ export async function queue(root, { name, signal, onFitted }) {
   let press = () => false;
   let shown = null;
 
-  function show(card) {
+  function show(card, wasRefused = false) {
     if (signal.aborted) return;
     const actions = actionsFor(card, name, show);
     shown = card;
     if (!card) {
-      press = (event) => event.key === "ArrowLeft" && !event.repeat && actions.undo();
+      press = (event) => isUndo(event) && !event.repeat && actions.undo();
       const done = empty(...DONE[name]);
-      done.append(h("button", { onclick: actions.undo }, key("←"), "Undo"));
+      done.append(h("button", { onclick: once(actions.undo) }, key("←"), "Undo"));
       return put(root, done).querySelector("a").focus();
     }
-    const choices = picker(card, actions, name === "suspects");
+    const choices = picker(card, actions, name === "suspects" && !wasRefused);
     const text = textOf(card);
     press = choices.press;
     put(
       root,
-      h("p", { class: "lead" }, lead(name, card)),
+      h("p", { class: "lead" }, lead(name, card, wasRefused)),
       h("div", { class: "turn" }, h("div", { class: "panel reading" }, text), choices.element, h("section", { class: "linked" }, neighboursOf(card))),
     );
     scrollTo(0, 0);
