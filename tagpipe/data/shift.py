@@ -10,7 +10,7 @@ import numpy as np
 from tagpipe.config.plan import Roles, Splitting
 from tagpipe.data.domains import Values, as_number, quantile_groups, values_of
 from tagpipe.data.graph import Split, TextGraph
-from tagpipe.data.splits import part_of_each
+from tagpipe.data.splits import part_of_each, telling_copies
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log, unknown
 from tagpipe.runtime.seeds import stream_seed
@@ -65,7 +65,7 @@ class Shift:
         )
         return cls(source, domains, val, tests, roles, held_out)
 
-    def split(self, graph: TextGraph, name: str, seed: int) -> Split:
+    def split(self, graph: TextGraph, name: str, seed: int, as_published: bool = False) -> Split:
         """`name` is `domains`, or `domains:P` to give the probe P percent of the source nodes."""
         match = re.fullmatch(r"domains(?::(\d+(?:\.\d+)?))?", name)
         if not match or not 0 < float(match[1] or 100) <= 100:
@@ -84,6 +84,10 @@ class Shift:
                 f"The split {name} (seed {seed}) trains on {len(train)} source node(s), of under two classes. Name "
                 "more source domains, or label more of their nodes."
             )
+        if not (self.held_out or as_published):  # these were drawn at random, so none may copy a text that is seen
+            text_of = telling_copies(graph)
+            seen = text_of[np.concatenate([train, labelled(self.val)])]
+            in_val, in_test = (nodes[~np.isin(text_of[nodes], seen)] for nodes in (in_val, in_test))
         tests = {domain: labelled(nodes) for domain, nodes in self.tests.items() if len(labelled(nodes))}
         test = labelled(np.concatenate(list(tests.values())))
         return Split(name, train, labelled(self.val), test, True, in_val, in_test, tests)

@@ -1,6 +1,7 @@
 """Splits of the labelled nodes. A split depends on the data and the seed alone, so all methods are paired on it."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,30 +22,61 @@ class TooFewLabelsError(TagpipeError):
     """Some part of a split would be empty."""
 
 
-def make_split(graph: TextGraph, name: str, seed: int) -> Split:
-    """`name` is percentages such as `10/10/80`, `shots:K` or `given`."""
+def make_split(graph: TextGraph, name: str, seed: int, as_published: bool = False) -> Split:
+    """`name` is percentages such as `10/10/80`, `shots:K` or `given`.
+
+    A random split draws texts, so that the copies of a text are in one part. `as_published`, it draws nodes.
+    """
     if graph.label_sets is not None:
         raise TagpipeError(
             f"A split needs one label a node, and {graph.name} was read with several. Use `tagpipe label`."
         )
     labelled = np.flatnonzero(graph.y != UNLABELLED)
     shuffled = np.random.default_rng(stream_seed(seed, "split")).permutation(labelled)
+    text_of = np.arange(len(graph)) if as_published or name == "given" else telling_copies(graph)
+    first_copies = labelled[np.unique(text_of[labelled], return_index=True)[1]]
+    shuffled = shuffled[np.isin(shuffled, first_copies)]
+
+    def with_copies(nodes: np.ndarray) -> np.ndarray:
+        return labelled[np.isin(text_of[labelled], text_of[nodes])]
+
     if match := re.fullmatch(r"shots:(0|[1-9]\d{0,8})", name):
-        split = _shots(graph, name, shuffled, int(match[1]))
+        split = _shots(graph, name, shuffled, int(match[1]))  # the copies of its K texts are in no part
     elif re.fullmatch(r"\d+(\.\d+)?(/\d+(\.\d+)?){2}", name):
         split = _percentages(name, shuffled, graph.y)
+        split = replace(split, train=with_copies(split.train))
     elif name == "given":
         split = _given(graph, labelled)
     else:
         raise TagpipeError(f"Unknown split {name!r}. Use percentages such as 10/10/80, shots:K, given or domains.")
+    split = replace(split, val=with_copies(split.val), test=with_copies(split.test))
     trained = len(np.unique(graph.y[split.train]))
     if (trained < 2 and name != NO_LABELS) or not len(split.test) or (split.selects and not len(split.val)):
+        copies = f" They are copies of {len(shuffled)} text(s), and copies stay in one part."
         raise TooFewLabelsError(
             f"The split {name} of {len(labelled)} labelled nodes (seed {seed}) has {len(split.train)} to train on, of "
-            f"{trained} class(es), {len(split.val)} to validate and {len(split.test)} to test. It needs two classes "
-            "in training and no empty part. Label more nodes, or try --split 50/25/25 or shots:1."
+            f"{trained} class(es), {len(split.val)} to validate and {len(split.test)} to test."
+            f"{copies if len(shuffled) < len(labelled) else ''} It needs two classes in training and no empty part. "
+            "Label more nodes, or try --split 50/25/25 or shots:1."
         )
     return split
+
+
+def telling_copies(graph: TextGraph) -> np.ndarray:
+    """Return `graph.copies`. One text for every node is a placeholder, which gives no label away."""
+    return graph.copies if graph.copies.any() else np.arange(len(graph))
+
+
+def warn_of_copies(graph: TextGraph, split: Split, seed: int) -> None:
+    """Count the test nodes that a split which is fixed, or drawn as published, gives away."""
+    seen = np.concatenate([split.train, split.val]) if split.selects else split.train
+    text_of = telling_copies(graph)
+    if count := np.isin(text_of[split.test], text_of[seen]).sum():
+        log.warning(
+            "Under the split %s of %s (seed %d), %d of the %d test nodes have a copy of their text among the labels "
+            "that the head sees, which flatters the score. The default preset's random splits keep copies together.",
+            *(split.name, graph.name, seed, count, len(split.test)),
+        )
 
 
 def untested_nodes(graph: TextGraph) -> np.ndarray:

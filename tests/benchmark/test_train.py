@@ -204,3 +204,17 @@ def test_predict_reads_the_columns_of_the_run(cli, folder, tmp_path):
     assert cli("predict", out, folder).out.splitlines() == (out / "predictions.csv").read_text().splitlines()
     nodes.write_text("".join(usual.splitlines(keepends=True)[:30]))  # their links to the other nodes stay
     assert cli("predict", out, folder).out.splitlines() == (out / "predictions.csv").read_text().splitlines()[:30]
+
+
+def test_copies_of_a_text_give_no_test_label_away_and_a_published_protocol_counts_them():
+    labels = np.random.default_rng(0).choice(list("abcd"), 100).tolist()
+    parts = ["train"] * 100 + ["test"] * 900
+    graph = text_graph([f"w{n} v{n}" for n in range(100)] * 10, labels=labels * 10, columns={"split": parts})
+
+    def cell(**options):
+        return tagpipe.train(graph, "tfidf", "raw", seeds=1, **options).cells[0]
+
+    apart = cell()
+    assert apart.summary().mean < 0.4 and not any("have a copy" in each for each in apart.warnings)
+    assert any("900 of the 900 test nodes have a copy" in each for each in cell(split="given").warnings)
+    assert any("of the 800 test nodes have a copy" in each for each in cell(preset="paper").warnings)

@@ -2,15 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tagpipe.config.plan import Splitting
 from tagpipe.data.domains import domains_of, quantile_groups
+from tagpipe.data.shift import Shift
 from tagpipe.data.splits import make_split
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import text_graph, topic_graph
 
-GRAPH = text_graph(["t"] * 120, labels=["a", "b"] * 50 + [""] * 20)
+GRAPH = text_graph([f"text {node}" for node in range(120)], labels=["a", "b"] * 50 + [""] * 20)
 
 
 def parts(split):
@@ -33,6 +35,44 @@ def test_shots_trains_on_k_of_each_class_and_chooses_on_nothing():
     split = make_split(GRAPH, "shots:3", 0)
     assert (np.bincount(GRAPH.y[split.train]).tolist(), split.selects) == ([3, 3], False)
     assert sorted(np.concatenate(parts(split))) == list(range(100))
+
+
+def with_copies(seed):
+    random = np.random.default_rng(seed)
+    numbers = random.integers(0, 150, 400)
+    texts = [random.choice(["Text {}", "text  {}"]).format(number) for number in numbers]
+    labels = ["" if random.random() < 0.1 else "ab"[number % 2] for number in numbers]
+    return text_graph(texts, labels=labels, columns={"year": [str(node // 40) for node in range(400)]}), numbers
+
+
+@settings(max_examples=30, derandomize=True)
+@given(st.integers(0, 999), st.sampled_from(["10/10/80", "60/0/40", "shots:2"]))
+def test_a_random_split_has_all_copies_of_a_text_in_one_part(seed, name):
+    graph, numbers = with_copies(seed)
+    split = make_split(graph, name, seed)
+    texts = [set(numbers[part]) for part in parts(split)]
+    assert sum(map(len, texts)) == len(set.union(*texts)) == len(set(numbers[graph.y >= 0]))
+    if name == "shots:2":
+        assert np.bincount(graph.y[split.train]).tolist() == [2, 2]
+    else:
+        assert sorted(np.concatenate([split.train, split.val, split.test])) == np.flatnonzero(graph.y >= 0).tolist()
+
+
+def test_the_held_out_source_nodes_copy_no_training_text():
+    graph, numbers = with_copies(0)
+    split = Shift.of(graph, Splitting(split="domains", domains="year")).split(graph, "domains", 0)
+    assert len(split.in_domain_test) and not set(numbers[split.in_domain_test]) & set(numbers[split.train])
+
+
+@pytest.mark.parametrize("name", ["10/10/80", "shots:3"])
+def test_without_copies_or_as_published_a_split_is_of_the_nodes(name):
+    expected = parts(make_split(replace(GRAPH, texts=None), name, 5))
+    assert parts(make_split(GRAPH, name, 5)) == expected
+    assert parts(make_split(replace(GRAPH, texts=["placeholder"] * 120), name, 5)) == expected
+    two_texts = replace(GRAPH, texts=["t", "u"] * 60)
+    assert parts(make_split(two_texts, name, 5, as_published=True)) == expected
+    with pytest.raises(TagpipeError, match="copies of 2 text"):
+        make_split(two_texts, name, 5)
 
 
 def test_a_given_split():

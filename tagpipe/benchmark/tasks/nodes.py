@@ -12,7 +12,7 @@ from tagpipe.config.plan import Plan
 from tagpipe.data.domains import domains_of
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.shift import Shift
-from tagpipe.data.splits import TooFewLabelsError, make_split, warn_of_rare_classes
+from tagpipe.data.splits import TooFewLabelsError, make_split, warn_of_copies, warn_of_rare_classes
 from tagpipe.heads.base import Embeddings, Head, Labels
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.runtime.errors import log, recorded_warnings
@@ -30,10 +30,10 @@ class NodeTask(Task):
         with recorded_warnings() as warnings:
             if graph.classes and split != NO_SPLIT:
                 warn_of_rare_classes(graph)
+                draw = shift.split if shift else make_split
                 try:
-                    splits = {
-                        seed: (shift.split if shift else make_split)(graph, split, seed) for seed in plan.all_seeds
-                    }
+                    splits = {seed: draw(graph, split, seed, plan.preset == "paper") for seed in plan.all_seeds}
+                    warn_of_copies(graph, splits[plan.all_seeds[0]], plan.all_seeds[0])
                 except TooFewLabelsError as error:
                     if needs_score:
                         raise
