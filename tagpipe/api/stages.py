@@ -26,7 +26,7 @@ from tagpipe.graph.readouts import READOUTS
 from tagpipe.heads.probe import Probe
 from tagpipe.pipeline import export
 from tagpipe.runtime import processes
-from tagpipe.runtime.arguments import as_path, checks_arguments
+from tagpipe.runtime.arguments import as_path, checks_arguments, plain
 from tagpipe.runtime.devices import planning
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.seeds import parse_seeds
@@ -72,7 +72,7 @@ def encode(
     path = as_path(out, "out") if out else None
     if path and (path.suffix not in EXPORT_SUFFIXES or path.is_dir()):
         raise TagpipeError(f"--out must be a file name that ends in .npy or .pt, not {path}.")
-    asked = given(options, ModelOptions.model_fields)
+    asked = plain(given(options, ModelOptions.model_fields))
     graph = load(data, **given(options, Reading.model_fields))
     variants = export.variants_of_model(model, graph, asked, device)
     if path and len(variants) > 1:

@@ -87,7 +87,9 @@ def _save(out: Path, result: Result, graph: TextGraph, pipeline: Pipeline) -> No
     if not pipeline.head_:
         return
     with suppress(TagpipeError):  # the probe does not need the table of classes
-        if only_named := [name for name in read_classes(graph.class_table) if name not in prediction.classes]:
+        if only_named := [
+            name for name in read_classes(graph.class_table, graph.reading.encoding) if name not in prediction.classes
+        ]:
             message = (
                 "No node can get the class %s, which has only a name. Label a node with it, or use `tagpipe label`."
             )

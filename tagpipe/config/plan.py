@@ -11,6 +11,7 @@ from tagpipe.config.model_spec import ModelOptions, split_name
 from tagpipe.config.reading import Names, Reading
 from tagpipe.config.records import Record
 from tagpipe.config.settings import Preset
+from tagpipe.runtime.arguments import plain
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import parse_seeds
 
@@ -142,7 +143,7 @@ class Plan(Reading, ModelOptions, Training):
     def layered(cls, *layers: Mapping[str, Any]) -> Self:
         """Later layers win. None means not given, and `model` and `method` stand for their plurals."""
         merged: dict[str, Any] = {}
-        for layer in layers:
+        for layer in map(plain, layers):
             if layer.get("split") and not layer.get("splits"):
                 merged.pop("splits", None)
             if layer.get("task") not in (None, merged.get("task", "nodes")):

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tagpipe.runtime.arguments import plain
 from tagpipe.runtime.errors import TagpipeError, unknown
 
 
@@ -15,7 +16,7 @@ class Record(BaseModel):
     def parse(cls, values: Mapping[str, Any], kind: str = "setting") -> Self:
         """Validate what a user wrote. `kind` is what the error calls a key."""
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(plain(values))
         except ValidationError as error:
             raise cls.explained(error, kind) from None
 
@@ -40,6 +41,6 @@ class Arguments(Record):
 
     def __init__(self, **settings: Any) -> None:
         try:
-            super().__init__(**settings)
+            super().__init__(**plain(settings))
         except ValidationError as error:
             raise self.explained(error, f"{type(self).__name__} setting") from None

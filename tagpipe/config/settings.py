@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from tagpipe.config.records import Record
+from tagpipe.runtime.arguments import plain
 
 Preset = Literal["default", "paper"]
 MIN_CALIBRATION_LABELS = 60  # random labels, for the ensemble's confidences
@@ -37,9 +38,8 @@ class TrainingSettings(ComponentSettings):
 
 def merged(*changes: Mapping[str, Any]) -> dict[str, Any]:
     """Later changes win, and the keys are spelled as the settings are."""
-    return {
-        key.replace("-", "_"): None if value == "none" else value for each in changes for key, value in each.items()
-    }
+    pairs = (pair for each in changes for pair in plain(each).items())
+    return {key.replace("-", "_"): None if value == "none" else value for key, value in pairs}
 
 
 def several(value: Any) -> list[Any]:

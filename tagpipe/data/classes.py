@@ -22,19 +22,24 @@ class ClassRow(NamedTuple):
     replaces: tuple[str, ...] = ()  # the former names of the classes that it renames or merges
 
 
-def read_classes(source: Any) -> dict[str, str]:
+def read_classes(source: Any, encoding: str | None = None) -> dict[str, str]:
     """Return each class's description, which may be empty."""
-    return {row.label: row.description for row in read_class_rows(source)}
+    return {row.label: row.description for row in read_class_rows(source, encoding)}
 
 
-def read_class_rows(source: Any) -> list[ClassRow]:
+def class_names(source: Any, encoding: str | None = None) -> list[str]:
+    """Return every name that a table of classes knows, with the former ones."""
+    return [name for row in read_class_rows(source, encoding) for name in (row.label, *row.replaces)]
+
+
+def read_class_rows(source: Any, encoding: str | None = None) -> list[ClassRow]:
     """`source` is a table, a mapping from label to description, a list of labels, or None."""
     if source is None or (isinstance(source, list | tuple) and all(isinstance(each, str) for each in source)):
         source = dict.fromkeys(source or (), "")
     if isinstance(source, Mapping):
         table = Table("The classes", ["label", "description"], enumerate(source.items(), 1), "item")
     else:
-        table = open_table(source, [*_NAMES, "description", "replaces"])
+        table = open_table(source, [*_NAMES, "description", "replaces"], encoding)
     columns = [table.column(None, names) for names in (_NAMES, ["description"], ["replaces"])]
     if columns[0] is None:
         raise TagpipeError(f"{table.name} has no `label` column. Its first row should be: label,description")
@@ -58,7 +63,7 @@ def read_class_rows(source: Any) -> list[ClassRow]:
 
 def class_texts(graph: TextGraph) -> list[str]:
     """Each class's description, or else its label as words. A label that says nothing, such as `c1`, is empty."""
-    descriptions = read_classes(graph.class_table)
+    descriptions = read_classes(graph.class_table, graph.reading.encoding)
     spelled = [" ".join(label.replace("_", " ").replace("::", " ").split()) for label in graph.classes]
     spelled = ["" if spelling_key(label) == NONE else label for label in spelled]
     # Labels that differ only in numbers and lone Latin letters, as `class 1` and `class B` do, are codes.

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.classes import read_classes
+from tagpipe.data.classes import NONE, class_names, read_classes
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import encode_labels, parse_labels
+from tagpipe.data.labels import encode_labels, may_be_missing, parse_labels, warn_of_respelled, without_missing
 from tagpipe.data.node_matching import Claim, match_nodes
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.layouts import apply_layout
@@ -56,10 +56,22 @@ class LabelTable(NamedTuple):
     rows: list[LabelRow]  # one for each node that is named, in the file's order
 
 
-def read_labels(source: Any, graph: TextGraph) -> LabelTable:
+def label_sources(labels: Any, graph: TextGraph) -> list[Any]:
+    """Return the tables in `labels`, which is one or a list of them. A list of records is one table."""
+    if not isinstance(labels, list | tuple):
+        return [] if labels is None else [labels]
+    if not all(isinstance(item, Mapping) for item in labels):
+        return list(labels)
+    # The keys of a record are columns, and those of a table are ids.
+    are_ids = [as_name(key) in graph.positions for item in labels for key in item]
+    return [labels] if are_ids and 2 * sum(are_ids) <= len(are_ids) else list(labels)
+
+
+def read_labels(source: Any, graph: TextGraph, classes: Collection[str] = ()) -> LabelTable:
     """Read a table of labels: a path, a data frame, a list of records, or a mapping from id to label.
 
     A row names its node by id, and its text, if it has one, must be that node's. Without ids, the text names the node.
+    `classes` are those that are known besides the graph's.
     """
     table, reading = _open(source, graph)
     header, records = [header_key(name) for name in table.header], list(table.rows)
@@ -74,7 +86,9 @@ def read_labels(source: Any, graph: TextGraph) -> LabelTable:
         note = f" Its {table.tool_number!r} is the tool's own number for a row." if cells and table.tool_number else ""
         raise TagpipeError(f"{table.name} needs the columns `id` and `label`. Its first row has: {shown}.{note}")
 
-    labels = parse_labels(cells, reading.multi_label)
+    known = [*graph.classes, *table.classes, *classes]
+    labels = without_missing(parse_labels(cells, reading.multi_label), [NONE, *known])
+    warn_of_respelled({label for own in labels for label in own}, known)
     claims = [
         Claim(table.place(number), node, _text(table, row, text_at), bool(own))
         for (number, row), node, own in zip(records, ids, labels, strict=True)
@@ -105,9 +119,18 @@ def own_labels(graph: TextGraph) -> list[tuple[str, ...]]:
     return [tuple(graph.classes[code] for code in codes) for codes in rows]
 
 
+def without_missing_labels(graph: TextGraph, classes: Collection[str] = ()) -> TextGraph:
+    """Return the graph without labels such as `NA`, unless its table of classes or `classes` lists them."""
+    if not any(map(may_be_missing, graph.classes)):
+        return graph
+    sets = without_missing(own_labels(graph), [*classes, *class_names(graph.class_table, graph.reading.encoding)])
+    names, y, members = encode_labels(sets, graph.label_sets is not None)
+    return replace(graph, classes=names, y=y, label_sets=members)
+
+
 def with_labels(graph: TextGraph) -> TextGraph:
     """Return the graph with the classes of its table of classes too, which may have no label."""
-    descriptions = read_classes(graph.class_table)
+    descriptions = read_classes(graph.class_table, graph.reading.encoding)
     if isinstance(graph.class_table, Path):
         log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
     warn_of_unlisted(graph.classes, descriptions)
@@ -141,16 +164,17 @@ def _open(source: Any, graph: TextGraph) -> tuple[Table, Reading]:
     """Return the table and its columns, which are those of the node table where it has them."""
     used = graph.reading.updated(**{key: value for key, value in graph.read_from.items() if key in _COLUMN_OPTIONS})
     id_column = used.id_column
+    encoding = used.encoding
     label_column = None if header_key(used.label_column or "") == "label" else used.label_column
     if isinstance(source, Mapping):
         source = Table("The labels", ["id", "label"], enumerate(source.items(), 1), "item")
-    elif isinstance(source, str | Path) and Path(source).is_file() and (tables := as_tables(Path(source), None)):
+    elif isinstance(source, str | Path) and Path(source).is_file() and (tables := as_tables(Path(source), encoding)):
         source = tables[0]
     needed = [*LABEL_NAMES, *(label_column or "label").split(",")]
     known = [*needed, *ID_NAMES, *TEXT_NAMES, *TEXT_PARTS, id_column or "id", *used.text_column]
     # A tool exports the nodes' old labels beside its answers, so only a column that the user named chooses among them.
     named = used.updated(label_column=graph.reading.label_column)
-    table, implied = apply_layout(open_table(source, known, needed=needed), named)
+    table, implied = apply_layout(open_table(source, known, encoding, needed=needed), named)
     keys = set(map(header_key, table.header))
     reserved = {key for header in _OWN_HEADERS if header <= keys for key in header}
 

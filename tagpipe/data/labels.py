@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.data.cells import as_flag, as_number, literal_items
+from tagpipe.data.graph import TextGraph
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.spreadsheets import unprotected
@@ -30,8 +32,8 @@ NO_LABEL = (
     r"\N",
     "{}",
 )
-# These may also be real classes, such as NA for North America.
-_PERHAPS_NO_LABEL = ("na", "n/a", "n.a", "nan", "nat", "null", "nil", "?", "-", "--", "-1")
+# What R, Python, SQL, Stata, Weka and people write for one. These may also be classes, such as NA for North America.
+_MISSING_WORDS = ("na", "n/a", "n.a", "n.a.", "nan", "null", "nil", "?", ".", "-", "--", "-1")
 _SEPARATORS = re.compile(r"[;|]")
 # These also occur within names, as in `C#` and `#news`, so they separate only labels that other cells have too.
 HASH = re.compile(r"(?<=\S)#(?=[^\s#])")
@@ -93,10 +95,52 @@ def parse_labels(cells: Sequence[str], multi_label: bool) -> list[tuple[str, ...
 
 def labels_from_cells(cells: Sequence[str], multi_label: bool) -> EncodedLabels:
     """Parse and number a column of labels. A node with an empty cell or list is unlabelled."""
-    encoded = encode_labels(parse_labels(cells, multi_label), multi_label)
-    if "None" in encoded.classes:
-        log.warning("'None' is Python's word for a missing value. For a node with no label, leave the cell empty.")
-    return encoded
+    return encode_labels(parse_labels(cells, multi_label), multi_label)
+
+
+def may_be_missing(label: str) -> bool:
+    """Whether a label is a word for a missing value. `none` is an answer, and `None` is Python's."""
+    return label in ("None", "NaT") or spelling_key(label) in _MISSING_WORDS
+
+
+def missing_words(sets: Iterable[Sequence[str]], listed: Iterable[str]) -> set[str]:
+    """Return the labels that stand for a missing value.
+
+    Such a word is a class if it is `listed`, if a node has it beside another label, or if it is part of a scale.
+
+    >>> missing_words([["0"], ["1"], ["-1"]], []), missing_words([["1"], ["-1"], ["NA"]], ["na"])
+    ({'-1'}, set())
+    """
+    distinct = set(map(tuple, sets))
+    kept = {spelling_key(label) for label in listed}
+    kept |= {spelling_key(label) for labels in distinct if len(labels) > 1 for label in labels}
+    words = {label for labels in distinct for label in labels if may_be_missing(label)}
+    others = {spelling_key(label) for labels in distinct for label in labels if label not in words} | kept
+    numbers = {number for number in map(as_number, others) if number is not None}
+    if numbers == {1} or min(numbers, default=0) < 0:
+        kept.add("-1")
+    if "+" in others:
+        kept |= {"-", "--"}
+    return {word for word in words if spelling_key(word) not in kept}
+
+
+def without_missing(sets: Sequence[tuple[str, ...]], listed: Iterable[str]) -> list[tuple[str, ...]]:
+    """Return each node's labels, and none for a node that has one of the `missing_words`."""
+    words = missing_words(sets, listed)
+    if words:
+        log.warning(
+            "%d label(s) are %s, which stands for a missing value, so those nodes are unlabelled. If it is a class, "
+            "list it in classes.csv beside the nodes or in --classes, or rename it.",
+            sum(not words.isdisjoint(labels) for labels in sets),
+            " or ".join(map(repr, sorted(words))),
+        )
+    return [labels if words.isdisjoint(labels) else () for labels in sets]
+
+
+def with_own_class_list(graph: TextGraph, names: Sequence[str]) -> TextGraph:
+    """Keep the list of classes that a file brings, if one of them would otherwise pass for a missing value."""
+    needs_list = any(may_be_missing(label) and label in names for label in graph.classes)
+    return replace(graph, class_table=list(graph.classes)) if needs_list else graph
 
 
 def encode_labels(sets: Sequence[Sequence[str]], multi_label: bool, unused: Iterable[str] = ()) -> EncodedLabels:
@@ -177,9 +221,20 @@ def _spellings(uses: Counter[str]) -> dict[str, str]:
     """Return each label's commonest spelling."""
     commonest: dict[str, str] = {}
     spelling = {label: commonest.setdefault(spelling_key(label), label) for label, _ in uses.most_common()}
-    if merged := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
-        log.warning("Labels that are spelled alike are one class, which reads %s.", ", ".join(merged[:6]))
+    _warn_of_merged(spelling)
     return spelling
+
+
+def warn_of_respelled(labels: Iterable[str], classes: Collection[str]) -> None:
+    """Name the labels that join a known class of another spelling."""
+    usual = {spelling_key(name): name for name in classes}
+    _warn_of_merged({label: usual.get(spelling_key(label), label) for label in sorted({*labels} - {*classes})})
+
+
+def _warn_of_merged(spelling: Mapping[str, str]) -> None:
+    if merged := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
+        more = f", and {len(merged) - 6} more" if len(merged) > 6 else ""
+        log.warning("Labels that are spelled alike are one class, which reads %s%s.", ", ".join(merged[:6]), more)
 
 
 def _warn_of_doubtful_classes(classes: Sequence[str]) -> None:
@@ -187,6 +242,3 @@ def _warn_of_doubtful_classes(classes: Sequence[str]) -> None:
     spellings = Counter(keys.values())
     if alike := sorted((label for label in classes if spellings[keys[label]] > 1), key=keys.__getitem__):
         log.warning("These labels are spelled almost alike, and are separate classes: %s.", ", ".join(alike[:6]))
-    if markers := [label for label in classes if keys[label] in _PERHAPS_NO_LABEL]:
-        listed = " and ".join(map(repr, markers))
-        log.warning("%s is a class like any other. For a node with no label, leave the cell empty.", listed)

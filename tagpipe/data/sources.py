@@ -13,6 +13,7 @@ from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import without_missing_labels
 from tagpipe.data.labels import SeveralLabelsError, labels_from_cells
 from tagpipe.data.readers.feature_files import FeatureFile, origin_of
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
@@ -27,7 +28,11 @@ _TABLE_OPTIONS = (*_PYG_OPTIONS, *_EDGE_OPTIONS, "neighbours_column", "encoding"
 
 
 def load_graph(
-    source: Any, reading: Reading | None = None, edges: Any = None, known_ids: Sequence[str] = ()
+    source: Any,
+    reading: Reading | None = None,
+    edges: Any = None,
+    known_ids: Sequence[str] = (),
+    classes: Collection[str] = (),
 ) -> TextGraph:
     """Read a graph from anything that docs/data.md lists.
 
@@ -37,6 +42,7 @@ def load_graph(
         edges: the edges of a table of nodes, in place of `reading.edges`: a path, a table, a networkx graph, a list
             of pairs or a SciPy matrix.
         known_ids: the nodes of another graph, which edges may also name. See `TextGraph.outside_links`.
+        classes: labels that are known to be classes, also if they look like a missing value.
 
     >>> load_graph([{"id": "a", "text": "One"}, {"id": "b", "text": "Two"}], edges=[("a", "b")])
     TextGraph('graph', nodes=2, edges=1, classes=0)
@@ -63,8 +69,10 @@ def load_graph(
         _warn_of_ignored_options(graph, reading, used)
         if reading.multi_label and graph.label_sets is None:
             cells = [graph.classes[code] if code >= 0 else "" for code in graph.y]
-            classes, y, sets = labels_from_cells(cells, multi_label=True)
-            graph = replace(graph, classes=classes, y=y, label_sets=sets)
+            names, y, sets = labels_from_cells(cells, multi_label=True)
+            graph = replace(graph, classes=names, y=y, label_sets=sets)
+        if not (isinstance(source, TextGraph) or len(known_ids)):
+            graph = without_missing_labels(graph, classes)
     return replace(graph, warnings=(*graph.warnings, *warnings)) if warnings else graph
 
 
@@ -83,6 +91,11 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
     name, class_table = "graph", None
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         name = source
+    elif isinstance(source, str | Path) and source not in CATALOGUE and not _exists(source):
+        raise TagpipeError(
+            f"{str(source)[:300]!r} is not a file or a folder, nor one of: {', '.join(CATALOGUE)}. Texts go in a "
+            "table, which in Python may be [{'text': ...}]."
+        )
     elif isinstance(source, str | Path) and is_saved_dataset(source):
         name = Path(source).resolve().name
     elif isinstance(source, str) and source in CATALOGUE and not _is_users_own(Path(source)):
@@ -117,7 +130,15 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
         _require_no_edges(tables[0].name, edges)
         return read_tables(name, *tables, reading, known_ids, needs_text=False), _TABLE_OPTIONS
     graph = read_tables(name, source, edges, reading, known_ids)
-    return replace(graph, class_table=class_table), _table_options(edges)
+    return replace(graph, class_table=class_table or graph.class_table), _table_options(edges)
+
+
+def _exists(source: str | Path) -> bool:
+    """A text that was passed for a path may be empty, too long for one, or begin with a tilde."""
+    try:
+        return source != "" and Path(source).expanduser().exists()
+    except (OSError, RuntimeError, ValueError):
+        return False
 
 
 def _table_options(edges: Any) -> set[str]:
@@ -150,8 +171,6 @@ def _require_no_edges(what: object, edges: Any) -> None:
 
 def _main_file(path: Path, has_edges: bool = False) -> Path | None:
     """The file that stands for a folder, if there is one, or None for a folder of documents."""
-    if not path.exists():
-        raise TagpipeError(f"{str(path)!r} is not a file or a folder, nor one of: {', '.join(CATALOGUE)}.")
     if not path.is_dir() or ((path / "mccallum").is_dir() and content_files(path)):
         return path
     if (path / "processed_data.pt").is_file():

@@ -138,8 +138,9 @@ class Pipeline(BaseEstimator):
 
         Args:
             data: Anything that `load` takes, or what it returned.
-            y: One label for each node, or a dict from id to label, in place of the graph's own. A missing value, −1
-                or an empty string is no label. Answers have the type of these labels; a saved pipeline keeps text.
+            y: One label for each node, or a dict or a Series from id to label, in place of the graph's own. A missing
+                value, an empty string, or −1 among classes that count from 0 is no label. Answers have the type of
+                these labels; a saved pipeline keeps text.
             choose: Where there are no labels, a function from this pipeline at a checkpoint to a readout and its score.
             on_checkpoint: Called with this pipeline as it is at each checkpoint that could be kept.
         """

@@ -1,6 +1,7 @@
 """A fitted pipeline on disk. docs/formats.md describes the files."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -156,7 +157,7 @@ def _parts(
 
     specs = [ModelSpec.parse(spec, f"model option in {folder / DESCRIPTION}") for spec in stored["models"]]
     specs = [spec.updated(prompt=str(folder / spec.prompt)) if spec.prompt else spec for spec in specs]
-    specs = pinned_specs(specs, stored["recipes"])
+    specs = [_moved_with(folder, spec) for spec in pinned_specs(specs, stored["recipes"])]
     means, scales = ([group(f"scaler.{index}")[key] for index in range(len(specs))] for key in ("mean", "scale"))
     axes = {int(index): each for index, each in group("axes").items()}
     scaler = Scaler(means, scales, stored["row_norm"], stored["standardised"], axes)
@@ -171,7 +172,7 @@ def _parts(
     if recipe := stored.get("sentence_encoder"):
         trusted = any(spec.trust_remote_code for spec in specs)  # which `Pipeline.load` asks consent for
         (spec,) = pinned_specs([ModelSpec(name=recipe["model"], trust_remote_code=trusted)], [recipe])
-        sentences = Sentences(spec, recipe, group("sentences")["rows"])
+        sentences = Sentences(_moved_with(folder, spec), recipe, group("sentences")["rows"])
     graph = _read_graph(stored["graph"], group("graph"), folder, scaler.in_channels)
     arguments = {
         "model": label if encoder is None else encoder,
@@ -198,6 +199,25 @@ def _parts(
         "learned_mean_": group("learned").get("mean"),
         "label_values_": {},
     }
+
+
+def _moved_with(folder: Path, spec: ModelSpec) -> ModelSpec:
+    """Find a model's folder or file that is gone from its path, by the end of that path in a folder above the run.
+
+    The recipe's hash of the content refuses any other model of that name.
+    """
+    path = Path(spec.name)
+    if not path.is_absolute() or path.exists() or spec.endpoint:
+        return spec
+    run = folder.resolve()
+    places = (
+        above.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)) for above in (run, *run.parents)
+    )
+    found = next(filter(os.path.exists, places), None)
+    if found is None:
+        return spec
+    log.info("%s is gone, so the model is read from %s.", path, found)
+    return spec.updated(name=str(found))
 
 
 def _read_graph(stored: Mapping[str, Any], arrays: Arrays, folder: Path, width: int) -> TextGraph:

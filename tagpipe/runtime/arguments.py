@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -23,6 +23,21 @@ def as_path(value: Any, name: str) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TagpipeError(f"{name} takes a path, not {value!r}.")
     return Path(value)
+
+
+def plain(value: Any) -> Any:
+    """Return a setting with Python's numbers and lists in place of NumPy's, which JSON and `isinstance` do not know."""
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if type(value) in (list, tuple) or (type(value).__module__ == "numpy" and getattr(value, "ndim", 0)):
+        return (tuple if type(value) is tuple else list)(map(plain, value))
+    return _plain_scalar(value)
+
+
+def _plain_scalar(value: Any) -> Any:
+    if type(value).__module__ != "numpy" or getattr(value, "ndim", None) != 0:
+        return value
+    return float(str(value)) if value.dtype.kind == "f" else value.item()  # float32's 0.1 stays 0.1
 
 
 def checks_arguments(
@@ -54,6 +69,8 @@ def checks_arguments(
                 signature.bind(*arguments, **keywords)
             except TypeError as error:
                 raise CallError(f"Wrong arguments to {name}: {error}. See help(tagpipe.{name}).") from None
+            if function.__name__ != "__init__":  # scikit-learn's `clone` needs an estimator to keep the very objects
+                keywords.update({key: _plain_scalar(value) for key, value in keywords.items()})
             return function(*arguments, **keywords)
 
         vars(checked)["__signature__"] = signature

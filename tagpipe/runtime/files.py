@@ -69,6 +69,10 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise _cannot_write(path, error) from error
+    except RuntimeError as error:
+        if isinstance(error.__context__, OSError):  # torch fails again as it closes its archive
+            raise _cannot_write(path, error.__context__) from error
+        raise
 
 
 def require_unused(folder: Path) -> None:

@@ -113,12 +113,65 @@ def test_what_is_not_a_list_of_edges_is_refused_by_name(read, edges, message):
     "edges",
     [
         "source,target,Weight\n1,2,0\n2,3,-1.5\n3,4,2\n",
-        "source;target;sign\n1;2;0\n2;3;-1,5\n3;4;2\n",
+        "source;target;value\n1;2;0\n2;3;-1,5\n3;4;2\n",
         "1 2 0\n2 3 -1.5\n3 4 2\n",
         "1 2 {'weight': 0}\n2 3 {'kind': 'a', 'weight': np.float64(-1.5)}\n3 4 {'weight': 2}\n",
     ],
 )
-def test_weights_are_reported_with_those_that_are_not_positive(read, edges):
+def test_a_weight_of_0_is_no_edge_and_other_weights_are_reported(read, edges):
     graph = read(nodes(), edges)
-    assert graph.edges.shape[1] == 3
-    assert "is not used" in graph.warnings[0] and " 2 value(s)" in graph.warnings[0]
+    assert graph.edges.T.tolist() == [[2, 3], [3, 4]]
+    assert "1 row(s) have the weight 0" in graph.warnings[0]
+    assert "is not used" in graph.warnings[1] and " 1 value(s)" in graph.warnings[1]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("weight", float), ("Freq", int), ("value", bool), (0, int)])
+def test_a_matrix_in_long_form(read, name, kind):
+    entries = nx.to_pandas_adjacency(GRAPH).astype(kind).stack().rename_axis(["source", "target"])
+    assert read(nodes(), entries.rename(name).to_csv()).edges.T.tolist() == PAIRS
+    with pytest.raises(TagpipeError, match=r"every pair of nodes.*'cites'"):
+        read(nodes(), entries.rename("cites").to_csv())
+
+
+def test_a_0_that_is_no_weight_is_an_edge(read):
+    assert read(nodes(), "source,target,type\n1,2,0\n2,3,1\n").edges.T.tolist() == [[1, 2], [2, 3]]
+
+
+@settings(max_examples=40, derandomize=True)
+@given(st.lists(st.permutations(range(6)).map(lambda order: sorted(order[:2])), min_size=1), st.sampled_from([0, 1]))
+def test_edges_between_rows_without_ids_join_the_right_rows_or_are_refused(read, pairs, first):
+    edges = "source,target\n" + "".join(f"{a + first},{b + first}\n" for a, b in pairs)
+    if first == 0 and min(pairs)[0] == 0:
+        assert set(map(tuple, read("text\n" + "words\n" * 6, edges).edges.T.tolist())) == set(map(tuple, pairs))
+    else:
+        with pytest.raises(TagpipeError, match=r"from 1.*column `id`"):
+            read("text\n" + "words\n" * 6, edges, drop_unknown_edges=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "edges", "message"),
+    [
+        (nodes(), "1 2\n5 6\n", "subtract 1"),
+        (nodes(range(1, 7)), "0 2\n4 5\n", "add 1"),
+        ("text,neighbours\na,2;3\nb,1\nc,1\n", None, "subtract 1"),
+    ],
+)
+def test_edges_that_count_otherwise_than_the_ids_are_refused(read, table, edges, message):
+    with pytest.raises(TagpipeError, match=message):
+        read(table, edges, drop_unknown_edges=True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[np.int32(1), np.int32(3)]",
+        "(np.float64(1.0), np.float64(3.0))",
+        "[np.str_('1'), np.str_('3')]",
+        "array([1, 3], dtype=int32)",
+        "[tensor(1), tensor(3, device='cuda:0')]",
+        "tensor([1, 3])",
+    ],
+)
+def test_neighbours_as_numpy_and_torch_print_them(read, cell):
+    table = pd.DataFrame({"id": range(4), "text": "words", "neighbours": [cell, "", "", ""]})
+    assert read(table.to_csv(index=False), None).edges.T.tolist() == [[0, 1], [0, 3]]

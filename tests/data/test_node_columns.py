@@ -29,7 +29,7 @@ def load(options=None, **columns):
         ({"label": ["#N/A", "<NA>", r"\N", "#REF!", *CLASSES[4:]]}, ["a", "b"], "4 label(s)"),
         ({"label": ["1", "1.0"] * 6}, ["1"], "one class"),
         ({"label": ["ML", "ml.", "Data base", "ml", "ML", "database"] * 2}, ["Data base", "ML", "ml."], "one class"),
-        ({"label": ["-1.0", "a"] * 6}, ["-1.0", "a"], "leave the cell empty"),
+        ({"label": ["-1.0", "a"] * 6}, ["a"], "stands for a missing value"),
     ],
 )
 def test_what_is_no_class_is_said(columns, classes, warning):

@@ -255,3 +255,50 @@ def test_train_keeps_a_class_that_has_only_a_name_or_says_that_its_head_cannot(t
     assert "only a name" not in caplog.text
     tagpipe.train(graph, "tfidf", "ppr", seeds=1, out=tmp_path / "probe")
     assert "No node can get the class 'trees'" in caplog.text
+
+
+def test_a_series_gives_its_labels_by_the_ids_in_its_index():
+    y = pd.Series(NAMES, GRAPH.ids).sample(frac=1, random_state=0)
+    pipeline = Pipeline("tfidf", "raw").fit(GRAPH, y)
+    assert np.array_equal(pipeline.graph_.y, GRAPH.y)
+    some = pipeline.fit_head(y[:60]).graph_.y
+    assert np.array_equal(some, np.where(np.isin(GRAPH.ids, y.index[:60]), GRAPH.y, -1))
+    for bad, message in [(y.rename({"n0": "zz"}), "'zz', which is no node"), (y.rename({"n0": "n1"}), "'n1' twice")]:
+        with pytest.raises(TagpipeError, match=message):
+            pipeline.fit_head(bad)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_column_of_the_nodes_frame_is_in_their_order_whatever_its_index(shuffled):
+    frame = pd.DataFrame({"id": np.random.default_rng(1).permutation(300), "text": GRAPH.texts, "kind": NAMES})
+    frame = frame.sample(frac=1, random_state=0) if shuffled else frame
+    for y in (frame.kind, frame.set_index("id").kind.sort_index()):
+        graph = Pipeline("tfidf", "raw").fit(frame, y).graph_
+        assert [graph.classes[code] for code in graph.y] == frame.kind.tolist()
+
+
+def test_minus_one_beside_one_alone_is_a_class():
+    assert Pipeline("tfidf", "raw").fit(GRAPH, np.where(GRAPH.y, 1, -1)).classes_.tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("text", ["fin gill", "fin gill " * 900, "~fin\0", ""])
+def test_a_bare_text_is_refused_with_the_way_to_pass_it(text):
+    pipeline = Pipeline("tfidf", "raw").fit(GRAPH)
+    with pytest.raises(TagpipeError, match="Texts go in a table"):
+        pipeline.predict(text)
+    assert pipeline.predict([{"text": "fin gill river swim"}]).tolist() == ["fish"]
+
+
+def test_numpys_numbers_are_settings_like_pythons(tmp_path):
+    own = {"epochs": 2, "hidden": 8, "temperature": 0.3, "edge_drop": [0.1, 0.2]}
+    numpys = {
+        "epochs": np.int64(2),
+        "hidden": np.uint8(8),
+        "temperature": np.float32(0.3),
+        "edge_drop": np.array([0.1, 0.2]),
+    }
+    result = tagpipe.train(GRAPH, "tfidf", "gca", settings=numpys, seeds=np.arange(1), out=tmp_path / "run")
+    assert result.plan == tagpipe.train(GRAPH, "tfidf", "gca", settings=own, seeds=np.int64(1)).plan
+    pipeline = clone(Pipeline("tfidf", "gca", settings=numpys).set_params(seed=np.int64(1))).fit(GRAPH)
+    pipeline.save(tmp_path / "saved")
+    assert own.items() <= Pipeline.load(tmp_path / "saved").settings_.items()

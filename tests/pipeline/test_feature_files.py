@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -103,3 +105,39 @@ def test_an_exported_pt_loads_safely_and_serves_as_data_and_as_a_model(folder, t
     assert len({tagpipe.train(*way, "ppr", seeds=1).cells[0].summary().mean for way in ways}) == 1
     assert cli("encode-features", folder, *flags, "--out", "x.npy").status == 0
     assert "would also describe" in cli("encode-features", folder, "--model", "tfidf", "--out", "x.pt").err
+
+
+@pytest.mark.parametrize("model", ["tiny", "tape.npz"])
+def test_a_run_that_is_moved_with_its_model_finds_it(tiny, tmp_path, monkeypatch, model):
+    shutil.copytree(tiny(), "job/models/tiny")
+    shutil.copy("tape.npz", "job/models")
+    pipeline = tagpipe.Pipeline(f"job/models/{model}", "ppr").fit(GRAPH)
+    pipeline.save("job/runs/first")
+    expected = pipeline.predict_proba(GRAPH)
+    Path("job").rename("moved")
+    monkeypatch.setenv("TAGPIPE_CACHE", str(tmp_path / "another cache"))
+    np.testing.assert_allclose(tagpipe.predict("moved/runs/first", GRAPH).probabilities, expected, atol=1e-4)
+
+
+def test_another_file_of_the_models_name_is_refused():
+    tagpipe.Pipeline("tape.npz", "ppr").fit(GRAPH).save("elsewhere/run")
+    Path("tape.npz").unlink()
+    np.savez("elsewhere/tape.npz", ids=list(GRAPH.ids), x=-X)
+    with pytest.raises(TagpipeError, match="no longer gives"):
+        tagpipe.predict("elsewhere/run", GRAPH)
+
+
+@pytest.mark.parametrize("name", ["x.pt", "x.npy"])
+def test_a_full_disk_is_said_and_leaves_the_former_export(name):
+    resource = pytest.importorskip("resource")
+    tagpipe.encode(GRAPH, "tape.npz", out=name)
+    np.savez("wide.npz", ids=list(GRAPH.ids), x=np.tile(X, 200))
+    before = {path: path.read_bytes() for path in Path().glob("*x.*")}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(TagpipeError, match=f"Cannot write {name}"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        try:
+            tagpipe.encode(GRAPH, "wide.npz", out=name)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in Path().glob("*x.*")} == before

@@ -1,7 +1,7 @@
-"""Tables whose first two columns would pass for edges, but which are not lists of edges."""
+"""Tables that would pass for the edges of these nodes, and are not."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tagpipe.data.build import find_node
 from tagpipe.data.cells import as_number
@@ -12,6 +12,7 @@ SAMPLE_ROWS = 1000
 REMEDY = "Save one edge on each row, below the header source,target."
 
 Sample = list[list[str]]
+Pair = tuple[int, str, str]  # a row's number, and the two ends of its edge
 
 
 def count_ids(cells: Sequence[str], position: Mapping[str, int]) -> int:
@@ -43,4 +44,42 @@ def refuse_further_ids(name: str, columns: Sample, position: Mapping[str, int]) 
             f"{name} has {2 + len(further)} columns of node ids, and no header. If each row lists a node and its "
             "neighbours, separate them with spaces and end the file's name with .adjlist. Otherwise add a header that "
             "calls two columns source and target."
+        )
+
+
+def counted_alike(
+    name: str, pairs: Iterable[Pair], position: Mapping[str, int], has_ids: bool, ends: slice = slice(1, 3)
+) -> Iterator[Pair]:
+    """Pass the pairs on, and refuse them at the end if they count the nodes from 1 and the ids from 0, or the reverse.
+
+    Leaving out the one unknown number would join the wrong nodes with every other edge.
+
+    Args:
+        has_ids: If not, the ids are only our numbers for the rows, and edges must show that they count from 0 too.
+        ends: The places in a pair that the user wrote.
+    """
+    first = int("0" not in position)
+    last = first + len(position) - 1
+    if not all(str(number) in position for number in range(first, last + 1)):
+        yield from pairs
+        return
+    cells = set[int | str]()
+    for pair in pairs:
+        cells.update(pair[ends])
+        yield pair
+    used = {as_number(str(cell)) for cell in cells}
+    other_first = 1 - first
+    other_last = other_first + len(position) - 1
+    if len(used) < 2 or not used <= set(range(other_first, other_last + 1)):
+        return
+    if (other_first if first else other_last) in used:
+        raise TagpipeError(
+            f"{name}: the edges seem to count the nodes from {other_first} to {other_last}, and the nodes' ids run "
+            f"from {first} to {last}. Give the nodes a column `id` that counts from {other_first}, or "
+            f"{'add 1 to' if first else 'subtract 1 from'} the numbers in the edges."
+        )
+    if not has_ids:
+        raise TagpipeError(
+            f"{name}: the nodes have no ids, and no edge names 0 or {other_last}, so the edges may count the rows from "
+            "0 or from 1. Give the nodes a column `id` that counts as the edges do."
         )

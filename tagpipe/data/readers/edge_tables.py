@@ -11,24 +11,28 @@ import numpy as np
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, resolve_edges
-from tagpipe.data.cells import as_number
+from tagpipe.data.cells import as_flag, as_number
 from tagpipe.data.readers.edge_shapes import (
     REMEDY,
     SAMPLE_ROWS,
+    Pair,
     Sample,
     count_ids,
+    counted_alike,
     refuse_further_ids,
     refuse_other_shapes,
 )
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.headers import Expected, filled, is_comment, padded
 from tagpipe.data.readers.rows import Rows, Table, as_name, find_heading, header_key, is_saved_index
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
 
 SOURCE_NAMES = ("source", "src", "from", "source_id", "start_id", "start_node_id")
 TARGET_NAMES = ("target", "dst", "to", "target_id", "end_id", "end_node_id")
 _NEO4J_ENDS = (r".*:START_ID.*|_start(:id)?|~start_node_id", r".*:END_ID.*|_end(:id)?|~end_node_id")
 _WEIGHT = re.compile(r"\bweight'?: (?:np\.\w+\()?([-+.\de]+)")  # among the attributes that networkx writes
+# Besides `weight`: what R, pandas and graph tools call the entries of a matrix, and a column without a name.
+_WEIGHT_NAMES = re.compile(r"w|n|x|value|freq(uency)?|count|strength|similarity|0|column3")
 
 
 class EdgeRows(NamedTuple):
@@ -38,7 +42,7 @@ class EdgeRows(NamedTuple):
 
 
 def read_edges(
-    source: Any, reading: Reading, position: Mapping[str, int], neo4j_position: Mapping[str, int]
+    source: Any, reading: Reading, position: Mapping[str, int], neo4j_position: Mapping[str, int], has_ids: bool
 ) -> EdgeRows:
     """`source` is whatever `open_table` takes. The mappings give a node's position by its id, and by Neo4j's."""
     named = list(filter(None, [reading.source_column, reading.target_column]))
@@ -70,7 +74,7 @@ def read_edges(
     ends = _end_columns(table, sample, reading, position, has_header)
     if re.fullmatch(f"{_NEO4J_ENDS[0]}|start", header[ends[0]]):
         position = neo4j_position
-    pairs = _pairs(table, ends, sample, position)
+    pairs = counted_alike(table.name, _pairs(table, ends, sample, position), position, has_ids)
     read_from = {"source_column": header[ends[0]], "target_column": header[ends[1]]} if has_header else {}
     return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges), read_from)
 
@@ -146,42 +150,54 @@ def _end_columns(
     return others[:2]
 
 
-def _pairs(
-    table: Table, ends: Sequence[int], sample: Sample, position: Mapping[str, int]
-) -> Iterator[tuple[int, str, str]]:
-    """The ends of each edge. What else the table holds is reported once it has been read."""
-    weights, unread = [], []
+def _pairs(table: Table, ends: Sequence[int], sample: Sample, position: Mapping[str, int]) -> Iterator[Pair]:
+    """The ends of each row whose weight is not 0. What else the table holds is reported once it has been read."""
+    numeric, unread = [], []
     for index, name in enumerate(table.header):
         cells = [row[index] for row in sample if row[index]]
         if index in ends or is_saved_index(name) or header_key(name) in ("id", "index", "key") or set(cells) <= {"{}"}:
             continue
         if "weight" in header_key(name) or all(_weight(cell) is not None for cell in cells):
-            weights.append(index)
+            numeric.append(index)
         elif count_ids(cells, position) == len(cells):
             log.warning("%s: %r also holds node ids, and is not read. A row is one edge.", table.name, name)
         else:
             unread.append(name)
-    (source, target), not_positive, not_one = ends, Counter[int](), set()
+    weights = [index for index in numeric if "weight" in header_key(table.header[index])]
+    weights = weights or [index for index in numeric if _WEIGHT_NAMES.fullmatch(header_key(table.header[index]))]
+    source, target = ends
+    not_positive, not_one = Counter[int](), set()
+    links = zeros = 0
     for number, row in table.rows:
-        for index in weights:
+        if weights and all(_weight(as_name(row[index])) == 0 for index in weights):
+            zeros += 1
+            continue
+        for index in numeric:
             if (cell := as_name(row[index])) and (weight := _weight(cell)) != 1:
                 not_one.add(index)
                 not_positive[index] += weight is not None and weight <= 0
+        links += 1
         yield number, as_name(row[source]), as_name(row[target])
+    doubtful = {table.header[index]: count for index, count in not_positive.items() if count}
+    if doubtful and not weights and len(position) > 4 and 2 * links >= len(position) * (len(position) - 1):
+        raise TagpipeError(
+            f"{table.name} has a row for every pair of nodes. If 0 in {_listed(doubtful)} means no edge, call that "
+            "column `weight`. Otherwise remove the column."
+        )
+    if zeros:
+        log.warning("%s: %d row(s) have the weight 0, and are no edges.", table.name, zeros)
     if not_one:
         names = _listed(table.header[index] for index in sorted(not_one))
         counts = "".join(
-            f" {count:,} value(s) of {table.header[index]!r} are not positive: remove those rows if they are no links."
-            for index, count in not_positive.items()
-            if count
+            f" {count:,} value(s) of {name!r} are not positive: remove those rows if they are no links."
+            for name, count in doubtful.items()
         )
-        log.warning(
-            "%s: edges have no weights, so %s is not used and every row is a link.%s", table.name, names, counts
-        )
-    if unread := unread + [table.header[index] for index in weights if index not in not_one]:
+        log.warning("%s: edges have no weights, so %s is not used and all count alike.%s", table.name, names, counts)
+    if unread := unread + [table.header[index] for index in numeric if index not in not_one]:
         log.info("%s: only the ends of each edge are read, and not %s.", table.name, _listed(unread))
 
 
 def _weight(cell: str) -> float | None:
     among = cell.startswith("{") and _WEIGHT.search(cell)
-    return as_number(among[1] if among else cell.replace(",", "."))
+    number = as_number(among[1] if among else cell.replace(",", "."))
+    return as_flag(cell) if number is None and cell else number

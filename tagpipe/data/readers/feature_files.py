@@ -64,7 +64,8 @@ def write_features(path: Path, ids: Sequence[str], x: "DenseRows | Data", **fact
             torch.save(x, file)
         else:
             write_npy(file, x)
-    write_atomically(ids_beside(path), description)
+        file.flush()  # a full disk must leave the former rows beside their own ids
+        write_atomically(ids_beside(path), description)
 
 
 def origin_of(path: Path, x: Matrix | None) -> dict[str, Any] | None:

@@ -123,9 +123,16 @@ def _with_class_names(table: Table, features: Mapping[str, Any]) -> Table:
             raise TagpipeError(f"{table.name} has the class {cell}, and only {len(feature['names'])} names. Add it.")
         return feature["names"][cell] if cell >= 0 else None
 
+    def names_in(feature: Any) -> list[str]:
+        if isinstance(feature, list):
+            return names_in(feature[0])
+        return (feature.get("names") or names_in(feature.get("feature"))) if isinstance(feature, dict) else []
+
     kinds = [feature if "ClassLabel" in str(feature) else None for feature in map(features.get, table.header)]
     rows = ((number, list(map(named, row, kinds))) for number, row in table.rows)
-    return replace(table, rows=rows) if any(kinds) else table
+    return (
+        replace(table, rows=rows, classes=[name for kind in kinds for name in names_in(kind)]) if any(kinds) else table
+    )
 
 
 def _arrow_rows(batches: Iterable[Any]) -> Rows:

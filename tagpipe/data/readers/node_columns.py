@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.cells import as_flag, as_number, literal_items
+from tagpipe.data.cells import as_flag, as_number, literal_items, without_types
 from tagpipe.data.readers.rows import Rows, Table, as_name, as_text, dotted_names, header_key
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -107,7 +107,9 @@ def with_flags(table: Table, names: Sequence[str], heading: str) -> Table:
     def kept(row: Sequence[Any]) -> list[Any]:
         return [cell for index, cell in enumerate(row) if index not in flags]
 
-    return replace(table, header=[*kept(table.header), heading], rows=rows())
+    return replace(
+        table, header=[*kept(table.header), heading], rows=rows(), classes=[table.header[at] for at in flags]
+    )
 
 
 def holds_flags(cells: Iterable[Any]) -> bool:
@@ -211,6 +213,7 @@ def neighbours_in(cell: Any, position: Mapping[str, int]) -> list[str]:
     text = as_name(cell)
     if text in position:
         return [text]
+    text = without_types(text)
     if text[:1] + text[-1:] in ("[]", "()", "{}"):
         text = text[1:-1].strip()
     if text.startswith(("'", '"')) and (items := literal_items(f"[{text}]")) is not None:

@@ -12,7 +12,7 @@ import torch
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, build_graph, index_ids
 from tagpipe.data.graph import COLUMN_PREFIX, TextGraph
-from tagpipe.data.labels import MULTI_LABEL_ADVICE
+from tagpipe.data.labels import MULTI_LABEL_ADVICE, with_own_class_list
 from tagpipe.data.readers.feature_files import compact
 from tagpipe.data.readers.pickles import fields_of, load_pt
 from tagpipe.data.readers.rows import as_name, as_text
@@ -76,7 +76,7 @@ def from_fields(name: str, fields: Mapping[str, Any], reading: Reading) -> TextG
     labels = None
     if label_key:
         labels = _labels(name, per_node[label_key], fields if label_key in ("y", "label") else {}, reading.multi_label)
-    return build_graph(
+    graph = build_graph(
         name,
         ids,
         edge_index,
@@ -87,6 +87,7 @@ def from_fields(name: str, fields: Mapping[str, Any], reading: Reading) -> TextG
         columns=_split_column(name, fields, size) | _domain_column(name, fields, columns) | columns,
         read_from={"id_column": id_key, "text_column": tuple(text_keys), "label_column": label_key},
     )
+    return with_own_class_list(graph, graph.classes if fields.keys() & CLASS_FIELDS else ())
 
 
 def _array(values: Any) -> np.ndarray:

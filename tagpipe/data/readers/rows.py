@@ -29,6 +29,7 @@ class Table:
     unit: str = "line"
     tool: str = ""  # that wrote it, if that is known
     tool_number: str = ""  # the heading of a tool's own numbers for the rows, which need not be the nodes' ids
+    classes: Sequence[str] = ()  # the names of the classes, where the format lists them
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"

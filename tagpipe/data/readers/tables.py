@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, build_graph, index_ids, resolve_edges
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.labels import with_own_class_list
 from tagpipe.data.readers import limits
+from tagpipe.data.readers.edge_shapes import counted_alike
 from tagpipe.data.readers.edge_tables import EdgeRows, read_edges
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.layouts import NEO4J_ID, apply_layout
@@ -60,7 +63,9 @@ def read_tables(
     label_at, labels = choose_labels(table, cells, reading)
     if label_at in text_at:
         raise TagpipeError("The label column cannot be a text column: labels never enter a prompt. Leave it out.")
-    ids = _row_ids(table, cells) if id_at is None else [as_name(cell) for cell in cells[id_at]]
+    own_ids = _saved_index(table, cells) if id_at is None else [as_name(cell) for cell in cells[id_at]]
+    ids = own_ids or [str(row) for row in range(len(numbers))]
+    has_ids = bool(own_ids or len(known_ids)) or not isinstance(nodes, str | Path)  # Python counts from 0
     position = index_ids(ids, lambda index: table.place(numbers[index]))
     if len(known_ids):
         if id_at is None and (edges is not None or neighbours_at is not None) and position.keys() & set(known_ids):
@@ -75,14 +80,15 @@ def read_tables(
     parts = []
     if neighbours_at is not None:
         listed = zip(numbers, ends, cells[neighbours_at], strict=True)
-        parts.append(_listed_edges(table, neighbours_at, listed, reading, end_position))
+        parts.append(_listed_edges(table, neighbours_at, listed, reading, end_position, has_ids))
     if edges is not None:
         if table.tool == "Label Studio" and table.is_numbered(id_at, ids) and not is_id_named:
             raise TagpipeError(
                 f"{table.name}: `id` may be Label Studio's number for a task, which replaces your own id in JSON-MIN. "
                 "Export as JSON, or add --id-column id if the edges do use these numbers."
             )
-        parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position, end_position))
+        has_ids = has_ids or not isinstance(edges, str | Path)
+        parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position, end_position, has_ids))
         _require_one_id_space(table.name, [*table.header, *parts[-1].read_from.values()])
 
     hidden = {id_at, label_at, neighbours_at}
@@ -100,7 +106,7 @@ def read_tables(
         log.warning("%s: if its 0/1 columns are classes, add --label-column %s.", table.name, ",".join(flags[:30]))
     texts = ["\n".join(filter(None, map(as_name, row))) for row in zip(*(cells[at] for at in text_at), strict=True)]
     found = {"id_column": id_at, "label_column": label_at, "neighbours_column": neighbours_at}
-    return build_graph(
+    graph = build_graph(
         name,
         ids,
         np.concatenate([part.edge_index for part in parts], axis=1) if parts else None,
@@ -116,6 +122,7 @@ def read_tables(
             **(parts[-1].read_from if parts else {}),
         },
     )
+    return with_own_class_list(graph, table.classes)
 
 
 def _open_nodes(nodes: Any, reading: Reading) -> tuple[Table, Reading]:
@@ -164,9 +171,15 @@ def _read_columns(
 
 
 def _listed_edges(
-    table: Table, column: int, rows: Iterable[tuple[int, str, Any]], reading: Reading, position: Mapping[str, int]
+    table: Table,
+    column: int,
+    rows: Iterable[tuple[int, str, Any]],
+    reading: Reading,
+    position: Mapping[str, int],
+    has_ids: bool,
 ) -> EdgeRows:
-    pairs = ((number, node, other) for number, node, cell in rows for other in neighbours_in(cell, position) if other)
+    listed = ((number, node, other) for number, node, cell in rows for other in neighbours_in(cell, position) if other)
+    pairs = counted_alike(table.name, listed, position, has_ids, ends=slice(2, 3))
     if table.header[column] != OPENALEX_REFERENCES:
         return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges))
     references = list(pairs)  # most lie outside any export
@@ -176,8 +189,8 @@ def _listed_edges(
     return EdgeRows(resolve_edges(within, position, table.place, drop_unknown=False)[0], outside)
 
 
-def _row_ids(table: Table, cells: Sequence[Sequence[str]]) -> list[str]:
-    """Without an id column, the index that pandas saved, or else the row numbers."""
+def _saved_index(table: Table, cells: Sequence[Sequence[str]]) -> list[str] | None:
+    """Return the index that pandas or R saved, which stands in for an id column."""
     saved = {
         index: ids
         for index, heading in enumerate(table.header)
@@ -186,7 +199,7 @@ def _row_ids(table: Table, cells: Sequence[Sequence[str]]) -> list[str]:
     }
     if not saved:
         log.warning("%s has no id column, so its rows are numbered from 0. --id-column names one.", table.name)
-        return [str(row) for row in range(len(cells[0]))]
+        return None
     oldest = max(saved)  # each saving puts a new index in front
     if any(ids != saved[oldest] for ids in saved.values()):
         log.warning("%s has several saved indexes. The ids are the oldest, %r.", table.name, table.header[oldest])

@@ -1,5 +1,6 @@
 """Files, gzipped or not, as bytes and as lines of text."""
 
+import codecs
 import gzip
 import io
 import json
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import IO
 
 from tagpipe.data.readers import limits
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.runtime.errors import TagpipeError, first_line
 
 _CHUNK = 1 << 20
+_NAME_IT = ", or name its encoding: from Excel, that is --encoding cp1252 for Western languages and cp1251 for Cyrillic"
 # charset-normalizer's share of unlikely characters. At its default of 0.2, Portuguese in Windows-1252 is refused.
 _MOST_CHAOS = 0.4
 
@@ -58,8 +60,19 @@ def encoding_of(sample: bytes) -> str:
     )
 
 
+def _decodes(sample: bytes, encoding: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(encoding)().decode(sample)  # the sample may end within a character
+    except UnicodeError:
+        return False
+    return True
+
+
 class TextFile:
-    """A text file that can be read several times."""
+    """A text file that can be read several times. It is Unicode, or else in the `encoding` that the user named.
+
+    No other encoding is guessed: a few Cyrillic labels among English texts are also valid Windows-1252.
+    """
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         sample = b""  # the first megabyte that is not ASCII: decoding a whole file at once would multiply the memory
@@ -68,11 +81,12 @@ class TextFile:
                 sample = chunk if not sample or (sample.isascii() and not chunk.isascii()) else sample
         except OSError as error:
             raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        if len(sample) == _CHUNK:  # do not end within a character
-            sample = sample[: next((end for end in range(_CHUNK, 0, -4) if sample[end - 1] < 128), 0)]
-        self.path, self._named, self.encoding = path, bool(encoding), encoding or encoding_of(sample)
-        if self.encoding == "cp1252" and not encoding:
-            log.warning("%s is not UTF-8, so it is read as Windows-1252. If that is wrong, use --encoding.", path)
+        self.path = path
+        self.encoding = json.detect_encoding(sample).removesuffix("-sig")
+        self._named = bool(encoding)
+        # One name serves all of a command's files, and those that tagpipe wrote are UTF-8.
+        if encoding and (sample.isascii() or not _decodes(sample, self.encoding)):
+            self.encoding = encoding
 
     def lines(self, longest: int = -1) -> Iterator[str]:
         """The lines, with their ends. One of `longest` characters is an error."""
@@ -90,7 +104,7 @@ class TextFile:
             raise TagpipeError(f"Unknown encoding {self.encoding!r}. Use a name such as utf-8 or cp1251.") from None
         except UnicodeDecodeError as error:
             number += error.object[: error.start].count(b"\n")
-            remedy = "" if self._named else ", or name its encoding, as in --encoding cp1251"
+            remedy = "" if self._named else _NAME_IT
             raise TagpipeError(
                 f"{self.path} is not {self.encoding} text (line {number} has the byte {error.object[error.start]:#x}). "
                 f"Save it as UTF-8{remedy}."
