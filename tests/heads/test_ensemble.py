@@ -189,6 +189,14 @@ def test_a_class_with_only_a_name_gets_its_nodes(count):
     assert (y[predicted == 3] == 3).mean() > 0.85
 
 
+@pytest.mark.parametrize(("count", "are_wrong"), [(2, False), (2, True), (10, True)])
+def test_a_few_labels_do_not_take_the_nodes_of_many_named_classes(count, are_wrong):
+    nodes, y = blobs((6,) * 100, noise=0.4)
+    labelled = np.arange(count) * 6
+    predicted = fitted(without_links(nodes), (y + are_wrong) % 100, labelled)[1]
+    assert (predicted == y).mean() > accuracy(without_links(nodes), y, y[:0]) - 0.15 > 0.5
+
+
 def test_a_large_mixed_class_without_a_name_is_learned_and_leaves_the_names_their_weight():
     nodes, y = blobs((80,) * 6)
     labelled, merged = shots(y, 10), np.minimum(y, 2)

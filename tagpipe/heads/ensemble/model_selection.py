@@ -22,6 +22,7 @@ MAX_FOLD_POOL = 2500  # the nodes that a fold takes its statistics from, and sel
 SELF_TRAINING = 0.5
 MAX_LEVELLING = 0.5
 NAME_ONLY = 1.6  # the weight of the name of a class that has no label
+MAX_NAME_ONLY = 20  # classes without a label; with more, self-training hands their nodes to the labelled classes
 MIN_BELIEF = 0.05  # in the names; below that they get no weight at all
 FEW_PER_CLASS = 10  # below that, self-training is on unless it is clearly worse; above, off unless clearly better
 
@@ -72,6 +73,8 @@ def _strengths(problem: Problem, wanted: float | None) -> list[float]:
         return [0.0]
     if wanted is not None:
         return [wanted]
+    if problem.can_regress and problem.name_only_classes > MAX_NAME_ONLY:
+        return [0.0]
     if problem.per_class < 3 or not problem.can_regress:
         return [SELF_TRAINING]
     strengths = [SELF_TRAINING, 0.0] if problem.per_class < FEW_PER_CLASS else [0.0, SELF_TRAINING]
@@ -119,6 +122,8 @@ def _with_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> Ch
     if not problem.can_regress:
         return Choices(weights, [1.0] * len(counts))
     belief, slope = _belief_in_names(problem, trial, weights) if problem.names.any() else (0.0, 0.0)
+    # Labels cannot contradict the names of the classes that they have not reached. Laplace's rule gives those a share.
+    belief = max(belief, problem.name_only_classes / float(counts.sum() + len(counts)))
     belief = belief if belief > MIN_BELIEF else 0.0
     # Accuracy is best somewhat below the slope that the likelihood prefers. A class with few labels needs its name.
     name_weights = belief * np.maximum(slope * (0.5 + 0.6 / problem.per_class), NAME_ONLY / (1 + counts))

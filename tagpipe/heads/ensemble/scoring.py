@@ -48,6 +48,10 @@ class Problem:
         return len(self.truth) / max(1, int(self.truth.any(axis=0).sum()))
 
     @property
+    def name_only_classes(self) -> int:
+        return int(np.count_nonzero(self.names.any(axis=0) & ~self.truth.any(axis=0)))
+
+    @property
     def can_regress(self) -> bool:
         """Labels of a single class would teach that all nodes are of that class. They only guide self-training."""
         return int(self.truth.any(axis=0).sum()) >= (1 if self.multi_label else 2)
