@@ -8,13 +8,15 @@ from tagpipe.runtime.arrays import unit_rows
 MAX_ANCHORS = 20
 
 
-def class_map(probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def class_map(
+    probabilities: np.ndarray, embeddings: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The classes that are shown, their places [classes, 2], and the nodes' places [nodes, 2], in the unit disc.
 
-    Classes that share nodes are next to each other. Within a class, nodes spread along the two leading principal
-    components of their embeddings, over an area that grows with the class.
+    Those are the classes with the largest `sizes`, and classes that share nodes are next to each other. Within a class,
+    nodes spread along the two leading principal components of their embeddings, over an area that grows with the class.
     """
-    shown = np.argsort(-probabilities.sum(axis=0), kind="stable")[:MAX_ANCHORS]
+    shown = np.argsort(-sizes, kind="stable")[:MAX_ANCHORS]
     profiles = probabilities[:, shown].T + 1e-6
     shown = shown[leaves_list(linkage(profiles, "average", "cosine", optimal_ordering=True))]
     shares = np.square(probabilities[:, shown]) + 1e-12

@@ -1,7 +1,7 @@
 """One round of labelling: a fit to the answers so far, its assessment, and what to ask for next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,7 +22,7 @@ from tagpipe.labelling.schema import Explanation, LabelSummary, ProjectOptions
 from tagpipe.labelling.suggestions import next_to_label
 from tagpipe.labelling.suspects import Suspects, find_suspects
 from tagpipe.labelling.tables import TABLES
-from tagpipe.pipeline.prediction import Prediction, runners_up
+from tagpipe.pipeline.prediction import Prediction, joined_labels, runners_up
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError, log
 
@@ -38,6 +38,7 @@ class Fit:
 
     embedded: EmbeddedGraph
     graph: TextGraph  # with those labels
+    labels: Labels
     answers: Answers
     options: ProjectOptions
     assessment: Assessment
@@ -65,7 +66,7 @@ class Fit:
         later = [node for node in audit.others if answers.standing[graph.ids[node]][0].source != "suggestion"]
         assessment = without_confirmations(Assessment(head, embeddings, audit, copies), labels, np.array(later, int))
         head.acceptance = assessment.acceptance(options.precision)
-        return cls(embedded, graph, answers, options, assessment)
+        return cls(embedded, graph, labels, answers, options, assessment)
 
     @property
     def head(self) -> Ensemble:
@@ -104,13 +105,27 @@ class Fit:
         )
 
     def explain(self, node: int) -> Explanation:
-        """Return why the model gives a node its answer."""
+        """Return why the model gives a node its answer. For a labelled node, that is the answer without its label."""
         words = self.embedded.facts.words
         return explain_answer(self.graph, self.head, self.assessment.embeddings, self._own_answers, words, node)
 
     @cached_property
     def _own_answers(self) -> Prediction:
-        return Prediction.of(self.graph, self.assessment.embeddings, self.head.readout, self.head, self.graph.classes)
+        probabilities = self.assessment.probabilities
+        chosen, confidences = self.assessment.answers
+        seconds = runners_up(probabilities, chosen)
+        return replace(
+            self.prediction, probabilities=probabilities, chosen=chosen, confidences=confidences, runners_up=seconds
+        )
+
+    def predicted_from(self, nodes: np.ndarray) -> list[str] | None:
+        """Return each node's answer from the labels of these nodes alone, or None if those leave under two classes."""
+        embeddings, kept = self.assessment.embeddings, np.isin(self.head.labelled, nodes)
+        if np.count_nonzero(self.head.truth[kept].any(axis=0) | self.head.names.any(axis=1)) < 2:
+            return None
+        head = Ensemble(self.head.settings).fit(embeddings, replace(self.labels, train=self.head.labelled[kept]))
+        chosen = head.answers(head.confidence.probabilities(head.solved(embeddings).scores))[0]
+        return joined_labels(chosen, [self.graph.classes[code] for code in head.classes])
 
     @cached_property
     def to_label(self) -> np.ndarray:

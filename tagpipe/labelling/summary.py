@@ -130,8 +130,13 @@ def _next_step(summary: LabelSummary) -> NextStep:
 
 
 def _movement(fit: Fit, earlier: Round) -> Movement | None:
-    now = zip(fit.graph.ids, fit.prediction.labels or (), fit.prediction.given.tolist(), strict=True)
-    moved = [label != earlier.labels[node] for node, label, given in now if not given and node in earlier.labels]
+    """A class's name is evidence too, so a round whose classes were renamed since is fitted again under today's."""
+    ids, before, classes = fit.graph.ids, earlier.labels, set(fit.graph.classes)
+    if any(label not in classes and not classes.issuperset(label.split(";")) for label in set(before.values())):
+        refitted = fit.predicted_from(np.flatnonzero([earlier.confidences.get(node) == 1 for node in ids]))
+        before = dict(zip(ids, refitted, strict=True)) if refitted else {}
+    now = zip(ids, fit.prediction.labels or (), fit.prediction.given.tolist(), strict=True)
+    moved = [label != before[node] for node, label, given in now if not given and node in before]
     added = len(fit.head.labelled) - sum(confidence == 1 for confidence in earlier.confidences.values())
     return Movement(labels=added, share=float(np.mean(moved))) if moved else None
 
@@ -175,7 +180,7 @@ def samples_of(fit: Fit) -> LabelSamples:
 
     drawn = np.random.default_rng(0).permutation(len(graph))[:MAX_POINTS]
     drawn = drawn[np.argsort(prediction.given[drawn], kind="stable")]  # given labels are painted last
-    shown, anchors, places = class_map(prediction.probabilities[drawn], fit.compact[drawn])
+    shown, anchors, places = class_map(prediction.probabilities[drawn], fit.compact[drawn], prediction.chosen.sum(0))
     colours = prediction.probabilities[drawn][:, shown].argmax(axis=1)
     nodes, suggested, scores, _ = fit.suspects
     suspects = zip(nodes, joined_labels(suggested[:MAX_ROWS], prediction.classes), scores, strict=False)

@@ -154,6 +154,13 @@ def evidence_sentence(summary: LabelSummary) -> str:
     return f"{_LINKS[summary.links]} {_NAMES[summary.class_names]}{scorer}"
 
 
+def map_sentence(summary: LabelSummary, shown: int) -> str:
+    """Return what a map of the `shown` largest classes leaves out, if anything."""
+    if shown >= summary.classes:
+        return ""
+    return f"Only the {shown} largest of the {summary.classes:,} classes and their nodes are shown."
+
+
 def sentences(summary: LabelSummary) -> list[str]:
     if not summary.classes:
         return ["They are proposals for classes, and no node has a label yet."]
