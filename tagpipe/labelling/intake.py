@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tagpipe.data.classes import ClassRow, read_class_rows
+from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import LabelTable, own_labels, read_labels
+from tagpipe.data.label_tables import LabelTable, own_labels, read_labels, warn_of_unlisted
 from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import SKIP, Source, text_hash
 from tagpipe.labelling.audit import audit_order, reach
@@ -19,6 +19,7 @@ from tagpipe.labelling.class_list import change_classes
 from tagpipe.labelling.first_format import is_first_format, round_of_first_format
 from tagpipe.labelling.label_log import LabelLog
 from tagpipe.labelling.returned import Said, changed_labels, corrections, is_of_predictions, shows_current_answer
+from tagpipe.labelling.table_versions import lineage_of
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import digest
 
@@ -46,6 +47,11 @@ def is_typed_in(label_log: LabelLog, path: Path) -> bool:
     return path.is_file() and digest(path.read_bytes()) not in known
 
 
+def _file_of(source: Any) -> Path | None:
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    return path if path and path.is_file() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Intake:
     log: LabelLog
@@ -64,16 +70,22 @@ class Intake:
         self._record(said, changed, self.graph, "data", DATA)
         if self.folder and is_first_format(self.folder) and not any(self.log.rounds()):
             self._take_first_format(self.folder)
-        own = {path.resolve() for path in self._own_files()}
-        for index, source in enumerate(tables):
-            if not (isinstance(source, str | Path) and (path := Path(source).expanduser()).is_file()):
-                self._take_table(source, f"labels[{index}]")
+        own, paths = {path.resolve() for path in self._own_files()}, list(map(_file_of, tables))
+        given = [str(path.resolve()) if path else f"labels[{index}]" for index, path in enumerate(paths)]
+        for index, path in enumerate(paths):
+            if path is None:
+                given[index] = self._take_table(tables[index], given[index], given)
+                self.log.note_file(given[index], "")
             elif path.resolve() not in own:
-                self._take_file(path)
+                given[index] = self._take_file(path, given)
         self.take_own_files()
 
     def take_own_files(self) -> None:
+        """Every reading of files ends here, so this is where a label that is no class yet gets its warning."""
         self._take_own_classes()
+        classes = self.log.answers.descriptions or dict.fromkeys(
+            self.graph.classes or sorted(self.log.answers.used_labels() - {NONE}), ""
+        )
         for path, name in self._own_files().items():
             try:
                 if is_typed_in(self.log, path):
@@ -83,6 +95,7 @@ class Intake:
                     f"{error} The project reads every table whose name begins with {Path(name).stem}. Nothing was "
                     f"taken from any file; mend {path.name}, or move it out of {self.folder}."
                 ) from error
+        warn_of_unlisted(sorted(self.log.answers.used_labels() - {NONE}), classes)
 
     def _take_own_classes(self, is_handed_back: bool = False) -> None:
         """The drafts of the groups become classes once the file is edited, or is named as the table of classes."""
@@ -131,21 +144,21 @@ class Intake:
         if suspects.is_file() and b"label" not in suspects.read_bytes().partition(b"\n")[0].lower():
             self._keep(suspects)
 
-    def _take_file(self, path: Path) -> None:
-        # A table that is gone from where it was, and is here under the same name, was moved with its folder.
-        moved = (each for each in self.log.origins() if Path(each).is_absolute() and Path(each).name == path.name)
-        origin = str(path.resolve())
-        if not self.log.digests(origin):
-            origin = next((each for each in moved if not Path(each).exists()), origin)
-        content, known = digest(path.read_bytes()), self.log.digests(origin)
+    def _take_file(self, path: Path, given: Sequence[str]) -> str:
+        origin, content = str(path.resolve()), digest(path.read_bytes())
         if self.graph.label_sets is not None:  # its cells then mean something else
             content += " multi-label"
-        # A file that was renamed, or that the project wrote, says nothing new.
-        if content not in (known[-1:] or self.log.digests()):
-            self._take_table(path, origin)
+        # A file that was only renamed, or that the project once wrote, says nothing new.
+        known = self.log.digests(origin)[-1:]
+        for other in () if known else self.log.origins():
+            known += self.log.digests(other)[-1:] if Path(other).is_absolute() else self.log.digests(other)
+        if content not in known:
+            origin = self._take_table(path, origin, given)
             self.log.note_file(origin, content)
+        return origin
 
-    def _take_table(self, source: Any, origin: str) -> None:
+    def _take_table(self, source: Any, origin: str, given: Sequence[str]) -> str:
+        """Return the origin that the table is logged under. `given` has those of all this run's tables."""
         table, graph = self._read(source, self.graph, self.earlier)
         if not any(row.labels for row in table.rows):
             log.warning("%s has no labels: its label column is empty.", table.name)
@@ -155,10 +168,16 @@ class Intake:
             kind = FILLED_IN[f"{path.stem[:8]}.csv"]
         said = corrections(self.log, table, graph, path)
         said = {row.node: row.labels for row in table.rows} if said is None else said
+        by_id = {graph.ids[node]: labels for node, labels in said.items()}
+        origin, repeated = lineage_of(self.log, by_id, graph.ids, origin, given)
+        if repeated:
+            log.info("%s: %s row(s) are as in an earlier table, and add nothing.", table.name, f"{len(repeated):,}")
         changed = self._changed_since(said, graph, origin)
+        changed = {node: labels for node, labels in changed.items() if graph.ids[node] not in repeated}
         for node in (node for node, labels in changed.items() if not labels):
             self._withdraw(graph.ids[node], origin, only_its_own=True)
         self._record(said, changed, graph, kind, origin, table.name)
+        return origin
 
     def _own_files(self) -> dict[Path, str]:
         """Return the files to fill in, and their copies such as to-label.xlsx, each with the name that it goes by."""

@@ -14,6 +14,8 @@ from tagpipe.runtime.errors import log
 from tagpipe.runtime.files import digest, write_atomically
 from tagpipe.runtime.spreadsheets import csv_text
 
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read a file as UTF-8
+
 
 def round_of(labelling: Labelling) -> Round:
     prediction, confidences = labelling.fit.prediction, labelling.fit.assessment.answers[1]
@@ -49,6 +51,7 @@ def write_files(label_log: LabelLog, folder: Path, files: Mapping[str, str], dra
             )
     files = {**files, CLASSES: csv_text(table)}
     guarded = files.keys() & {*FILLED_IN, CLASSES}
+    files |= {name: BYTE_ORDER_MARK + files[name] for name in guarded}
     with label_log.transaction():
         if not is_typed_in(label_log, folder / CLASSES):
             label_log.set_classes("written", rows, dict(label_log.answers.descriptions), {})

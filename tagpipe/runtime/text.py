@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 # Control characters but for tabs and line ends, the overrides of writing direction, and what XML cannot hold.
-_CONTROL = re.compile(
+CONTROL = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]|\r(?!\n)"
 )
 EXCERPT_LENGTH = 200  # characters
@@ -16,6 +16,12 @@ def excerpt(text: str) -> str:
     return f"{opening}…" if len(text) > EXCERPT_LENGTH else opening
 
 
+def spelled_out(match: re.Match[str]) -> str:
+    r"""Return a character's escape. It is never `\r` or `\x86`, which names and paths have as they stand."""
+    code = ord(match[0])
+    return f"\\x{code:02x}" if code < 0x20 else f"\\u{code:04x}"
+
+
 def printable(value: Any) -> Any:
     r"""Spell out the control characters of a string, or of every string in lists, tuples and dicts.
 
@@ -24,7 +30,7 @@ def printable(value: Any) -> Any:
         \x1b[31mred
     """
     if isinstance(value, str):
-        return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
+        return CONTROL.sub(spelled_out, value)
     if isinstance(value, dict):
         return {printable(key): printable(each) for key, each in value.items()}
     return [printable(each) for each in value] if isinstance(value, list | tuple) else value

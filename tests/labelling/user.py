@@ -14,7 +14,7 @@ UNLINKED = replace(BARE, edges=BARE.edges[:, :0])  # which needs no pre-training
 
 
 def rows(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
