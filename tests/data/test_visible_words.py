@@ -45,6 +45,7 @@ MARKDOWN = [
     "SEEN <SEEN> and List<SEEN> LINK",
     "SEEN <!-- SEEN LINK",
     "<?php SEEN LINK",
+    "SEEN [!SEEN] a<b SEEN>SEEN <SEEN@example.org>",
     "SEEN <script> SEEN\n\nLINK </script> SEEN",
     "<Header />",
     "<Header>SEEN LINK</Header>",
@@ -154,7 +155,7 @@ def test_a_folder_within_a_vault_has_its_comments(tmp_path):
 
 
 def test_deep_nesting_is_flattened_and_keeps_its_words():
-    assert closed_html("<div>" * 5000 + "word" + "</div>" * 5000).count("<div>") == MAX_DEPTH
+    assert closed_html("<div>" * 5000 + "<b>word</b>" + "</div>" * 5000).count("<div>") == MAX_DEPTH
     assert read_markdown("> " * 5000 + "word", is_mdx=False, in_vault=False).body == "word"
 
 

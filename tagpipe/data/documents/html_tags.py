@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 MAX_DEPTH = 256  # of elements with one name. The parser takes quadratic time in the depth.
-FEW_TAGS = 2000  # which cannot be nested deeply enough to be slow
+_FEW_TAGS = 2000  # which cannot be nested deeply enough to be slow
 UNCLOSED = "data-unclosed"  # the attribute of an element that is never removed, since its end is not known
 NEEDS_NO_END = re.compile(
     "area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr"
@@ -14,7 +14,7 @@ NEEDS_NO_END = re.compile(
 )
 # The parser does not read what follows these as the page's own text and links.
 _SWALLOWING = "script|style|template|noscript|iframe|textarea|title|select|svg|xmp|plaintext|noembed|noframes|code"
-_RISKY = re.compile(rf"<(/?)({_SWALLOWING}|nav|header|footer|aside|div|span|ul|ol)[\s/>]", re.I)
+_RISKY = {*_SWALLOWING.split("|"), "nav", "header", "footer", "aside", "div", "span", "ul", "ol"}
 
 
 def balanced(opening: str, closing: str, depth: int = 8) -> str:
@@ -25,13 +25,14 @@ def balanced(opening: str, closing: str, depth: int = 8) -> str:
 
 _BRACES = balanced("{", "}")  # a value in JSX
 _ATTRIBUTE = rf"""[\w:@.#-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|{_BRACES}|[^\s"'<>`]+))?|{_BRACES}"""
-HTML_TAG = rf"<(?P<end>/?)(?P<name>[A-Za-z][\w.-]*+)(?:\s*+(?:{_ATTRIBUTE}))*+\s*+(?P<empty>/?)>"
-# Within a comment or a script nothing is a tag.
+HTML_TAG = rf"<(?P<end>/?)(?P<name>[A-Za-z][\w.-]*+)(?=[\s/>])(?:\s*+(?:{_ATTRIBUTE}))*+\s*+(?P<empty>/?)>"
+# Only the last of these is rewritten: a comment, a script, an element with only text, a tag that needs no end, a tag.
 _TOKEN = re.compile(
-    r"<!--(?:[^<-]++|-(?!->)|<(?!!--))*+-->"
-    r"""|<(script|style)\b[^<>]*+(?<!/)>(?:[^<]++|(?<=["'])<(?!/\1)|<(?!/?\1))*+</\1\s*>|""" + HTML_TAG,
-    re.I,
+    r"<(?:!--(?:[^<-]++|-(?!->)|<(?!!--))*+-->"
+    r"""|(?i:(script|style)\b[^<>]*+(?<!/)>(?:[^<]++|(?<=["'])<(?!/\1)|<(?!/?\1))*+</\1\s*>)"""
+    rf"|([a-z]++)\b[^<>]*+(?<!/)>[^<]*+</\2>|/?(?:p|li|td|tr)>|{HTML_TAG[1:]})"
 )
+_NAME = re.compile(r"<(/?[A-Za-z][^\s/<>]*+)")
 _IN_SENTENCE = re.compile(r"(?<=\w )<[^>]*>[^<\n]")
 
 Tag = re.Match[str]
@@ -41,11 +42,24 @@ def closed_html(html: str) -> str:
     """Return HTML in which no unclosed tag or comment hides anything."""
     closed, end, rest = html.rpartition("-->")
     html = closed + end + rest.replace("<!--", "&lt;!--")
-    if html.count("<") < FEW_TAGS:
-        counts = Counter(_RISKY.findall(html))
-        if all(counts["", name] == counts["/", name] for _, name in counts):
-            return html
-    return rewrite_tags(html, closed_tag)
+    names = _NAME.findall(html)
+    counts = Counter(names)
+    is_closed = all(count == counts[f"/{name}"] for name, count in counts.items() if name.lower() in _RISKY)
+    return html if is_closed and not _is_deep(names) else rewrite_tags(html, closed_tag)
+
+
+def _is_deep(names: Sequence[str]) -> bool:
+    if len(names) < _FEW_TAGS:
+        return False
+    depths: dict[str, int] = defaultdict(int)
+    for name in names:
+        if name[0] != "/":
+            depths[name] += 1
+            if depths[name] == MAX_DEPTH and not NEEDS_NO_END.fullmatch(name):
+                return True
+        elif depths[name := name[1:]]:
+            depths[name] -= 1
+    return False
 
 
 def closed_tag(tag: Tag, partner: Tag | None) -> str:
@@ -64,12 +78,9 @@ def rewrite_tags(html: str, rewrite: Callable[[Tag, Tag | None], str]) -> str:
     stacks: dict[str, list[Tag]] = defaultdict(list)
     partners: dict[Tag, Tag] = {}
     too_deep = set()
-    paragraph_end = -1
     for tag in tags:
         name = tag["name"].lower()
         stack = stacks[name]
-        if tag["end"] and name == "p":
-            paragraph_end = tag.start()
         if tag["empty"] or NEEDS_NO_END.fullmatch(name):
             continue
         if not tag["end"]:
@@ -79,7 +90,8 @@ def rewrite_tags(html: str, rewrite: Callable[[Tag, Tag | None], str]) -> str:
         if tag["end"] and stack:
             start = stack.pop()
             # A tag amid a sentence is not closed by one in a later paragraph.
-            if start.start() > paragraph_end or not _IN_SENTENCE.match(html, start.start()):
+            is_in_sentence = tag not in too_deep and _IN_SENTENCE.match(html, start.start())
+            if not is_in_sentence or html.find("</p>", start.end(), tag.start()) < 0:
                 partners[start] = tag
                 partners[tag] = start
     pieces = []

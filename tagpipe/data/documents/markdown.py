@@ -14,7 +14,15 @@ from typing import Any
 import pyromark
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from tagpipe.data.documents.html_tags import FEW_TAGS, HTML_TAG, NEEDS_NO_END, Tag, balanced, closed_tag, rewrite_tags
+from tagpipe.data.documents.html_tags import (
+    HTML_TAG,
+    NEEDS_NO_END,
+    Tag,
+    balanced,
+    closed_html,
+    closed_tag,
+    rewrite_tags,
+)
 from tagpipe.data.documents.navigation import remove_navigation
 from tagpipe.data.documents.pages import WIKILINK, Page, page_of, wikilink_words
 from tagpipe.data.documents.tags import TAG
@@ -33,9 +41,9 @@ _WITHIN = r"(?(indent).|(?!\n[ \t]*\n).)"
 _BLOCK = re.compile(
     rf"(?=[\n><{{])(?P<indent>[\n>][ \t]*+)?(?:<!--(?:(?!<!--){_WITHIN})*?-->|<!doctype [^<>]*>"
     rf"""|<(script|style)\b[^<>]*+(?<!/)>(?:(?!(?<!["'])<\2){_WITHIN})*?</\2\s*>"""
-    rf"|(?P<html><(pre|code)\b[^<>]*+(?<!/)>(?:(?!<\4){_WITHIN})*?</\4\s*>)"
+    rf"|(?P<html><(pre|code|codeblock)\b[^<>]*+(?<!/)>(?:(?!<\4){_WITHIN})*?</\4\s*>)"
     r"|\{%-? *comment *-?%\}(?:(?!\{%-? *comment).)*?\{%-? *endcomment *-?%\}"
-    r"|\{\{?[<%]-? *(highlight|code|codeblock|mermaid)\b[^{}]*+\}\}?(?P<code>(?:(?!\{[<%]-? *\5).)*?)"
+    r"|\{\{?[<%]-? *(highlight|code[\w-]*+|mermaid)\b[^{}]*+\}\}?(?P<code>(?:(?!\{[<%]-? *\5).)*?)"
     r"\{\{?[<%]-? *(?:/ *|end)\5 *-?[>%]\}\}?)",
     re.S | re.I,
 )
@@ -65,8 +73,9 @@ _ADMONITION = re.compile(
 _ADMONITION_DEPTH = 8
 # Wikilinks, callouts, templates' tags, attributes, directives, HTML's tags, and a `<` that begins no tag or address.
 _EXTENSION = re.compile(
-    r"!\[\[[^\[\]\n`]+\]\]|\[\[(?<!\\\[\[)[^\[\]\n`]+\]\](?!\()|\[![\w-]+\][+-]?(?: |(?=\n))|\[TOC\]"
-    r"|\{\{[<%][^`{}]*[>%]\}\}|\{%[^`{}]*%\}|\{(?::| ?[#.][a-zA-Z])[^`{}\n]*\}|:::(?<!\S:::):*+(?:\w+| [\w.-]+|(?=\n))"
+    r"!\[\[[^\[\]\n`]+\]\]|\[\[(?<!\\\[\[)[^\[\]\n`]+\]\](?!\()|\[(?:(?<=>\[)|(?<=> \[))![\w-]+\][+-]?(?: |(?=\n))"
+    r"|\[TOC\]|\{\{[<%][^`{}]*[>%]\}\}|\{%[^`{}]*%\}|\{(?::| ?[#.][a-zA-Z])[^`{}\n]*\}"
+    r"|:::(?<!\S:::):*+(?:\w+| [\w.-]+|(?=\n))"
     rf"|<(?<!\\<)(?<!\]\(<)(?<!\]: <)(?:{HTML_TAG[1:]}|(?![\w.+-]++[:@][^\s<>]*+>)(?=[!?/a-zA-Z]))"
 )
 _PLACEHOLDER = re.compile("\4([0-9]+)\5")
@@ -76,15 +85,14 @@ _LITERAL_OR_PLACEHOLDER = re.compile(
 _SHOWN_ATTRIBUTE = re.compile(r"""\s(?:title|label|caption|description)=(["'])(.*?)\1""", re.S)
 _LINK_ATTRIBUTE = re.compile(r"""\s(?:to|href)=\{?(["'`])(.*?)\1""")
 _NO_MARKUP = re.compile("<|</?(?:script|style)>", re.I)  # since closed scripts and styles were cut
-_OFTEN_UNCLOSED = ("a", "b", "i", "u", "center", "div")
+_OFTEN_UNCLOSED = ("<a>", "<b>", "<i>", "<u>", "<center>", "<div>")
 
 
 def read_markdown(source: str, is_mdx: bool, in_vault: bool) -> Page:
-    originals: list[str] = []
+    numbers: dict[str, int] = {}  # one for each spelling, since a reference link's label is written twice
 
     def set_aside(original: str) -> str:
-        originals.append(original)
-        return f"\4{len(originals) - 1}\5"
+        return f"\4{numbers.setdefault(original, len(numbers))}\5"
 
     def block(parts: dict[str, str]) -> str:
         kept = f"<pre>{escape(parts['code'])}</pre>" if parts["code"] else parts["html"]
@@ -94,6 +102,7 @@ def read_markdown(source: str, is_mdx: bool, in_vault: bool) -> Page:
     if _MAY_HAVE_BLOCK.search(source):
         source = _outside_code(_BLOCK, block, source)
     html = _MARKDOWN.html(_EXTENSION.sub(lambda found: set_aside(found[0]), source))
+    originals = list(numbers)
 
     def typed(found: re.Match[str]) -> str:
         return originals[int(found[1])] if int(found[1]) < len(originals) else ""
@@ -106,8 +115,7 @@ def read_markdown(source: str, is_mdx: bool, in_vault: bool) -> Page:
     if originals:
         html = _LITERAL_OR_PLACEHOLDER.sub(put_back, html)
     has_tags = any(original.startswith("<") for original in originals)
-    if has_tags or html.count("<") > FEW_TAGS:
-        html = rewrite_tags(html, _tag_in_markdown)
+    html = rewrite_tags(html, _tag_in_markdown) if has_tags else closed_html(html)
     root = LexborHTMLParser("<body>" + html).body
     assert root is not None
     if has_tags:
@@ -177,7 +185,7 @@ def _tag_in_markdown(tag: Tag, partner: Tag | None) -> str:
     """A word in angle brackets that nothing closes is text. An MDX component shows its words, and may be a link."""
     name = tag["name"]
     is_markup = partner or tag["end"] or tag["empty"] or "=" in tag[0]
-    if not (is_markup or NEEDS_NO_END.fullmatch(name) or name.lower() in _OFTEN_UNCLOSED):
+    if not (is_markup or NEEDS_NO_END.fullmatch(name) or tag[0].lower() in _OFTEN_UNCLOSED):
         return escape(tag[0])
     if name[0].islower() or name.isupper():
         return closed_tag(tag, partner)

@@ -5,7 +5,7 @@ from selectolax.lexbor import LexborNode
 from tagpipe.data.documents.html_tags import UNCLOSED
 
 _UNSEEN = (
-    "script, style, template, noscript, iframe, svg title, svg desc, svg metadata, "
+    "script, style, template, noscript, iframe, pre button, button[class*=copy], svg title, svg desc, svg metadata, "
     "[hidden]:not([role=tabpanel], [hidden=until-found]), "
     "[aria-hidden=true]:is(a, svg, .katex-html, [class*=icon], [class*=material])"
 )
@@ -15,7 +15,7 @@ _NAMED = ".navbar, #navbar, .navheader, .navfooter, .nav-panel, [class*=breadcru
 # These are the site's when they stand around the content, and may be the author's within it.
 _AROUND = "header, footer, .footer, #footer, #banner, #sidebar, .nav, #nav, .navigation, #navigation"
 # These are navigation if most of their words are links.
-_MENUS = "aside, .sidebar, .menu, #menu, .toc, #toc, #table_of_contents, .pagination, .pager"
+_MENUS = "aside, .sidebar, .menu, #menu, #toc, #table_of_contents, .pagination, .pager"
 _CANDIDATES = f":is({_UNSEEN}, {_DECLARED}, {_NAMED}, {_AROUND}, {_MENUS}):not([{UNCLOSED}])"
 MAIN = "main:not([hidden]), [role=main]"
 _CONTENT = "main *, [role=main] *, article *, section *, blockquote *, figure *"
@@ -41,8 +41,10 @@ def remove_navigation(root: LexborNode, title: str = "", is_content: bool = Fals
         if node.mem_id in certain:
             return True
         # A section is named after its heading, so one about navigation has that id.
-        if node.tag in ("section", "h1", "h2", "h3", "h4", "h5", "h6") or node.css_first(".headerlink"):
+        if node.tag in ("h1", "h2", "h3", "h4", "h5", "h6") or node.css_first(".headerlink"):
             return False
+        if node.tag == "section":
+            return _is_mostly_links(node)
         if node.mem_id in named:
             return not node.css_first("h1, h2, p + p")
         is_inside = is_content or node.mem_id in inside

@@ -70,8 +70,9 @@ def page_of(root: LexborNode) -> Page:
     """Read an element's text and links. It has a title if it begins with a top heading."""
     links = []
     for node in root.css(_LINKS):
-        for words in [each for each in node.traverse(include_text=True) if each.is_text_node]:
-            words.replace_with(_marked(words.text_content or "", len(links)))
+        for part in list(node.traverse(include_text=True)):
+            if words := part.text_content:
+                part.replace_with(_marked(words, len(links)))
         is_wikilink = node.tag == "wiki-link"
         links.append(Link(node.attrs.get("to" if is_wikilink else "href") or "", is_wikilink))
     heading = one_line(root.css_first("h1"))
@@ -86,7 +87,7 @@ def page_of(root: LexborNode) -> Page:
             node.insert_before(mark)
             node.insert_after(mark)
     paragraphs = " ".join(root.text().split()).split(_PARAGRAPH)
-    lines = ("\n".join(filter(None, map(str.strip, paragraph.split(_LINE)))) for paragraph in paragraphs)
+    lines = ["\n".join(filter(None, map(str.strip, each.split(_LINE)))) for each in paragraphs if each.strip()]
     body = "\n\n".join(filter(None, lines)).replace(_SPACE, " ")
     return Page(heading if body.partition("\n")[0] == heading else "", body, links)
 

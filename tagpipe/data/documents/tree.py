@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from posixpath import splitext
 
@@ -43,6 +44,7 @@ class Tree:
     vaults: tuple[str, ...] = ()  # how the paths within Obsidian's vaults begin
 
 
+@lru_cache(1 << 16)
 def suffix(path: str) -> str:
     return splitext(path)[1].lower()
 
