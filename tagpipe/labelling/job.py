@@ -120,10 +120,14 @@ class Fit:
 
     def predicted_from(self, nodes: np.ndarray) -> list[str] | None:
         """Return each node's answer from the labels of these nodes alone, or None if those leave under two classes."""
-        embeddings, kept = self.assessment.embeddings, np.isin(self.head.labelled, nodes)
-        if np.count_nonzero(self.head.truth[kept].any(axis=0) | self.head.names.any(axis=1)) < 2:
+        kept = np.isin(self.head.labelled, nodes)
+        usable = self.head.classes[self.head.truth[kept].any(axis=0) | self.head.names.any(axis=1)].tolist()
+        if len(usable) < 2:
             return None
-        head = Ensemble(self.head.settings).fit(embeddings, replace(self.labels, train=self.head.labelled[kept]))
+        none = self.labels.none if self.labels.none in usable else None
+        embeddings = self.assessment.embeddings
+        labels = replace(self.labels, train=self.head.labelled[kept], none=none)
+        head = Ensemble(self.head.settings).fit(embeddings, labels)
         chosen = head.answers(head.confidence.probabilities(head.solved(embeddings).scores))[0]
         return joined_labels(chosen, [self.graph.classes[code] for code in head.classes])
 

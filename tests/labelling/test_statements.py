@@ -37,6 +37,18 @@ def test_renaming_or_merging_classes_is_not_put_down_to_the_last_labels(tmp_path
     assert after.share < before.share + 0.03
 
 
+def test_a_renamed_class_is_followed_in_sets_of_labels_that_have_gained_none(tmp_path):
+    notes = pd.DataFrame({"id": UNLINKED.ids, "text": UNLINKED.texts})
+    options = {"classes": TOPICS, "multi_label": True, "audit": 0, "out": tmp_path / "run"}
+    labels = {node: TRUTH[node] for node in UNLINKED.ids[:60]}
+    tagpipe.label(notes, "tfidf", labels=dict(list(labels.items())[:30]), **options)
+    before = tagpipe.label(notes, "tfidf", labels=labels | {"n60": "none"}, **options).summary.moved
+    renamed = {"label": ["aves", "fish", "trees"], "description": list(TOPICS.values()), "replaces": ["birds", "", ""]}
+    with Project(tmp_path / "run") as project:
+        project.set_classes(pd.DataFrame(renamed))
+        assert project.refit().summary.moved.share == pytest.approx(before.share, abs=0.01)
+
+
 def test_the_map_shows_the_largest_classes_and_says_that_it_leaves_out_the_others(tmp_path):
     names = [first + second + "ing" for first in "cdfghjkl" for second in "aeiou"]
     texts = [name for index, name in enumerate(names) for _ in range(3 + index % 7)]
