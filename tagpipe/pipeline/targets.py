@@ -11,6 +11,7 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import with_labels, without_missing_labels
 from tagpipe.data.labels import labels_from_cells, missing_words
 from tagpipe.data.readers.rows import as_name
+from tagpipe.data.splits import telling_copies
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime.arrays import UNLABELLED
@@ -35,8 +36,7 @@ def labelled(graph: TextGraph, y: Any, settings: RunSettings) -> tuple[TextGraph
 def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
     """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
     labels, sets = Labels.all_of(graph.y), graph.label_sets
-    if of_any_kind:
-        labels = replace(labels, copies=graph.copies)
+    labels = replace(labels, copies=graph.copies if of_any_kind else telling_copies(graph))
     if of_any_kind and graph.classes:
         return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
     if (count := len(np.unique(graph.y[labels.train]))) == 1:

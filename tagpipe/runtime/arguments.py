@@ -29,7 +29,7 @@ def plain(value: Any) -> Any:
     """Return a setting with Python's numbers and lists in place of NumPy's, which JSON and `isinstance` do not know."""
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
-    if type(value) in (list, tuple) or (type(value).__module__ == "numpy" and getattr(value, "ndim", 0)):
+    if type(value) in (list, tuple) or (type(value).__module__ == "numpy" and getattr(value, "ndim", 0) > 0):
         return (tuple if type(value) is tuple else list)(map(plain, value))
     return _plain_scalar(value)
 

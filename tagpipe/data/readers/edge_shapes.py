@@ -48,7 +48,7 @@ def refuse_further_ids(name: str, columns: Sample, position: Mapping[str, int]) 
 
 
 def counted_alike(
-    name: str, pairs: Iterable[Pair], position: Mapping[str, int], has_ids: bool, ends: slice = slice(1, 3)
+    name: str, pairs: Iterable[Pair], position: Mapping[str, int], has_ids: bool, has_sources: bool = True
 ) -> Iterator[Pair]:
     """Pass the pairs on, and refuse them at the end if they count the nodes from 1 and the ids from 0, or the reverse.
 
@@ -56,18 +56,18 @@ def counted_alike(
 
     Args:
         has_ids: If not, the ids are only our numbers for the rows, and edges must show that they count from 0 too.
-        ends: The places in a pair that the user wrote.
+        has_sources: Whether the user wrote both ends. A list of neighbours has only the targets.
     """
     first = int("0" not in position)
     last = first + len(position) - 1
     if not all(str(number) in position for number in range(first, last + 1)):
         yield from pairs
         return
-    cells = set[int | str]()
+    cells = set[str]()
     for pair in pairs:
-        cells.update(pair[ends])
+        cells.update(pair[1:] if has_sources else pair[2:])
         yield pair
-    used = {as_number(str(cell)) for cell in cells}
+    used = set(map(as_number, cells))
     other_first = 1 - first
     other_last = other_first + len(position) - 1
     if len(used) < 2 or not used <= set(range(other_first, other_last + 1)):

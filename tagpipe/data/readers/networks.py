@@ -77,7 +77,8 @@ def _as_pairs(source: Any) -> Sequence[Sequence[Any]] | None:
     for number, pair in enumerate(pairs, 1):
         if not isinstance(pair, list | tuple | np.ndarray) or len(pair) not in (2, 3):
             raise TagpipeError(
-                f"Item {number} of the list, {pair!r:.60}, is not a pair of node ids such as ('a', 'b')."
+                f"Item {number} of the list, {pair!r:.60}, is not a pair of node ids such as ('a', 'b'). Texts go in "
+                "a table, as in [{'text': ...}]."
             )
     return pairs
 

@@ -179,7 +179,7 @@ def _listed_edges(
     has_ids: bool,
 ) -> EdgeRows:
     listed = ((number, node, other) for number, node, cell in rows for other in neighbours_in(cell, position) if other)
-    pairs = counted_alike(table.name, listed, position, has_ids, ends=slice(2, 3))
+    pairs = counted_alike(table.name, listed, position, has_ids, has_sources=False)
     if table.header[column] != OPENALEX_REFERENCES:
         return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges))
     references = list(pairs)  # most lie outside any export
