@@ -63,7 +63,7 @@ MARKDOWN = [
 ]
 DIALECTS = {
     "a.html": ANYWHERE,
-    "a.md": [*ANYWHERE, *MARKDOWN, "SEEN %%SEEN LINK", "%% SEEN %%", "import SEEN and export SEEN"],
+    "a.md": [*ANYWHERE, *MARKDOWN, "SEEN %%SEEN LINK", "%% SEEN %%", "import SEEN *SEEN*"],
     "vault/a.md": [*ANYWHERE, *MARKDOWN, "%% HIDDEN `x` DEAD %%", "%%\n```\n%%HIDDEN\n```\n\nDEAD\n%%"],
     "a.mdx": [
         *ANYWHERE,

@@ -37,19 +37,18 @@ _MARKDOWN = pyromark.Markdown(
 _MASK = bytes.maketrans(bytes(range(33, 127)), b"_" * 94)
 _VAULT_COMMENT = re.compile(r"%%.*?%%", re.S)
 # What opens amid a sentence must close within its paragraph.
-_WITHIN = r"(?(indent).|(?!\n[ \t]*\n).)"
+_WITHIN = r"(?(outside_sentence).|(?!\n[ \t]*\n).)"
 _BLOCK = re.compile(
-    rf"(?=[\n><{{])(?P<indent>[\n>][ \t]*+)?(?:<!--(?:(?!<!--){_WITHIN})*?-->|<!doctype [^<>]*>"
-    rf"""|<(script|style)\b[^<>]*+(?<!/)>(?:(?!(?<!["'])<\2){_WITHIN})*?</\2\s*>"""
-    rf"|(?P<html><(pre|code|codeblock)\b[^<>]*+(?<!/)>(?:(?!<\4){_WITHIN})*?</\4\s*>)"
+    rf"<(?P<outside_sentence>(?<![^\s>]<)(?<![^\s>] <))?+(?:!--(?:(?!<!--){_WITHIN})*?-->|!doctype [^<>]*>"
+    rf"""|(script|style)\b[^<>]*+(?<!/)>(?:(?!(?<!["'])<\2){_WITHIN})*?</\2\s*>"""
+    rf"|(?P<html>(pre|code|codeblock)\b[^<>]*+(?<!/)>(?:(?!<\4){_WITHIN})*?</\4\s*>))"
     r"|\{%-? *comment *-?%\}(?:(?!\{%-? *comment).)*?\{%-? *endcomment *-?%\}"
     r"|\{\{?[<%]-? *(highlight|code[\w-]*+|mermaid)\b[^{}]*+\}\}?(?P<code>(?:(?!\{[<%]-? *\5).)*?)"
-    r"\{\{?[<%]-? *(?:/ *|end)\5 *-?[>%]\}\}?)",
+    r"\{\{?[<%]-? *(?:/ *|end)\5 *-?[>%]\}\}?",
     re.S | re.I,
 )
 _BLOCK_OR_TAG = re.compile(f"{_BLOCK.pattern}|<", _BLOCK.flags)
-_MAY_HAVE_BLOCK = re.compile(r"<(?:!|script|style|pre|code)|\{[<%]", re.I)
-_IMPORT = r"""import (?:["']|[\w, ]*+[{*]|\w+ from ["'])"""
+_IMPORT = r"""import (?:["'][^"'\n]+["'];?\n|(?:\w+,? )?(?:\{|\* as )|\w+ from ["'])"""
 # Docusaurus also takes MDX in .md files.
 _SIGN_OF_MDX = re.compile(rf"\n(?:{_IMPORT}|\{{/\*|</[A-Z][a-z]\w*> *\n)")
 _INDENT = re.compile(
@@ -95,12 +94,11 @@ def read_markdown(source: str, is_mdx: bool, in_vault: bool) -> Page:
         return f"\4{numbers.setdefault(original, len(numbers))}\5"
 
     def block(parts: dict[str, str]) -> str:
-        kept = f"<pre>{escape(parts['code'])}</pre>" if parts["code"] else parts["html"]
-        return parts["indent"] + (kept and set_aside(kept))
+        if parts["code"]:
+            return set_aside(f"<pre>{escape(parts['code'])}</pre>")
+        return set_aside(f"<{parts['html']}") if parts["html"] else ""
 
-    source = _as_commonmark(f"\n\n{source}\n", is_mdx, in_vault)
-    if _MAY_HAVE_BLOCK.search(source):
-        source = _outside_code(_BLOCK, block, source)
+    source = _outside_code(_BLOCK, block, _as_commonmark(f"\n\n{source}\n", is_mdx, in_vault))
     html = _MARKDOWN.html(_EXTENSION.sub(lambda found: set_aside(found[0]), source))
     originals = list(numbers)
 
@@ -139,7 +137,7 @@ def _as_commonmark(source: str, is_mdx: bool, in_vault: bool) -> str:
         before = source
         if (source := _outside_code(_ADMONITION, admonition, source)) == before:
             break
-    if is_mdx or (_SIGN_OF_MDX.search(source) and _SIGN_OF_MDX.search(_masked(source))):
+    if is_mdx or (_SIGN_OF_MDX.search(source) and _SIGN_OF_MDX.search(_INDENT.sub(" ", source))):
         source = _INDENT.sub(lambda found: textwrap.dedent(found["fence"] or ""), source)  # MDX has no indented code
         source = _outside_code(_JAVASCRIPT, lambda _: "", source)
     return _outside_code(_ADDRESS, lambda parts: "".join(parts.values()).replace(" ", "%20"), source)

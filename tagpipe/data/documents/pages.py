@@ -68,7 +68,7 @@ def read_html(source: str) -> Page:
 
 def page_of(root: LexborNode) -> Page:
     """Read an element's text and links. It has a title if it begins with a top heading."""
-    links = []
+    links: list[Link] = []
     for node in root.css(_LINKS):
         for part in list(node.traverse(include_text=True)):
             if words := part.text_content:
