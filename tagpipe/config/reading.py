@@ -42,6 +42,6 @@ class Reading(Record):
     )
     source_column: str | None = Field(default=None, description="By default, `source`.")
     target_column: str | None = Field(default=None, description="By default, `target`.")
-    encoding: str | None = Field(default=None, description="Of text files that are not Unicode, such as cp1252.")
+    encoding: str | None = Field(default=None, description="Of text files that are not Unicode or Windows-1252.")
     drop_unknown_edges: bool = Field(default=False, description="Leave out edges that name an id which is no node.")
     trust_pickle: bool = Field(default=False, description="Let a .pt file run any code as it loads.")

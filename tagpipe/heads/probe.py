@@ -70,6 +70,9 @@ class Probe(Head):
     def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
         y, readouts, crosses = labels.y, list(embeddings.readouts), labels.selection == "cross-validation"
         train, val = (sample_with_every_class(part, y, MAX_SELECTION_LABELS) for part in (labels.train, labels.val))
+        if crosses and labels.copies is not None:  # a copy in another fold would give a held-out label away
+            pairs = np.stack([labels.copies[train], y[train]], axis=1)
+            train = train[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
         held_out = {"validation": len(val), "cross-validation": len(train), "nothing": 0}[labels.selection]
         few = held_out < MIN_SELECTION_LABELS
         if few:

@@ -37,6 +37,7 @@ AS_SAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "windows-1252": lambda text: text.encode("cp1252"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "semicolons": lambda text: written(text, "to_csv", sep=";", index=False),
@@ -153,6 +154,7 @@ def test_a_graph_without_edges_carries_a_warning(read, edges):
         ("id,text,label\n7,a,NA\n07,b,x\n", "stands for a missing value"),
         ("id,text,label\n7,a,x\n07,b\n", "end early, the first at line 3"),
         ("id,text\n7,\n07,\n", "Every text"),
+        ("id,text\n7,é\n07,b\n".encode("cp1252"), "Windows-1252"),
     ],
 )
 def test_what_may_be_a_slip_is_said(read, nodes, warning):

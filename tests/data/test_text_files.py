@@ -24,6 +24,11 @@ def table(texts, header=("id", "text"), separator=","):
     return out.getvalue()
 
 
+@pytest.mark.parametrize("text", ["A informação e o coração não são", "Größe über Straßen", "“It’s” 5 € – déjà vu…"])
+def test_windows_1252(read, text):
+    assert read(table([text] * 3).encode("cp1252"), None).texts == [text] * 3
+
+
 def test_a_named_encoding_serves_every_table_that_is_not_unicode(read, tmp_path):
     nodes = "id,text,label\n" + "".join(f"я{node},Some English words,{'да' if node else 'нет'}\n" for node in range(40))
     (tmp_path / "classes.csv").write_text("label,description\nда,так\nнет,\n", "cp1251")
@@ -36,7 +41,7 @@ def test_a_named_encoding_serves_every_table_that_is_not_unicode(read, tmp_path)
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Some English words, да", "cp1251"), ("图神经网络的文本分类。", "gbk"), ("“It’s” 5 € – déjà vu…", "cp1252")],
+    [("Some English words, да", "cp1251"), ("图神经网络的文本分类。", "gbk"), ("ışık güneş dağ", "cp1254")],
 )
 def test_another_encoding_is_refused_until_it_is_named(read, text, encoding):
     nodes = table([text] * 3).encode(encoding)
@@ -58,7 +63,7 @@ def test_the_encoding_of_a_file_whose_first_accent_comes_late(read, monkeypatch,
     monkeypatch.setattr(text_files, "_CHUNK", 256)
     for padding in range(300, 304):
         texts = ["a" * padding, text + " and", "more " * 80 + "words"]
-        assert read(table(texts).encode(encoding), None, encoding="cp1252").texts == texts
+        assert read(table(texts).encode(encoding), None).texts == texts
 
 
 PAGES = st.lists(st.sampled_from(["Title", "Text", "id", "Class", "body", "x", *",;|\t \n"]), min_size=1, max_size=12)

@@ -302,3 +302,9 @@ def test_numpys_numbers_are_settings_like_pythons(tmp_path):
     pipeline = clone(Pipeline("tfidf", "gca", settings=numpys).set_params(seed=np.int64(1))).fit(GRAPH)
     pipeline.save(tmp_path / "saved")
     assert own.items() <= Pipeline.load(tmp_path / "saved").settings_.items()
+
+
+def test_copies_do_not_flatter_the_cross_validated_accuracy():
+    labels = np.random.default_rng(0).choice(list("abcd"), 100).tolist()
+    graph = text_graph([f"w{number} v{number}" for number in range(100)] * 5, labels=labels * 5)
+    assert Pipeline("tfidf", "raw").fit(graph).head_.estimate < 0.4

@@ -4,20 +4,20 @@ import codecs
 import gzip
 import io
 import json
-import math
+import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from tagpipe.data.readers import limits
-from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 _CHUNK = 1 << 20
 _NAME_IT = ", or name its encoding: from Excel, that is --encoding cp1252 for Western languages and cp1251 for Cyrillic"
 # charset-normalizer's share of unlikely characters. At its default of 0.2, Portuguese in Windows-1252 is refused.
 _MOST_CHAOS = 0.4
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff]{2,}[A-Za-z]{0,20}")
 
 
 def suffix_of(path: Path) -> str:
@@ -47,32 +47,30 @@ def chunks(path: Path) -> Iterator[bytes]:
 
 
 def encoding_of(sample: bytes) -> str:
-    """Valid Unicode wins however odd its text is, since web pages and logs are odd."""
+    """Return Windows-1252 if the bytes are not Unicode and charset-normalizer finds them likely in it, or else Unicode.
+
+    A few Cyrillic labels vanish among English texts, so the words that they may be are also judged by themselves.
+    """
     unicode = json.detect_encoding(sample).removesuffix("-sig")
-    with suppress(UnicodeError):
-        sample.decode(unicode)
+    if _decodes(sample, unicode):
         return unicode
     from charset_normalizer import from_bytes
 
-    found = from_bytes(sample, 20, threshold=math.inf, cp_isolation=[unicode, "cp1252"], preemptive_behaviour=False)
-    return (
-        "cp1252" if found and all(each.encoding == "cp1252" and each.chaos < _MOST_CHAOS for each in found) else unicode
-    )
+    parts = filter(None, [sample, b" ".join(_FOREIGN_WORD.findall(sample))])
+    options: dict[str, Any] = {"threshold": _MOST_CHAOS, "cp_isolation": ["cp1252"], "preemptive_behaviour": False}
+    return "cp1252" if all(from_bytes(part, 20, **options) for part in parts) else unicode
 
 
 def _decodes(sample: bytes, encoding: str) -> bool:
     try:
-        codecs.getincrementaldecoder(encoding)().decode(sample)  # the sample may end within a character
+        codecs.getincrementaldecoder(encoding)().decode(sample, final=len(sample) < _CHUNK)
     except UnicodeError:
         return False
     return True
 
 
 class TextFile:
-    """A text file that can be read several times. It is Unicode, or else in the `encoding` that the user named.
-
-    No other encoding is guessed: a few Cyrillic labels among English texts are also valid Windows-1252.
-    """
+    """A text file that can be read several times. It is Unicode, or else in the `encoding` that the user named."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         sample = b""  # the first megabyte that is not ASCII: decoding a whole file at once would multiply the memory
@@ -87,6 +85,9 @@ class TextFile:
         # One name serves all of a command's files, and those that tagpipe wrote are UTF-8.
         if encoding and (sample.isascii() or not _decodes(sample, self.encoding)):
             self.encoding = encoding
+        elif encoding_of(sample) == "cp1252":
+            self.encoding = "cp1252"
+            log.warning("%s is not UTF-8, so it is read as Windows-1252. If that is wrong, use --encoding.", path)
 
     def lines(self, longest: int = -1) -> Iterator[str]:
         """The lines, with their ends. One of `longest` characters is an error."""
