@@ -107,8 +107,8 @@ def test_auto_seeds_stop_where_a_question_is_settled_and_equal_those_run_outrigh
 
 
 def test_each_layer_is_a_model_and_one_pass_encodes_all(folder, tiny, cli, monkeypatch):
-    loads, load = [], transformer.load_plain
-    monkeypatch.setattr(transformer, "load_plain", lambda *arguments: loads.append(1) or load(*arguments))
+    loads, load = [], transformer.load_for_encoding
+    monkeypatch.setattr(transformer, "load_for_encoding", lambda *arguments: loads.append(1) or load(*arguments))
     grid = ["--models", f"{tiny()},tfidf", "--methods", "raw", "--no-controls", "--seeds", 1, "--json"]
     cells = cli("compare", folder, *grid, "--layer", "0,2,3").json["cells"]
     layers = [cell["runs"][0]["features"][0].get("layer") for cell in cells if not cell["reads_like"]]

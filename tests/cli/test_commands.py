@@ -52,7 +52,7 @@ def test_several_layers_and_poolings_come_from_one_pass(cli, folder, tiny):
 def test_a_dry_run_loads_no_weights_and_writes_nothing(cli, folder, tiny, cache, monkeypatch):
     arguments = ["encode-features", folder, "--model", tiny(), "--prompt", "one-word", "--max-length", 14]
     with monkeypatch.context() as patch:
-        patch.setattr(transformer, "load_plain", lambda *_: pytest.fail("loaded weights"))
+        patch.setattr(transformer, "load_for_encoding", lambda *_: pytest.fail("loaded weights"))
         shown = cli(*arguments, "--dry-run").out
     assert not cache.exists()
     assert all(

@@ -14,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 
 import tagpipe
 from tagpipe.features import cache
-from tagpipe.features.encoders import loading, tokenizer_files, transformer
+from tagpipe.features.encoders import loading, tokenizer_files
 from tagpipe.features.prompts import Piece
 from tagpipe.features.recipe import ModelCard
 from tagpipe.runtime.errors import TagpipeError
@@ -70,7 +70,7 @@ def test_the_check_sees_a_lost_end_token_and_a_load_that_differs(tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr(tokenizer_files, "add_declared_tokens", lambda *_: False)
         assert failed() == ["each text ends with the end token that tokenizer_config.json asks for"]
-    monkeypatch.setattr(transformer, "restore_constants", lambda network: network.norm.weight.data.add_(1))
+    monkeypatch.setattr(loading, "restore_constants", lambda network: network.norm.weight.data.add_(1))
     assert failed() == ["mean of layer 3 equals that of transformers' hidden_states[3]"]
 
 

@@ -5,6 +5,7 @@ a layer that never runs costs no memory.
 """
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -14,10 +15,12 @@ from transformers.modeling_utils import load_state_dict
 
 from tagpipe.features.encoders import gguf_files
 from tagpipe.features.encoders.adapters import merge_adapter, require_peft
-from tagpipe.features.encoders.cards import load_config, transformer_subfolder
+from tagpipe.features.encoders.cards import load_config, only_pools, transformer_subfolder
 from tagpipe.features.encoders.declarations import needed, require_whole
+from tagpipe.features.encoders.linear_layers import compute_in_float32
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokenizer_files import as_declared, loading, read_tokenizer
+from tagpipe.features.recipe import ModelCard
 
 HALF_TYPES = (torch.bfloat16, torch.float16)
 
@@ -28,6 +31,7 @@ class LoadedModel(NamedTuple):
     tokenizer: Any
     library: Any = None  # the SentenceTransformer that holds the two, where the recipe needs it
     normalises: bool = False  # of a repository that only pools, and so runs without that library
+    place: Callable[[], None] | None = None  # puts it on its device; None for the caller's model, which must not change
 
     @property
     def whole(self) -> Any:
@@ -121,6 +125,42 @@ def restore_constants(network: Any) -> None:
             exact = type(network)(copy.deepcopy(network.config))
         for name in rounded:
             network.get_buffer(name).data = exact.get_buffer(name)
+
+
+def load_for_encoding(
+    checkpoint: Repository,
+    card: ModelCard,
+    dtype: str,
+    with_modules: bool,
+    device: torch.device,
+    device_map: str | None,
+) -> LoadedModel:
+    """Load a model that is to compute in `dtype`. It stays on the CPU until its `place` is called."""
+    needs_library = card.own_input or (with_modules and not only_pools(checkpoint, card))
+    widens = dtype in ("float32", "int8") and card.layers > 0 and device_map is None
+    held_as = getattr(torch, "float32" if dtype == "int8" else dtype)
+    if widens and not _needs_float32_weights(checkpoint, dtype, needs_library):
+        held_as = saved_dtype(checkpoint)
+    if device_map is None and device.type == "cuda" and held_as != saved_dtype(checkpoint):
+        device_map = str(device)  # so that the converted weights do not pass through the host's memory
+    loaded = (load_with_modules if needs_library else load_plain)(checkpoint, held_as, device_map)
+    if widens:
+        restore_constants(loaded.network)
+
+    def place() -> None:
+        if widens:
+            compute_in_float32(loaded.network)
+        if device_map is None:
+            loaded.whole.to(device)
+
+    return loaded._replace(place=place)
+
+
+def _needs_float32_weights(checkpoint: Repository, dtype: str, needs_library: bool) -> bool:
+    """A 16-bit load would round an adapter as it is merged, and the dense modules of a repository."""
+    modules = checkpoint.json("modules.json")[1:] if needs_library else []
+    has_dense = any(not module["type"].endswith(("Pooling", "Normalize")) for module in modules)
+    return has_dense or (checkpoint.base is not None and dtype == "float32")
 
 
 def load_plain(checkpoint: Repository, dtype: torch.dtype, device_map: Any) -> LoadedModel:

@@ -10,18 +10,12 @@ import torch
 from torch import Tensor
 
 from tagpipe.features.batches import Batch, Tokens, all_vectors
-from tagpipe.features.encoders.cards import only_pools, unsupported
+from tagpipe.features.encoders.cards import unsupported
 from tagpipe.features.encoders.declarations import WrongLoad, declares_both_directions
 from tagpipe.features.encoders.hidden_states import LayerReader
 from tagpipe.features.encoders.int8_damage import refuse_damage
-from tagpipe.features.encoders.linear_layers import compute_in_float32, int8_layer, replace_linear_layers
-from tagpipe.features.encoders.loading import (
-    LoadedModel,
-    load_plain,
-    load_with_modules,
-    restore_constants,
-    saved_dtype,
-)
+from tagpipe.features.encoders.linear_layers import int8_layer, replace_linear_layers
+from tagpipe.features.encoders.loading import LoadedModel, load_for_encoding
 from tagpipe.features.encoders.repository import Repository
 from tagpipe.features.encoders.tokens import PromptTokenizer, common_length, run_in_batches, vocabulary_size
 from tagpipe.features.prompts import Piece, Prompt, escaped, filled, spelled
@@ -35,25 +29,9 @@ _SAMPLE = " A Short Text, to see how this model reads. "
 
 
 class TransformerEncoder:
-    """Runs several recipes in one pass. They differ only in layer, pooling and length.
+    """Runs several recipes in one pass. They differ only in layer, pooling and length."""
 
-    Args:
-        loaded: The model.
-        card: Its card.
-        recipes: What to compute.
-        device: Where it runs.
-        place: Puts the model on that device. Given this, the encoder owns the model, and drops the blocks that it
-            does not run.
-    """
-
-    def __init__(
-        self,
-        loaded: LoadedModel,
-        card: ModelCard,
-        recipes: Sequence[Recipe],
-        device: torch.device,
-        place: Callable[[], None] | None = None,
-    ) -> None:
+    def __init__(self, loaded: LoadedModel, card: ModelCard, recipes: Sequence[Recipe], device: torch.device) -> None:
         self.recipes, self.card, self._device = recipes, card, device
         self.network, self.library = loaded.network, loaded.library
         self._normalises = loaded.normalises
@@ -64,16 +42,16 @@ class TransformerEncoder:
         self._uses_library_tokens = False
         self.uses_library = card.layers == 0  # whether sentence-transformers tokenises, batches and pools
         if self.uses_library:
-            assert place
-            place()
+            assert loaded.place
+            loaded.place()
             return
         # A repository's vectors must equal its library's, which reads a spelled special token as that token.
         self.tokenizer = PromptTokenizer(
             loaded.tokenizer, self._lengths[-1], vocabulary_size(self.network), split_special_tokens=not card.repository
         )
         self.reader = LayerReader(self.network, card.layers, {recipe.layer or 0 for recipe in recipes}, self._probe)
-        if place:
-            self.reader.drop_later_blocks(place)
+        if loaded.place:
+            self.reader.drop_later_blocks(loaded.place)
         obstacle = self.reader.obstacle()
         if self.library is not None:
             self._follow_library(loaded.name, obstacle)
@@ -100,24 +78,9 @@ class TransformerEncoder:
         with_modules = any(recipe.pooling == REPOSITORY for recipe in recipes)
         if card.layers == 0 and not with_modules:
             raise TagpipeError(f"{checkpoint.name} has no token states to pool. Leave out --pooling and --prompt.")
-        needs_library = card.own_input or (with_modules and not only_pools(checkpoint, card))
-        widens = dtype in ("float32", "int8") and card.layers > 0 and device_map is None
-        held_as = getattr(torch, "float32" if rounded else dtype)
-        if widens and not _needs_float32_weights(checkpoint, dtype, needs_library):
-            held_as = saved_dtype(checkpoint)
-        if device_map is None and device.type == "cuda" and held_as != saved_dtype(checkpoint):
-            device_map = str(device)  # so that the converted weights do not pass through the host's memory
-        loaded = (load_with_modules if needs_library else load_plain)(checkpoint, held_as, device_map)
-        if widens:
-            restore_constants(loaded.network)
-
-        def place() -> None:
-            if widens:
-                compute_in_float32(loaded.network)
-            if device_map is None:
-                loaded.whole.to(device)
-
-        encoder = cls(loaded, card, recipes, device, place)
+        encoder = cls(
+            load_for_encoding(checkpoint, card, dtype, with_modules, device, device_map), card, recipes, device
+        )
         if rounded:
             exact = all_vectors(encoder, checked) if checked else []
             encoder.round_layers(rounded)
@@ -274,13 +237,6 @@ class TransformerEncoder:
             vectors = [library_vectors(self.library, self.card, recipe, part, 32) for recipe in self.recipes]
             tokens = self.tokenize(part) if self.card.layers else []
             yield Batch(range(start, start + len(part)), vectors, tokens, self.parameters)
-
-
-def _needs_float32_weights(checkpoint: Repository, dtype: str, needs_library: bool) -> bool:
-    """A 16-bit load would round an adapter as it is merged, and the dense modules of a repository."""
-    modules = checkpoint.json("modules.json")[1:] if needs_library else []
-    has_dense = any(not module["type"].endswith(("Pooling", "Normalize")) for module in modules)
-    return has_dense or (checkpoint.base is not None and dtype == "float32")
 
 
 def declared_prefix(card: ModelCard, recipe: Recipe) -> str:
