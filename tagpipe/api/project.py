@@ -13,7 +13,6 @@ import numpy as np
 from tagpipe.config.model_spec import parse_model
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import warn_of_unlisted
 from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
 from tagpipe.labelling.audit import Audit, audit_order
@@ -135,10 +134,6 @@ class Project:
             if groups is None:
                 _require_classes(labelled, self.folder)
         report_changes(self._log.answers, graph)
-        warn_of_unlisted(
-            sorted(self._log.answers.used_labels() - {NONE}),
-            self._log.answers.descriptions or dict.fromkeys(graph.classes, ""),
-        )
         if stored and is_stored:
             consents = isinstance(model, str) and any(spec.trust_remote_code for spec in parse_model(model))
             trusted = consents or bool((model_options or {}).get("trust_remote_code"))

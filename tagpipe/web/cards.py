@@ -1,6 +1,5 @@
 """One node as the page shows it: its text, its neighbours and the classes to choose from."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import scipy.sparse as sp
 
 from tagpipe.data.classes import NONE
 from tagpipe.labelling.answers import Answers, text_hash
-from tagpipe.labelling.explanation import explain_answer
 from tagpipe.pipeline.prediction import joined_labels
 from tagpipe.runtime.text import excerpt, printable
 from tagpipe.web.session import Session
@@ -62,16 +60,6 @@ class Cards:
                 "neighbours": [self.row(other, answers, is_blind) for other in shown[:NEIGHBOURS]],
             }
         )
-
-    def why(self, node: int) -> dict[str, Any] | None:
-        """Explain the prediction on a node's card. For a labelled node, that is what the other labels predict."""
-        if not (fit := self.session.fit):
-            return None
-        chosen, confidences = fit.assessment.answers
-        held_out = replace(fit.prediction, chosen=chosen, confidences=confidences)
-        words = fit.embedded.facts.words
-        explanation = explain_answer(fit.graph, fit.head, fit.assessment.embeddings, held_out, words, node)
-        return printable(explanation.model_dump(exclude={"runner_up"}))
 
     def _text(self, node: int) -> str:
         return self.graph.texts[node] if self.graph.texts else ""

@@ -119,7 +119,8 @@ class Endpoints:
 
     def node(self, asked: Node) -> Json:
         self._id(asked.node)
-        return self._turn(None, asked.node) | {"why": self._cards.why(asked.node)}
+        fit = self._session.fit
+        return self._turn(None, asked.node) | {"why": fit and printable(fit.explain(asked.node).model_dump())}
 
     def search(self, query: Query) -> Json:
         answers = self._project.answers

@@ -1,5 +1,6 @@
 """`review`."""
 
+import os
 import secrets
 import signal
 import socket
@@ -88,12 +89,18 @@ def _stop_signals() -> Iterator[list[int]]:
     Ctrl+C only ends the block. The others take their usual course after it.
     """
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under `nohup`
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # `nohup` changes it
         numbers.append(signal.SIGHUP)
     if threading.current_thread() is not threading.main_thread():
         numbers = []
     stops: list[int] = []
-    handlers = {number: signal.signal(number, lambda caught, _: stops.append(caught)) for number in numbers}
+
+    def stop(caught: int, _: object) -> None:
+        if signal.Signals(caught).name == "SIGHUP":  # a message to the closed terminal would fail
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        stops.append(caught)
+
+    handlers = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield stops
     finally:

@@ -10,9 +10,9 @@ import pytest
 class Server:
     """`tagpipe review`, as a process of its own."""
 
-    def __init__(self, project):
+    def __init__(self, project, stderr=None):
         command = [sys.executable, "-m", "tagpipe", "review", str(project), "--no-browser", "--json"]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
         self.url = json.loads(self.process.stdout.readline())["url"]
         self.origin, _, self.token = self.url.partition("/?token=")
         self.client = httpx.Client(base_url=self.origin, trust_env=False, timeout=120)
@@ -36,8 +36,8 @@ class Server:
 def review():
     servers = []
 
-    def start(project):
-        servers.append(Server(project))
+    def start(project, stderr=None):
+        servers.append(Server(project, stderr))
         return servers[-1]
 
     yield start

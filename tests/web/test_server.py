@@ -2,6 +2,7 @@
 
 import asyncio
 import mimetypes
+import os
 import signal
 import socket
 import time
@@ -69,18 +70,25 @@ def test_a_killed_server_loses_no_answer_and_a_stopped_one_writes_the_files(revi
     assert found == {each: (TRUTH[each], "audit") for each in typed[1:]} | {BARE.ids[node]: ("none", "suggestion")}
 
 
-@pytest.mark.parametrize(
-    ("signals", "status"), [([signal.SIGINT] * 3, 0), ([signal.SIGHUP], -signal.SIGHUP)], ids=["Ctrl+C", "hangup"]
-)
-def test_stopping_writes_the_answers_of_a_killed_session_too(review, project, capfd, signals, status):
+def test_repeated_ctrl_c_writes_the_answers_of_a_killed_session_too(review, project, capfd):
     server = review(project)
     server.ask("answer", node=0, labels=["fish"])
     server.stop(signal.SIGKILL)
     server = review(project)
-    for each in signals[:-1]:
-        server.process.send_signal(each)
-        time.sleep(0.05)
-    assert server.stop(signals[-1]) == status and "Traceback" not in capfd.readouterr().err
+    server.process.send_signal(signal.SIGINT)
+    time.sleep(0.05)
+    server.stop()
+    assert "Traceback" not in capfd.readouterr().err
+    assert [row["label"] for row in rows(project / "labels.csv")] == ["fish"]
+
+
+def test_closing_the_terminal_writes_the_files(review, project):
+    window, terminal = os.openpty()
+    server = review(project, stderr=terminal)
+    server.ask("answer", node=0, labels=["fish"])
+    os.close(terminal)
+    os.close(window)
+    assert server.stop(signal.SIGHUP) == -signal.SIGHUP
     assert [row["label"] for row in rows(project / "labels.csv")] == ["fish"]
 
 

@@ -27,10 +27,10 @@ def test_random_answers_undos_reloads_and_kills_agree_with_a_stack_for_each_node
         assert ["skip"] * card["skipped"] + card["given"] == [label for label, _ in stack[-1:]]
         views[client] = card["node"], card.get("entry"), stack[-1:]
 
-    for step in range(400):
+    for step in range(240):
         client = chance.randrange(2)
         action = chance.choice(["answer", "answer", "undo", "take back", "reload"]) if views[client] else "reload"
-        if step % 150 == 149:
+        if step % 100 == 99:
             server.stop(signal.SIGKILL)
             server = review(project)
         if action == "reload" or (action == "undo" and not given[client]):

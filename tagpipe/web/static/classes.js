@@ -4,6 +4,7 @@ import { ask, Reported, say, state } from "./api.js";
 import { lines } from "./card.js";
 import { counted, field, h, number, once, put, select } from "./dom.js";
 
+const LONG_NAME = 24; // characters, beyond which a name gets a line of its own
 const submits = new WeakMap();
 const unsaved = new Map(); // what was typed into a row outlasts a change to another, and the browser's Back
 
@@ -66,7 +67,7 @@ export async function classes(root, { signal, onFitted }) {
       unsaved.set(label, { ...unsaved.get(label), ...typed, seen });
       save.disabled = false;
     };
-    const name = h("input", { value: label, required: true, dir: "auto", title: label, "aria-label": `Name of ${label}`, oninput: rename });
+    const name = h("input", { value: label, class: label.length > LONG_NAME && "long", required: true, dir: "auto", "aria-label": `Name of ${label}`, oninput: rename });
     const description = h("input", {
       value: each.description.replace(/\s+/g, " "), dir: "auto", placeholder: "Description", "aria-label": `Description of ${label}`,
       oninput: () => note({ description: description.value }),
