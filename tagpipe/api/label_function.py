@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tagpipe.api.load_function import load
+from tagpipe.api.keywords import reading_of
 from tagpipe.api.project import Project
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError
+from tagpipe.data.classes import class_names
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.sources import load_graph
 from tagpipe.labelling.job import Labelling
 from tagpipe.runtime.arguments import checks_arguments
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
@@ -67,8 +69,9 @@ def label(
         project.set_options(
             precision=precision, suggest=suggest, audit=audit, labels_are_random=labels_are_random, seed=seed
         )
+        known = [*project.answers.known_names(), *class_names(classes, options.get("encoding"))]
         project.update(
-            _load(data, options, labels is not None),
+            _load(data, options, labels is not None, known),
             model,
             labels=labels,
             classes=classes,
@@ -81,14 +84,16 @@ def label(
     return labelling
 
 
-def _load(data: Any, options: Mapping[str, Any], has_tables: bool) -> TextGraph:
+def _load(data: Any, options: Mapping[str, Any], has_tables: bool, classes: list[str]) -> TextGraph:
     """`label_column` may name a column that only the tables of labels have."""
+    asked, edges = reading_of(options)
+    reading = Reading.parse(asked, "option")
     try:
-        return load(data, **options)
+        return load_graph(data, reading, edges, classes=classes)
     except MissingColumnError:
         if not (has_tables and options.get("label_column")):
             raise
-    graph = load(data, **{**options, "label_column": None})
+    graph = load_graph(data, reading.updated(label_column=None), edges, classes=classes)
     if graph.classes:
         raise TagpipeError(
             f"{graph.name} has labels of its own, but no column {options['label_column']!r}. Give the labels' column "

@@ -13,6 +13,7 @@ import numpy as np
 from tagpipe.config.model_spec import parse_model
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.label_tables import label_sources
 from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
 from tagpipe.labelling.audit import Audit, audit_order
@@ -119,7 +120,7 @@ class Project:
         Args:
             graph: What `load` returned. The other arguments are `label`'s.
         """
-        tables = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+        tables = label_sources(labels, graph)
         options = {"model": model, "model_options": model_options, "seed": self.options.seed, "device": self._device}
         if groups is not None:
             check_group_count(groups, graph)

@@ -48,6 +48,10 @@ class Answers:
     def used_labels(self) -> set[str]:
         return {label for own in self.standing.values() for label in own[-1].labels}
 
+    def known_names(self) -> list[str]:
+        """Return the classes' former names, and then those that are used or listed."""
+        return [*self.renamed, *sorted(self.used_labels()), *self.descriptions]
+
     def spelling(self) -> "Spelling":
         return Spelling([*self.descriptions, *sorted(self.used_labels() - {NONE})], self.renamed)
 

@@ -12,7 +12,7 @@ import numpy as np
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.label_tables import LabelTable, own_labels, read_labels, warn_of_unlisted
-from tagpipe.data.labels import spelling_key
+from tagpipe.data.labels import spelling_key, warn_of_respelled
 from tagpipe.labelling.answers import SKIP, Source, text_hash
 from tagpipe.labelling.audit import audit_order, reach
 from tagpipe.labelling.class_list import change_classes
@@ -63,6 +63,7 @@ class Intake:
     def take_all(self, tables: Sequence[Any], classes: Any) -> None:
         """Later answers win. A table that is read again adds only the rows that have changed in it."""
         self._take_classes(classes)
+        warn_of_respelled(self.graph.classes, self.log.answers.descriptions)
         said = dict(enumerate(own_labels(self.graph)))
         changed = self._changed_since(said, self.graph, DATA)
         for node in (node for node, labels in changed.items() if not labels):
@@ -101,7 +102,9 @@ class Intake:
         """The drafts of the groups become classes once the file is edited, or is named as the table of classes."""
         if self.folder and (is_handed_back or is_typed_in(self.log, self.folder / CLASSES)):
             written = [ClassRow(label, text) for label, text, _ in self.log.last_classes("written")]
-            change_classes(self.log, read_class_rows(self.folder / CLASSES), written, CLASSES)
+            change_classes(
+                self.log, read_class_rows(self.folder / CLASSES, self.graph.reading.encoding), written, CLASSES
+            )
             if is_typed_in(self.log, self.folder / CLASSES):
                 self._keep(self.folder / CLASSES)
 
@@ -110,7 +113,7 @@ class Intake:
         own = self.folder / CLASSES if self.folder else None
         is_own = isinstance(source, str | Path) and own is not None and Path(source).resolve() == own.resolve()
         if source is not None and not is_own:
-            rows = read_class_rows(source)
+            rows = read_class_rows(source, self.graph.reading.encoding)
             before = [ClassRow(label, text, tuple(old)) for label, text, old in self.log.last_classes("classes")]
             if classes is None and isinstance(source, Path) and not before:
                 log.info("The %d classes of %s are used.", len(rows), source)
@@ -217,13 +220,14 @@ class Intake:
 
     def _read(self, source: Any, graph: TextGraph, other: TextGraph | None) -> tuple[LabelTable, TextGraph]:
         """Read a table, which may have been filled in before or after the data changed."""
+        known = self.log.answers.known_names()
         try:
-            return read_labels(source, graph), graph
+            return read_labels(source, graph, known), graph
         except TagpipeError as error:
             if other is None or other is graph:
                 raise
             try:
-                return read_labels(source, other), other
+                return read_labels(source, other, known), other
             except TagpipeError:
                 raise error from None
 

@@ -41,19 +41,19 @@ class LabelLog:
     """
 
     def __init__(self, folder: Path | None) -> None:
-        self._path = folder / LOG if folder else Path(":memory:")
+        self.path = folder / LOG if folder else Path(":memory:")
         self.lock = threading.RLock()  # a refit may run in another thread than the answers come in
         self._is_explaining = False
         with self._explained():
-            self._database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
         if version := self._rows("PRAGMA user_version")[0][0]:
-            check_format({"format": version}, FORMAT, self._path)
+            check_format({"format": version}, FORMAT, self.path)
         else:
             self._create()
         self._replay()
 
     def is_in(self, folder: Path) -> bool:
-        return self._path.resolve() == (folder / LOG).resolve()
+        return self.path.resolve() == (folder / LOG).resolve()
 
     def close(self) -> None:
         self._database.close()
@@ -222,6 +222,6 @@ class LabelLog:
                 remedy = "It is damaged: start a new project with --labels and this one's labels.csv."
                 if isinstance(error, sqlite3.OperationalError):
                     remedy = "Check that its disk is writable and has space, and try again."
-                raise TagpipeError(f"Cannot use {self._path}: {first_line(error)}. {remedy}") from error
+                raise TagpipeError(f"Cannot use {self.path}: {first_line(error)}. {remedy}") from error
             finally:
                 self._is_explaining = is_nested

@@ -1,5 +1,6 @@
 """Recognises a table of labels that was copied, moved or renamed, and perhaps edited since."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,16 +15,22 @@ class Lineage(NamedTuple):
     repeated: set[str]  # the nodes whose rows are only what an earlier version of the table had said
 
 
+def _was_left_behind(earlier: Path, table: Path, log_file: Path) -> bool:
+    """Whether an earlier table is gone, or lies beside another copy of the project as `table` lies beside this one."""
+    beside_earlier = (earlier.parent / os.path.relpath(log_file.resolve(), table.parent)).resolve()
+    return not earlier.exists() or (beside_earlier.is_file() and beside_earlier != log_file.resolve())
+
+
 def lineage_of(
     label_log: LabelLog, said: Mapping[str, tuple[str, ...]], ids: Sequence[str], origin: str, given: Sequence[str]
 ) -> Lineage:
     """Hold a table's rows against the tables that were read before. `given` has the origins of this run's tables.
 
     An earlier table is a version of this one if it has the same file name, or if this one repeats half of its labels.
-    It is the very same table if two of these hold: the name, the half, and that its file is gone. Only then does a
-    blank cell take its label back, since two people's tables may be much alike.
+    It is the very same table only if its file is gone too, or stayed behind with the project's original. Only then does
+    a blank cell take its label back, since two people's tables may be much alike.
     """
-    versions, signs = [], {}
+    versions, moved = [], {}
     for other in (each for each in label_log.origins() if each != origin):
         before = {node: labels for node in ids if (labels := label_log.last_said(other, node))}
         share = sum(said.get(node) == labels for node, labels in before.items()) / max(1, len(before))
@@ -31,11 +38,11 @@ def lineage_of(
         has_name = is_file and Path(other).name == Path(origin).name
         if share >= MIN_REPEATED or has_name:
             versions.append(other)
-        if is_file and other not in given:
-            signs[other] = (share >= MIN_REPEATED) + has_name + (not Path(other).exists()), share
+            if is_file and other not in given and _was_left_behind(Path(other), Path(origin), label_log.path):
+                moved[other] = has_name, share
     preceding = given[: given.index(origin)]
-    if not label_log.digests(origin) and any(count >= 2 for count, _ in signs.values()):
-        origin = max(signs, key=signs.__getitem__)
+    if not label_log.digests(origin) and moved:
+        origin = max(moved, key=moved.__getitem__)
 
     def is_repeated(node: str, labels: tuple[str, ...]) -> bool:
         current = label_log.answers.current(node)

@@ -99,3 +99,10 @@ def test_a_misspelled_label_gets_its_warning_however_the_file_is_read(tmp_path, 
     with Project(tmp_path / "project") as project:
         project.read_files()
     assert "Is 'fsih' a misspelling of 'fish'?" in caplog.text
+
+
+def test_a_blank_in_a_colleagues_table_of_the_same_name_withdraws_nothing(tmp_path):
+    for person in ("first", "second"):
+        (tmp_path / person).mkdir()
+    label(tmp_path / "project", table(tmp_path / "first" / "mine.csv", MINE))
+    assert label(tmp_path / "project", table(tmp_path / "second" / "mine.csv", MINE | {"n4": ""}))["n4"] == MINE["n4"]
