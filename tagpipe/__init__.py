@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tagpipe.api.experiments import compare, comparison_cost, diagnose, train, tune
-    from tagpipe.api.label_function import explain, label
     from tagpipe.api.load_function import load
     from tagpipe.api.predicting import predict
-    from tagpipe.api.project import Project
     from tagpipe.api.screen_function import screen
     from tagpipe.api.stages import encode, pretrain, probe
     from tagpipe.benchmark.candidates import Screening
@@ -23,12 +21,14 @@ if TYPE_CHECKING:
     from tagpipe.graph.corrections.nap import NaP
     from tagpipe.graph.method import Method, TrainedMethod
     from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
+    from tagpipe.labelling.functions import explain, label
     from tagpipe.labelling.job import Labelling
+    from tagpipe.labelling.project import Project
+    from tagpipe.labelling.web.server import review
     from tagpipe.pipeline.estimator import Pipeline
     from tagpipe.pipeline.prediction import Prediction
     from tagpipe.pipeline.registration import register
     from tagpipe.runtime.errors import TagpipeError
-    from tagpipe.web.server import review
 
 __all__ = [
     "IFL",
@@ -65,11 +65,11 @@ __all__ = [
 ]
 
 _MODULES = {
-    "label": "api.label_function",
-    "explain": "api.label_function",
+    "label": "labelling.functions",
+    "explain": "labelling.functions",
     "Labelling": "labelling.job",
-    "Project": "api.project",
-    "review": "web.server",
+    "Project": "labelling.project",
+    "review": "labelling.web.server",
     "load": "api.load_function",
     "encode": "api.stages",
     "pretrain": "api.stages",

@@ -17,7 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from tagpipe.heads.base import Embeddings, Labels
-from tagpipe.heads.ensemble import Ensemble
+from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.runtime.arrays import unit_rows
 
 NODES, CLASSES, COLUMNS, WORDS = 100_000, 10, 384, 20_000

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import tagpipe
-from tagpipe.data.label_tables import with_labels
+from tagpipe.data.relabelling import with_labels
 from tagpipe.heads.base import Embeddings, Labels
-from tagpipe.heads.ensemble import Ensemble
 from tagpipe.heads.probe import Probe
+from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.pipeline.class_names import class_name_rows
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")

@@ -6,11 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from importlib.util import find_spec
+from pkgutil import resolve_name
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from tagpipe.cli import cache_commands, compare_command, demo, encode, label_commands, screen_command, stored, training
+from tagpipe.cli import cache_commands, compare_command, encode, screen_command, stored, training
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.config.plan import Plan
 from tagpipe.runtime import processes
@@ -20,7 +22,7 @@ YOUNG_OBJECTS = 200_000  # that are made between two collections
 
 app = App(
     name="tagpipe",
-    help="Label a graph whose nodes carry text, and compare language models and graph methods on it.\n\n"
+    help="Encode a graph's texts with a language model, pre-train on the graph, and compare models and methods.\n\n"
     "Start with `tagpipe demo`. DATA is a catalogue name (scipy-docs, cora, citeseer, ...), a folder with nodes.csv "
     "and edges.csv, a folder of documents, a table of nodes, or a .pt file.",
     version=lambda: version("tagpipe"),
@@ -29,10 +31,6 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., int | None]] = [
-    demo.demo,
-    label_commands.label,
-    label_commands.review,
-    label_commands.explain,
     encode.inspect,
     encode.encode_features,
     screen_command.screen,
@@ -43,6 +41,9 @@ _COMMANDS: list[Callable[..., int | None]] = [
     stored.report,
     stored.predict,
 ]
+if find_spec("tagpipe.labelling"):  # an application on top of the core, which knows it only by these names
+    _COMMANDS.insert(0, resolve_name("tagpipe.demo:demo"))
+    _COMMANDS += [resolve_name(f"tagpipe.labelling.commands:{name}") for name in ("label", "review", "explain")]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 app.command(cache_commands.app)

@@ -16,17 +16,27 @@ class Registry:
     """The components of one kind: the package's own, those registered in this process, and installed ones.
 
     The package's own are the modules of one folder. A module's name, up to any underscore, is the component's.
+
+    Args:
+        kind: What the components are called in messages and in entry points.
+        package: That folder.
+        helpers: Its modules that are no components.
+        elsewhere: Further modules, of an application that may be absent.
     """
 
-    def __init__(self, kind: str, package: str, helpers: Sequence[str] = ()) -> None:
-        self.kind, self._package, self._helpers = kind, package, helpers
+    def __init__(self, kind: str, package: str, helpers: Sequence[str] = (), elsewhere: Sequence[str] = ()) -> None:
+        self.kind = kind
+        self._package = package
+        self._helpers = helpers
+        self._elsewhere = elsewhere
         self._registered: dict[str, Any] = {}
 
     @cached_property
     def built_in(self) -> dict[str, str]:
-        folder = Path(__file__).parents[2].joinpath(*self._package.split("."))
-        modules = [each.name for each in pkgutil.iter_modules([str(folder)]) if each.name not in self._helpers]
-        return {module.partition("_")[0]: f"{self._package}.{module}" for module in modules}
+        own = (each.name for each in pkgutil.iter_modules([str(_path_of(self._package))]))
+        modules = [f"{self._package}.{name}" for name in own if name not in self._helpers]
+        modules += [module for module in self._elsewhere if _path_of(module).exists()]
+        return {module.rpartition(".")[2].partition("_")[0]: module for module in modules}
 
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:
@@ -61,7 +71,16 @@ class Registry:
         return name
 
 
+def _path_of(package: str) -> Path:
+    return Path(__file__).parents[2].joinpath(*package.split("."))
+
+
 METHODS = Registry("method", "tagpipe.graph.methods")
 CORRECTIONS = Registry("correction", "tagpipe.graph.corrections")
 BACKBONES = Registry("backbone", "tagpipe.graph.backbones")
-HEADS = Registry("head", "tagpipe.heads", helpers=("base", "calibration", "folds", "logistic", "selection"))
+HEADS = Registry(
+    "head",
+    "tagpipe.heads",
+    helpers=("base", "calibration", "folds", "logistic", "selection"),
+    elsewhere=["tagpipe.labelling.ensemble"],
+)

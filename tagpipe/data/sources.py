@@ -13,13 +13,13 @@ from tagpipe.data.datasets.linqs import content_files, read_linqs
 from tagpipe.data.datasets.wikics import is_wikics, read_wikics_folder
 from tagpipe.data.documents.tree import holds_documents
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import without_missing_labels
 from tagpipe.data.labels import SeveralLabelsError, labels_from_cells
 from tagpipe.data.readers.feature_files import FeatureFile, origin_of
 from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
 from tagpipe.data.readers.text_files import suffix_of
+from tagpipe.data.relabelling import without_missing_labels
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 _PYG_OPTIONS = ("id_column", "text_column", "label_column", "split_column")

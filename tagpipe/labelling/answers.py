@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, Self
 from tagpipe.data.cells import as_number
 from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import relabelled
 from tagpipe.data.labels import spelling_key
+from tagpipe.data.relabelling import relabelled
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.files import digest
 

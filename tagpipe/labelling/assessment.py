@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.acceptance import Acceptance
 from tagpipe.labelling.audit import Audit
+from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.acceptance import Acceptance
 from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, ConfidenceBand, Confusion, Share
 
 Z = 1.96

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tagpipe.heads.base import Labels
-from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling.assessment import Assessment
+from tagpipe.labelling.ensemble import Ensemble
 
 MIN_CONFIRMATIONS = 20
 STANDARD_ERRORS = 3

@@ -17,9 +17,9 @@ from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import TextGraph
 from tagpipe.features.prompts import load_template
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.evidence import Evidence, evidence_of, evidence_without_links, readout_of
-from tagpipe.heads.ensemble.stored import load_embeddings, save_embeddings
+from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.evidence import Evidence, evidence_of, evidence_without_links, readout_of
+from tagpipe.labelling.ensemble.stored import load_embeddings, save_embeddings
 from tagpipe.labelling.groups import Groups
 from tagpipe.labelling.schema import Group, ModelFacts
 from tagpipe.pipeline.saved_head import write_head

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble import Ensemble
+from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.labelling.schema import Excerpt, Explanation
 from tagpipe.labelling.words import WORDS, word_lifts
 from tagpipe.pipeline.prediction import Prediction, joined_labels, position_of

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tagpipe.data.classes import ClassRow
-from tagpipe.heads.ensemble.confidence import SeveralLabels
+from tagpipe.labelling.ensemble.confidence import SeveralLabels
 from tagpipe.labelling.label_log import Round
 from tagpipe.labelling.schema import SUMMARY_FILE
 from tagpipe.runtime.errors import TagpipeError

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import spelling_key
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.labelling.ensemble.evidence import Evidence
 from tagpipe.labelling.schema import Group, GroupText
 from tagpipe.labelling.words import top_words, word_lifts
 from tagpipe.runtime.arrays import dense, unit_rows

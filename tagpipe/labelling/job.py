@@ -10,13 +10,13 @@ import numpy as np
 from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Labels
-from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling.answers import Answers
 from tagpipe.labelling.assessment import Assessment
 from tagpipe.labelling.audit import Audit
 from tagpipe.labelling.changed_data import changed_texts
 from tagpipe.labelling.confirmations import without_confirmations
 from tagpipe.labelling.embedded import EmbeddedGraph
+from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.labelling.explanation import explain_answer
 from tagpipe.labelling.schema import Explanation, LabelSummary, ProjectOptions
 from tagpipe.labelling.suggestions import next_to_label

@@ -9,10 +9,10 @@ import numpy as np
 
 from tagpipe.data.cells import as_number
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import LabelRow, LabelTable
 from tagpipe.labelling.answers import Answers, Spelling
 from tagpipe.labelling.first_format import is_first_format, round_of_first_format
 from tagpipe.labelling.label_log import LOG, LabelLog, Round
+from tagpipe.labelling.label_tables import LabelRow, LabelTable
 from tagpipe.runtime.errors import TagpipeError
 
 MIN_MATCHING = 0.9  # of a table's confidences, for it to be of one round

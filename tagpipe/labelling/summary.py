@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.evidence import PRIORS
 from tagpipe.labelling.circle_map import class_map
 from tagpipe.labelling.embedded import EmbeddedGraph
+from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.evidence import PRIORS
 from tagpipe.labelling.job import Fit
 from tagpipe.labelling.label_log import Round
 from tagpipe.labelling.schema import (

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.name_scores import target_spread
-from tagpipe.heads.ensemble.ridge import inverse_of
-from tagpipe.heads.ensemble.scoring import SPREAD
+from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.name_scores import target_spread
+from tagpipe.labelling.ensemble.ridge import inverse_of
+from tagpipe.labelling.ensemble.scoring import SPREAD
 
 MIN_SCORE = 0.5  # to be listed: the label is less probable than the average other class
 MIN_RESIDUAL = 0.9  # to be listed, with several labels a node

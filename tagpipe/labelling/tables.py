@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tagpipe.data.node_matching import CUT_LENGTH
+from tagpipe.labelling.node_matching import CUT_LENGTH
 from tagpipe.pipeline.prediction import COLUMNS, joined_labels
 
 if TYPE_CHECKING:

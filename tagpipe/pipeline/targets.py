@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import with_labels, without_missing_labels
 from tagpipe.data.labels import labels_from_cells, missing_words
 from tagpipe.data.readers.rows import as_name
+from tagpipe.data.relabelling import with_labels, without_missing_labels
 from tagpipe.data.splits import telling_copies
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.run_settings import RunSettings

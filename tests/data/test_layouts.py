@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.label_tables import own_labels, read_labels
+from tagpipe.data.relabelling import own_labels
 from tagpipe.data.sources import load_graph
+from tagpipe.labelling.label_tables import read_labels
 from tagpipe.runtime.errors import TagpipeError
 
 IDS = ["3", "1", "4", "2"]  # a tool's row numbers are also ids, but of other nodes

@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from tagpipe.data.label_tables import label_sources, own_labels, read_labels
+from tagpipe.data.relabelling import own_labels
 from tagpipe.data.sources import load_graph
+from tagpipe.labelling.label_tables import label_sources, read_labels
 from tagpipe.runtime.errors import recorded_warnings
 from tests.helpers import text_graph
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.classes import class_texts
-from tagpipe.data.label_tables import read_labels
 from tagpipe.data.readers import text_files
 from tagpipe.data.sources import load_graph
+from tagpipe.labelling.label_tables import read_labels
 from tagpipe.runtime.errors import TagpipeError
 
 

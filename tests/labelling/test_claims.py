@@ -9,12 +9,12 @@ import scipy.sparse as sp
 
 import tagpipe
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.acceptance import familiarity
-from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import evidence_of
 from tagpipe.labelling import confirmations
 from tagpipe.labelling.assessment import micro_f1, wilson
 from tagpipe.labelling.audit import audit_order, reach
+from tagpipe.labelling.ensemble.acceptance import familiarity
+from tagpipe.labelling.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.labelling.ensemble.evidence import evidence_of
 from tagpipe.runtime.arrays import unit_rows
 from tests.helpers import TOPICS, text_graph, topic_graph
 from tests.labelling.user import fill_in

@@ -6,8 +6,8 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from tagpipe.heads.base import Embeddings, Labels
-from tagpipe.heads.ensemble import Ensemble
 from tagpipe.labelling import suspects
+from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.labelling.suspects import discounted_scores, find_suspects, fit_noise, leave_one_out
 
 Y = np.arange(400) % 4

@@ -14,7 +14,7 @@ import tagpipe
 from tagpipe import Pipeline, TagpipeError
 from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.heads import probe
-from tagpipe.heads.ensemble import views
+from tagpipe.labelling.ensemble import views
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.featurizer import Featurizer
 from tests.helpers import TOPICS, text_graph, topic_graph, write_tables

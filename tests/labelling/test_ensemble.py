@@ -9,10 +9,10 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 from tagpipe.heads.base import Embeddings, Labels
-from tagpipe.heads.ensemble import Ensemble, name_scores, ridge
-from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.link_trust import find_look_alikes
-from tagpipe.heads.ensemble.small_classes import raised_to
+from tagpipe.labelling.ensemble import Ensemble, name_scores, ridge
+from tagpipe.labelling.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.labelling.ensemble.link_trust import find_look_alikes
+from tagpipe.labelling.ensemble.small_classes import raised_to
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import unit_rows
 
@@ -127,7 +127,7 @@ def test_labels_overrule_links_between_similar_texts_of_different_classes(change
 
 @pytest.mark.parametrize("link_share", [0.0, 0.4])
 def test_a_restored_head_keeps_the_share_of_its_links(monkeypatch, link_share):
-    monkeypatch.setattr("tagpipe.heads.ensemble.model_selection.share_of_trust", lambda *_: link_share)
+    monkeypatch.setattr("tagpipe.labelling.ensemble.model_selection.share_of_trust", lambda *_: link_share)
     nodes, y = blobs()
     head, _ = fitted(nodes, y, shots(y, 5))
     restored = Ensemble(head.settings).restore(*head.state())

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.label_tables import own_labels, read_labels
+from tagpipe.data.relabelling import own_labels
 from tagpipe.data.sources import load_graph
+from tagpipe.labelling.label_tables import read_labels
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import csv_text, unprotected
 
@@ -160,7 +161,8 @@ def test_no_cell_is_a_formula_however_a_row_is_split_and_each_reads_back(first):
 def test_reading_labels_imports_no_heavy_library(tmp_path):
     (tmp_path / "nodes.csv").write_text("id,text,label\na,One,x\n")
     program = (
-        "import sys; from tagpipe.data.sources import load_graph; from tagpipe.data.label_tables import read_labels;"
+        "import sys; from tagpipe.data.sources import load_graph;"
+        "from tagpipe.labelling.label_tables import read_labels;"
         "read_labels('nodes.csv', load_graph('.')); print({'torch', 'sklearn', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "set()"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.evidence import Evidence
+from tagpipe.labelling.ensemble.evidence import Evidence
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense, unit_rows
 

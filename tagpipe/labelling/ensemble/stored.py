@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.evidence import Evidence, readout_of
+from tagpipe.labelling.ensemble.evidence import Evidence, readout_of
 from tagpipe.runtime.scratch import write_npy
 
 INDEX = "index.json"

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.evidence import Evidence, evidence_for_names, restart_for_names
+from tagpipe.labelling.ensemble.evidence import Evidence, evidence_for_names, restart_for_names
 from tagpipe.runtime.arrays import unit_rows
 
 # Where names are meaningful, the regression of the targets on their scores has about this slope.

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tagpipe.api.keywords import reading_of
-from tagpipe.api.project import Project
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError
 from tagpipe.data.classes import class_names
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.sources import load_graph
 from tagpipe.labelling.job import Labelling
+from tagpipe.labelling.project import Project
 from tagpipe.runtime.arguments import checks_arguments
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
 

@@ -11,13 +11,13 @@ from pydantic import NonNegativeInt
 from tagpipe.config.records import Record
 from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import Answers, Source
+from tagpipe.labelling.report import label_phrases
 from tagpipe.labelling.summary import samples_of
-from tagpipe.report import label_phrases
+from tagpipe.labelling.web.cards import Cards
+from tagpipe.labelling.web.search import Query, Search
+from tagpipe.labelling.web.session import Queue, Session
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
 from tagpipe.runtime.text import printable
-from tagpipe.web.cards import Cards
-from tagpipe.web.search import Query, Search
-from tagpipe.web.session import Queue, Session
 
 PAGE_SIZE = 50
 Json = dict[str, Any]

@@ -13,7 +13,6 @@ import numpy as np
 from tagpipe.config.model_spec import parse_model
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.label_tables import label_sources
 from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
 from tagpipe.labelling.audit import Audit, audit_order
@@ -25,11 +24,12 @@ from tagpipe.labelling.groups import check_group_count, find_groups
 from tagpipe.labelling.intake import CLASSES, DIRECT, Intake
 from tagpipe.labelling.job import Fit, Labelling
 from tagpipe.labelling.label_log import LOG, LabelLog
+from tagpipe.labelling.label_tables import label_sources
 from tagpipe.labelling.outputs import record_round, write_files
+from tagpipe.labelling.report.label_page import label_page
 from tagpipe.labelling.schema import SUMMARY_FILE, ProjectOptions
 from tagpipe.labelling.summary import samples_of, summary_of, summary_without_classes
 from tagpipe.pipeline.prediction import position_of
-from tagpipe.report.label_page import label_page
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError, log, unknown
 from tagpipe.runtime.files import require_unused

@@ -72,7 +72,7 @@ def readout_of(embeddings: Embeddings) -> str:
 def evidence_of(embeddings: Embeddings, readout: str, link_trust: float | None = None) -> Evidence:
     """Return the evidence that the embeddings keep, which is computed the first time."""
     if (key := f"evidence of {readout}") not in embeddings.derived:
-        from tagpipe.heads.ensemble.views import build_evidence  # which imports torch
+        from tagpipe.labelling.ensemble.views import build_evidence  # which imports torch
 
         embeddings.derived[key] = build_evidence(embeddings, readout, link_trust)
     return embeddings.derived[key]
@@ -81,7 +81,7 @@ def evidence_of(embeddings: Embeddings, readout: str, link_trust: float | None =
 def evidence_without_links(embeddings: Embeddings, evidence: Evidence) -> Evidence:
     """Return the evidence as it would be if the graph had no edges."""
     if (key := "evidence without links") not in embeddings.derived:
-        from tagpipe.heads.ensemble.views import build_evidence
+        from tagpipe.labelling.ensemble.views import build_evidence
 
         unlinked = replace(embeddings, features=evidence.views["text"], edges=embeddings.edges[:, :0])
         embeddings.derived[key] = build_evidence(unlinked, embeddings.readouts[0])
@@ -93,7 +93,7 @@ def evidence_for_names(embeddings: Embeddings, evidence: Evidence) -> Evidence:
     if embeddings.sentences is None:
         return evidence
     if (key := f"evidence of sentences, with {evidence.links.nnz} links") not in embeddings.derived:
-        from tagpipe.heads.ensemble.views import through_sentences
+        from tagpipe.labelling.ensemble.views import through_sentences
 
         embeddings.derived[key] = through_sentences(evidence, embeddings.sentences)
     return embeddings.derived[key]

@@ -43,7 +43,7 @@ def label(
         groups: Propose this many classes, in groups.csv and classes.csv. No classes or labels are needed then.
         seed: Of the pre-training, the suggestions and the audit; 0 by default.
     """
-    from tagpipe.report.label_terminal import render_summary
+    from tagpipe.labelling.report.label_terminal import render_summary
 
     asked: dict[str, Any] = {
         "labels": labels,
@@ -97,8 +97,8 @@ def explain(
         run: The folder that `label` wrote.
         node: The id of one of its nodes.
     """
+    from tagpipe.labelling.report.label_terminal import render_explanation
     from tagpipe.labelling.schema import Explanation
-    from tagpipe.report.label_terminal import render_explanation
 
     explanation = tagpipe.explain(run, node, device=device or "auto")
     if json:

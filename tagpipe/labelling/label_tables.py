@@ -1,18 +1,14 @@
 """The user's tables of labels, matched to a graph's nodes."""
 
-import difflib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tagpipe.config.reading import Reading
-from tagpipe.data.classes import NONE, class_names, read_classes
+from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import encode_labels, may_be_missing, parse_labels, warn_of_respelled, without_missing
-from tagpipe.data.node_matching import Claim, match_nodes
+from tagpipe.data.labels import parse_labels, warn_of_respelled, without_missing
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.layouts import apply_layout
 from tagpipe.data.readers.networks import as_tables
@@ -29,8 +25,8 @@ from tagpipe.data.readers.node_columns import (
     with_flags,
 )
 from tagpipe.data.readers.rows import Table, as_name, header_key, is_saved_index
-from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.labelling.node_matching import Claim, match_nodes
+from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import unprotected
 
 # In tagpipe's own files these columns keep their meaning, whatever the node table's columns are called.
@@ -111,38 +107,6 @@ def read_labels(source: Any, graph: TextGraph, classes: Collection[str] = ()) ->
     return LabelTable(table.name, header, list(found.values()))
 
 
-def own_labels(graph: TextGraph) -> list[tuple[str, ...]]:
-    """Return each node's labels from the node table."""
-    if graph.label_sets is None:
-        return [() if code == UNLABELLED else (graph.classes[code],) for code in graph.y]
-    rows = np.split(graph.label_sets.indices, graph.label_sets.indptr[1:-1])
-    return [tuple(graph.classes[code] for code in codes) for codes in rows]
-
-
-def without_missing_labels(graph: TextGraph, classes: Collection[str] = ()) -> TextGraph:
-    """Return the graph without labels such as `NA`, unless its table of classes or `classes` lists them."""
-    if not any(map(may_be_missing, graph.classes)):
-        return graph
-    sets = without_missing(own_labels(graph), [*classes, *class_names(graph.class_table, graph.reading.encoding)])
-    names, y, members = encode_labels(sets, graph.label_sets is not None)
-    return replace(graph, classes=names, y=y, label_sets=members)
-
-
-def with_labels(graph: TextGraph) -> TextGraph:
-    """Return the graph with the classes of its table of classes too, which may have no label."""
-    descriptions = read_classes(graph.class_table, graph.reading.encoding)
-    if isinstance(graph.class_table, Path):
-        log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
-    warn_of_unlisted(graph.classes, descriptions)
-    return relabelled(graph, own_labels(graph), dict.fromkeys(graph.classes, "") | descriptions)
-
-
-def relabelled(graph: TextGraph, sets: Sequence[Sequence[str]], descriptions: Mapping[str, str]) -> TextGraph:
-    """Return the graph with these labels for its nodes. Its classes are those that are used or described."""
-    names, y, members = encode_labels(sets, graph.label_sets is not None, descriptions)
-    return replace(graph, classes=names, y=y, label_sets=members, class_table=dict(descriptions))
-
-
 def _text(table: Table, row: Sequence[Any], columns: Sequence[int]) -> str:
     return "\n".join(filter(None, (as_prose(row[at], table.header[at]).strip() for at in columns)))
 
@@ -192,14 +156,3 @@ def _open(source: Any, graph: TextGraph) -> tuple[Table, Reading]:
         multi_label=graph.label_sets is not None,
     )
     return table.with_fields([reading.id_column, reading.label_column, *reading.text_column]), reading
-
-
-def warn_of_unlisted(used: Collection[str], descriptions: Mapping[str, str]) -> None:
-    if descriptions and (unlisted := [label for label in used if label not in descriptions]):
-        close = difflib.get_close_matches(unlisted[0], descriptions, n=1)
-        log.warning(
-            "%d label(s) are not among the classes, and become classes of their own: %s.%s",
-            len(unlisted),
-            ", ".join(map(repr, unlisted[:5])),
-            f" Is {unlisted[0]!r} a misspelling of {close[0]!r}?" if close else "",
-        )

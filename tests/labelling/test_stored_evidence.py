@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import tagpipe
-from tagpipe.heads.ensemble.stored import save_embeddings
+from tagpipe.labelling.ensemble.stored import save_embeddings
 from tests.helpers import TOPICS, topic_graph
 
 REFIT = """
@@ -16,8 +16,8 @@ from dataclasses import replace
 from pathlib import Path
 import numpy as np
 from tagpipe.heads.base import Labels
-from tagpipe.heads.ensemble import Ensemble
-from tagpipe.heads.ensemble.stored import load_embeddings
+from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.stored import load_embeddings
 folder = Path(sys.argv[1])
 embeddings = replace(load_embeddings(folder), class_names=np.load(folder / "names.npy"))
 head = Ensemble(Ensemble.Settings()).fit(embeddings, Labels.all_of(np.load(folder / "y.npy")))

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from tagpipe.heads.ensemble.evidence import TWINS, Evidence
-from tagpipe.heads.ensemble.name_scores import target_spread
-from tagpipe.heads.ensemble.ridge import Kernel, solve
-from tagpipe.heads.ensemble.self_training import self_train, whitened
-from tagpipe.heads.ensemble.small_classes import least_shares, levelled, name_only_bonus, raised_to
+from tagpipe.labelling.ensemble.evidence import TWINS, Evidence
+from tagpipe.labelling.ensemble.name_scores import target_spread
+from tagpipe.labelling.ensemble.ridge import Kernel, solve
+from tagpipe.labelling.ensemble.self_training import self_train, whitened
+from tagpipe.labelling.ensemble.small_classes import least_shares, levelled, name_only_bonus, raised_to
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import dense
 

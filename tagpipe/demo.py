@@ -32,7 +32,7 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
     from tagpipe.benchmark.results import cell_groups
-    from tagpipe.report.label_terminal import render_summary
+    from tagpipe.labelling.report.label_terminal import render_summary
     from tagpipe.report.sentences import Verdict
 
     summary, accuracy = _labelled(device or "auto")

@@ -17,9 +17,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tagpipe.labelling.tables import TABLES
+from tagpipe.labelling.web.endpoints import Endpoints, StaleWriteError
+from tagpipe.labelling.web.session import Session
 from tagpipe.runtime.errors import TagpipeError
-from tagpipe.web.endpoints import Endpoints, StaleWriteError
-from tagpipe.web.session import Session
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}  # Windows' registry may name others, which browsers refuse

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from tagpipe.data.classes import NONE
 from tagpipe.labelling.answers import Answers, text_hash
+from tagpipe.labelling.web.session import Session
 from tagpipe.pipeline.prediction import joined_labels
 from tagpipe.runtime.text import excerpt, printable
-from tagpipe.web.session import Session
 
 MAX_CHARACTERS = 20_000
 NEIGHBOURS = 8

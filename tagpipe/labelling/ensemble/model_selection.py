@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagpipe.heads.ensemble.evidence import TWINS
-from tagpipe.heads.ensemble.link_trust import lead_of_neighbours, share_of_trust
-from tagpipe.heads.ensemble.name_scores import names_posterior
-from tagpipe.heads.ensemble.ridge import Kernel, counted_labels, fit_weights, held_out_loss, inverse_of
-from tagpipe.heads.ensemble.scoring import INTERCEPT, INTERCEPT_WEIGHT, Choices, Problem
 from tagpipe.heads.folds import is_clearly_better, stratified_folds
+from tagpipe.labelling.ensemble.evidence import TWINS
+from tagpipe.labelling.ensemble.link_trust import lead_of_neighbours, share_of_trust
+from tagpipe.labelling.ensemble.name_scores import names_posterior
+from tagpipe.labelling.ensemble.ridge import Kernel, counted_labels, fit_weights, held_out_loss, inverse_of
+from tagpipe.labelling.ensemble.scoring import INTERCEPT, INTERCEPT_WEIGHT, Choices, Problem
 
 MIN_WEIGHT_LABELS = 100  # labels
 MAX_WEIGHT_LABELS = 800  # labels

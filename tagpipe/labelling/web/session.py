@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from tagpipe.api.project import Project
 from tagpipe.labelling.answers import Answers
 from tagpipe.labelling.job import Fit, Labelling
+from tagpipe.labelling.project import Project
 from tagpipe.runtime.errors import TagpipeError, cause_of, log, recorded_warnings, traceback_of
 
 Queue = Literal["label", "audit", "suspects"]

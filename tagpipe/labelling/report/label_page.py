@@ -2,8 +2,8 @@
 
 import jinja2
 
+from tagpipe.labelling.report import label_phrases
 from tagpipe.labelling.schema import LabelSamples, LabelSummary
-from tagpipe.report import label_phrases
 from tagpipe.runtime.text import printable
 
 MAX_MATRIX_CLASSES = 20  # classes; with more, only the list of confusions is shown
@@ -11,7 +11,7 @@ MAX_MATRIX_CLASSES = 20  # classes; with more, only the list of confusions is sh
 
 def label_page(summary: LabelSummary, samples: LabelSamples | None) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tagpipe.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("tagpipe.labelling.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     samples = samples or LabelSamples(suspects=[], to_label=[], anchors=[], points=[])
     summary, samples = LabelSummary(**printable(summary.model_dump())), LabelSamples(**printable(samples.model_dump()))

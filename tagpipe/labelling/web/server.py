@@ -14,12 +14,12 @@ from pathlib import Path
 
 import uvicorn
 
-from tagpipe.api.project import Project
 from tagpipe.labelling.label_log import LOG
+from tagpipe.labelling.project import Project
+from tagpipe.labelling.web.app import make_app
+from tagpipe.labelling.web.session import Session
 from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError
-from tagpipe.web.app import make_app
-from tagpipe.web.session import Session
 
 SWITCH_INTERVAL = 0.0005  # seconds for which a refit may hold the interpreter, each time that a request needs it
 SIGNAL_INTERVAL = 0.2  # seconds; on Windows a wait without an end takes no signal

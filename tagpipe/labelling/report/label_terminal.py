@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.text import Text
 
+from tagpipe.labelling.report import label_phrases
 from tagpipe.labelling.schema import Excerpt, Explanation, LabelSummary
-from tagpipe.report import label_phrases
 from tagpipe.report.terminal import table
 from tagpipe.runtime.text import printable
 

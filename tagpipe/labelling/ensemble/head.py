@@ -9,9 +9,9 @@ from pydantic import Field
 
 from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
-from tagpipe.heads.ensemble.acceptance import Acceptance, familiarity
-from tagpipe.heads.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.heads.ensemble.evidence import (
+from tagpipe.labelling.ensemble.acceptance import Acceptance, familiarity
+from tagpipe.labelling.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.labelling.ensemble.evidence import (
     MAX_LANDMARKS,
     WIDTH,
     Evidence,
@@ -19,10 +19,10 @@ from tagpipe.heads.ensemble.evidence import (
     evidence_without_links,
     readout_of,
 )
-from tagpipe.heads.ensemble.model_selection import choose
-from tagpipe.heads.ensemble.name_scores import class_scores
-from tagpipe.heads.ensemble.ridge import max_exact_labels
-from tagpipe.heads.ensemble.scoring import Choices, Problem
+from tagpipe.labelling.ensemble.model_selection import choose
+from tagpipe.labelling.ensemble.name_scores import class_scores
+from tagpipe.labelling.ensemble.ridge import max_exact_labels
+from tagpipe.labelling.ensemble.scoring import Choices, Problem
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError
 

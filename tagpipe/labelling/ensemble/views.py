@@ -9,8 +9,8 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, restart_for_names
-from tagpipe.heads.ensemble.link_trust import find_look_alikes, trust_in_links
+from tagpipe.labelling.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, restart_for_names
+from tagpipe.labelling.ensemble.link_trust import find_look_alikes, trust_in_links
 from tagpipe.ops.pca import principal_axes
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 from tagpipe.ops.search import similarity_graph
