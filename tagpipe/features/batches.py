@@ -22,7 +22,7 @@ from tagpipe.runtime.text import duration
 SAMPLE_TEXTS = 300  # on which `screen` and --fast compare recipes
 FORECAST_AFTER = 10.0  # seconds
 LONG_RUN = 600.0  # seconds
-FAST_SHARES = (0.07, 0.5)  # the least and the most of a run's time that --fast has left, without its search
+FAST_SHARES = (0.07, 0.6)  # the least and the most of a run's time that --fast has left, without its search
 
 
 class Tokens(NamedTuple):
