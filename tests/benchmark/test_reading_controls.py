@@ -48,7 +48,8 @@ def test_models_that_cut_alike_share_a_control_which_equals_tfidf_on_the_cut_tex
     (control,) = controls(result)
     assert [control.reads_like, *control.also_reads_like] == short
     assert control.cost.truncated_share == 1
-    expected = tagpipe.train(replace(GRAPH, texts=opening(2)), "tfidf", "raw", seeds=2).cells[0]
+    rows = tagpipe.encode(replace(GRAPH, texts=opening(2)), "tfidf").x.numpy()
+    expected = tagpipe.train(replace(GRAPH, x=rows), "given", "raw", seeds=2).cells[0]  # on the whole texts' splits
     whole = next(cell for cell in result.cells if (cell.model, cell.method) == ("tfidf", "raw"))
     assert control.summary() == expected.summary() != whole.summary()
     asked = [(each.first[0], each.second[0]) for each in result.differences if each.family == "reading"]

@@ -7,12 +7,20 @@ import httpx
 import pytest
 
 
+def as_in_a_terminal():
+    """Under nohup or in a background job, the tests inherit signals that are ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Server:
     """`tagpipe review`, as a process of its own."""
 
     def __init__(self, project, stderr=None):
         command = [sys.executable, "-m", "tagpipe", "review", str(project), "--no-browser", "--json"]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=stderr, text=True, preexec_fn=as_in_a_terminal
+        )
         self.url = json.loads(self.process.stdout.readline())["url"]
         self.origin, _, self.token = self.url.partition("/?token=")
         self.client = httpx.Client(base_url=self.origin, trust_env=False, timeout=120)
