@@ -9,11 +9,10 @@ import numpy as np
 import torch
 
 from tagpipe.config.model_spec import ALIASES, MULTILINGUAL, ModelSpec
-from tagpipe.features.corpus import Corpus
 from tagpipe.features.cost import Spent, Work
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import encoding_job, generation_job
-from tagpipe.features.prompts import load_template
+from tagpipe.features.prompts import Corpus, load_template
 from tagpipe.runtime.arrays import Matrix
 from tagpipe.runtime.errors import log
 

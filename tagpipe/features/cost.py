@@ -29,7 +29,7 @@ class Work(NamedTuple):
 
 
 class Meter:
-    """A stopwatch and a gauge of memory for work on one device. With no device the work is out of sight."""
+    """Measures time and memory on one device. For a remote encoder, which has none, only wall time is measured."""
 
     def __init__(self, device: torch.device | None) -> None:
         self._device = device

@@ -8,10 +8,9 @@ import torch
 
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features.cache import prompt_key, stored_entries
-from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.jobs import Job, encoding_job, generation_job
-from tagpipe.features.prompts import Prompt, load_template
+from tagpipe.features.prompts import Corpus, Prompt, load_template
 from tagpipe.runtime.errors import TagpipeError
 
 # The fields of a recipe on which the cut depends.

@@ -10,7 +10,6 @@ import torch
 from tagpipe.config.model_spec import ModelSpec
 from tagpipe.features.batches import Tokens, all_vectors, explain_miss, overflow_remedy
 from tagpipe.features.cache import prompt_key
-from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.encoders.cards import load_config, transformer_subfolder
 from tagpipe.features.encoders.declarations import declared_frame
@@ -24,7 +23,7 @@ from tagpipe.features.encoders.tokens import PromptTokenizer
 from tagpipe.features.encoders.transformer import TransformerEncoder, library_vectors, relative_error, tolerance
 from tagpipe.features.estimates import estimate
 from tagpipe.features.jobs import Job, encoding_job, generation_job
-from tagpipe.features.prompts import TOKEN_CHARACTERS, Prompt, load_template, spelled
+from tagpipe.features.prompts import TOKEN_CHARACTERS, Corpus, Prompt, load_template, spelled
 from tagpipe.features.recipe import REPOSITORY, Recipe
 from tagpipe.runtime.devices import free_memory
 from tagpipe.runtime.errors import TagpipeError

@@ -10,11 +10,9 @@ import torch
 from tagpipe.config.model_spec import NO_PREFIX, ModelSpec
 from tagpipe.features.batches import BatchEncoder, EncodedRows, Tokens, fill
 from tagpipe.features.cache import CacheEntry
-from tagpipe.features.corpus import Corpus
 from tagpipe.features.encoders.callable import CallableEncoder, Encoder, as_transformer
-from tagpipe.features.prefixes import prefixes_by_name
-from tagpipe.features.prompts import Prompt, Template, cut_to_characters, escaped, load_template, render
-from tagpipe.features.recipe import ModelCard, Recipe, choose_prefix, choose_recipe
+from tagpipe.features.prompts import Corpus, Prompt, Template, cut_to_characters, escaped, load_template, render
+from tagpipe.features.recipe import ModelCard, Recipe, choose_prefix, choose_recipe, prefixes_by_name
 from tagpipe.features.resolve import Located, adopt_stored, locate_model
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.processes import process_group

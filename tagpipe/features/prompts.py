@@ -2,10 +2,10 @@
 
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,14 +13,41 @@ from pydantic import PositiveInt
 
 from tagpipe.config.model_spec import Pooling
 from tagpipe.config.records import Record
-from tagpipe.features.corpus import Corpus
-from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import checkout, read_document
 
 NEIGHBOURS_QUOTED = 5
 TITLE_WORDS = 20
 TOKEN_CHARACTERS = 4.7  # of English prose, for estimates that have no tokenizer
+
+
+class Corpus(Protocol):
+    """What the feature stage reads of a graph."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def ids(self) -> Sequence[str]: ...
+
+    @property
+    def texts(self) -> Sequence[str] | None: ...
+
+    @property
+    def columns(self) -> Mapping[str, Sequence[str]]: ...
+
+    @property
+    def edge_index(self) -> np.ndarray: ...
+
+    @property
+    def x(self) -> Matrix | None: ...
+
+    @property
+    def y(self) -> np.ndarray:
+        """Read only to refuse a prompt whose column gives the label away."""
+
+    def __len__(self) -> int: ...
 
 
 class Piece(NamedTuple):

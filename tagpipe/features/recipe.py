@@ -1,11 +1,11 @@
 """A recipe is everything, besides the prompt itself, that decides a vector. It names a cache entry."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from tagpipe.config.model_spec import NO_PREFIX, Dtype, ModelSpec, Pooling
 from tagpipe.config.records import Record
-from tagpipe.features.prefixes import hub_prefixes
 from tagpipe.features.prompts import Template, escaped
 from tagpipe.runtime.errors import TagpipeError, unknown
 from tagpipe.runtime.files import digest
@@ -14,6 +14,14 @@ PLAIN_MODEL_LENGTH = 512
 CARD_VERSION = 2  # the vectors under a card of version 1 came from a load that was not held against the checkpoint
 REPOSITORY: Literal["repository"] = "repository"
 CLS_IS_BLIND = "is causal: its first token has seen no text. Use --pooling mean or last."
+# The prefixes that E5's and nomic's model cards require, and that their files do not declare.
+_E5 = r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?"
+_NOMIC = r"nomic-embed-text(-v1(\.5)?)?"
+# The first of each is the one that its card names for vectors that are used as features.
+_PREFIXES = {
+    ("intfloat", _E5): ("query", "passage"),
+    ("nomic-ai", _NOMIC): ("classification", "clustering", "search_document", "search_query"),
+}
 
 
 class UnusableRecipes(TagpipeError):
@@ -147,3 +155,18 @@ def choose_prefix(spec: ModelSpec, required: Mapping[str, str], card: ModelCard 
     if spec.prompt_name not in named:
         raise unknown("prompt name", spec.prompt_name, named)
     return named[spec.prompt_name]
+
+
+def hub_prefixes(model: str) -> dict[str, str]:
+    """Return a Hub model's prefixes by name, with the default first."""
+    is_original = any(re.fullmatch(f"{owner}/{name}", model, re.IGNORECASE) for owner, name in _PREFIXES)
+    return prefixes_by_name([model]) if is_original else {}
+
+
+def prefixes_by_name(names: Iterable[str]) -> dict[str, str]:
+    """Return those of a model that goes by one of these names, as a server's tag or a folder's name does."""
+    for name in names:
+        for (_, pattern), tasks in _PREFIXES.items():
+            if re.search(rf"(?<![a-z\d]){pattern}(?![a-z])(?!.*instruct)", name.lower().replace("_", "-")):
+                return {task: f"{task}: " for task in tasks}
+    return {}

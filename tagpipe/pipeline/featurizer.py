@@ -18,9 +18,8 @@ from tagpipe.features.cost import Meter, Spent
 from tagpipe.features.encoders.callable import Encoder, encoder_name
 from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.jobs import check_encodable
-from tagpipe.features.prefixes import prefixes_by_name
 from tagpipe.features.prompts import PLAIN, require_texts
-from tagpipe.features.recipe import REPOSITORY
+from tagpipe.features.recipe import REPOSITORY, prefixes_by_name
 from tagpipe.features.scaling import Scaler, Scaling, is_scaled
 from tagpipe.features.tfidf_cache import fit_cached
 from tagpipe.pipeline.fast_recipe import choose_fast

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from tagpipe.features.encoders.declarations import needed
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.runtime.errors import TagpipeError
-from tagpipe.runtime.extras import require_extra
+from tagpipe.runtime.errors import TagpipeError, require_extra
 
 _WRAPPER = "base_model.model."  # peft starts the name of each saved weight with this
 

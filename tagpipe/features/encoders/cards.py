@@ -6,8 +6,7 @@ from typing import Any
 from tagpipe.config.model_spec import Pooling
 from tagpipe.features.encoders import declarations, gguf_files
 from tagpipe.features.encoders.repository import Repository
-from tagpipe.features.prefixes import prefixes_by_name
-from tagpipe.features.recipe import CARD_VERSION, ModelCard
+from tagpipe.features.recipe import CARD_VERSION, ModelCard, prefixes_by_name
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 _UNLIMITED = 10**7  # tokenizers without a limit report about 1e30
