@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import tagpipe
-from tagpipe.benchmark.results import Cell, Difference, Result, Run
+from tagpipe.benchmark.cells import Cell, Run
+from tagpipe.benchmark.results import Difference, Result
 from tagpipe.config.plan import Plan
 from tagpipe.features.prompts import Template
 from tagpipe.pipeline.resolution import all_settings
@@ -63,15 +64,16 @@ def test_the_toml_examples_are_valid():
 
 
 @pytest.mark.parametrize(
-    ("name", "keys"),
+    ("names", "keys"),
     [
-        ("settings", sorted(set(all_settings()))),
-        ("python", tagpipe.__all__),
-        ("formats", [key for record in (Result, Cell, Run, Difference) for key in record.model_fields]),
+        (["settings", "labelling/ensemble"], sorted(set(all_settings()))),
+        (["python", "labelling/reference"], tagpipe.__all__),
+        (["formats"], [key for record in (Result, Cell, Run, Difference) for key in record.model_fields]),
     ],
 )
-def test_every_public_key_is_documented(name, keys):
-    assert [key for key in keys if not re.search(rf"[`.]{key}\b", page(f"docs/{name}.md"))] == []
+def test_every_public_key_is_documented(names, keys):
+    reference = "".join(page(f"docs/{name}.md") for name in names)
+    assert [key for key in keys if not re.search(rf"[`.]{key}\b", reference)] == []
 
 
 def test_every_flag_is_documented(cli):
@@ -94,7 +96,8 @@ def test_every_flag_is_documented(cli):
         flag for command in commands for flag in re.findall(r"--[a-z-]+[a-z]", cli(*command.split(), "--help").out)
     }
     assert len(flags) > 40
-    assert [flag for flag in flags if flag not in page("docs/commands.md")] == []
+    reference = "".join(page(f"docs/{name}.md") for name in ("commands", "labelling/reference", "labelling/projects"))
+    assert [flag for flag in flags if flag not in reference] == []
 
 
 def test_links_lead_somewhere():
