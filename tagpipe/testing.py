@@ -25,7 +25,9 @@ from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.devices import CPU
 
 __all__ = ["check_method"]
-NODES, COLUMNS, EPOCHS = 90, 24, 12
+NODES = 90
+COLUMNS = 24
+EPOCHS = 12
 
 
 @checks_arguments()
@@ -72,7 +74,8 @@ def _require(holds: Any, fault: str) -> None:
 
 def _inputs(size: int = NODES, stored_as: Callable[[np.ndarray], Matrix] = np.asarray) -> Inputs:
     """Three classes, whose nodes link to their own more often than not."""
-    random, y = np.random.default_rng(0), np.arange(size) % 3
+    random = np.random.default_rng(0)
+    y = np.arange(size) % 3
     x = random.normal(size=(size, COLUMNS)) + 2 * np.eye(3, COLUMNS)[y]
     source = np.repeat(np.arange(size), 3)
     target = (source + 3 * random.integers(1, size // 3, len(source)) + (random.random(len(source)) < 0.2)) % size
@@ -89,7 +92,8 @@ class _Case:
         self, seed: int = 0, inputs: Inputs | None = None, checkpoint: CheckpointFile | None = None, **changes: Any
     ) -> list[Snapshot]:
         labels = np.where(np.arange(NODES) < 30, np.arange(NODES) % 3, UNLABELLED)
-        kind, settings = self.settings.components.method, self.settings.updated(**changes).method
+        kind = self.settings.components.method
+        settings = self.settings.updated(**changes).method
         return list(pretrain(inputs or _inputs(), kind, settings, seed, labels=labels, checkpoint=checkpoint))
 
 
@@ -133,7 +137,8 @@ class _Killed(CheckpointFile):
     """Keeps its state in memory after every update, and stops the run once, a little past half-way."""
 
     def __init__(self, at: int) -> None:
-        self._at, self._state = at, b""
+        self._at = at
+        self._state = b""
 
     def load(self) -> dict[str, Any] | None:
         return self.decode(self._state) if self._state else None

@@ -101,7 +101,8 @@ def _cell(cell: Document, version: int) -> Document:
 def _difference(stored: Document, cells: list[Document]) -> Document:
     """Format 1 had a `kind` and a `verdict` in place of the family and the answer, and format 2 had all four."""
     difference = dict(stored)
-    kind, verdict = difference.pop("kind"), difference.pop("verdict")
+    kind = difference.pop("kind")
+    verdict = difference.pop("verdict")
     family = _FORMAT_1_FAMILIES[kind] if stored["first"][0] == stored["second"][0] else "models"
     answer = verdict if verdict in ("better", "worse") else "undecided"
     own = [
@@ -124,7 +125,8 @@ def migrate_pipeline(stored: Document, arrays: Document, folder: Path) -> tuple[
 
 def _pipeline_of_format_1(stored: Document, arrays: Document, plan: Document) -> tuple[Document, Document]:
     """Format 1 had only the probe, and kept no graph. Its result names the columns that flags named."""
-    words, probe = stored["tfidf_words"], stored["probe"]
+    words = stored["tfidf_words"]
+    probe = stored["probe"]
     parts = {
         "tfidf": words and {"words": words, "tokenisation": "words"},
         "head": probe

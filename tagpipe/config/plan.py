@@ -21,9 +21,9 @@ DEFAULT_MARGIN = 1.0  # points
 COMPARE_DEFAULTS: dict[str, Any] = {"controls": True, "seeds": "auto", "splits": None}
 CONTROLS = ("raw", "sgc", "ppr", "untrained")  # that a comparison adds
 LINK_CONTROLS = ("cn",)
-# `--seeds auto` looks at so many seeds, and spends this share of its error there. An early look only saves time, so
-# most is kept for the last.
-LOOKS = {5: 0.1, 10: 0.2, 20: 0.7}
+# `--seeds auto` tests after each of these numbers of seeds, and spends this share of α there. An early test only saves
+# time, so most is kept for the last.
+ALPHA_SPENDING = {5: 0.1, 10: 0.2, 20: 0.7}
 TaskName = Literal["nodes", "links", "clusters"]
 Score = Literal["accuracy", "macro-f1", "mrr", "roc-auc", "nmi", "ari"]
 SCORES: dict[TaskName, tuple[Score, ...]] = {  # the first is the default
@@ -162,8 +162,8 @@ class Plan(Reading, ModelOptions, Training):
 
     @property
     def all_seeds(self) -> tuple[int, ...]:
-        """Those that may be run."""
-        return tuple(range(max(LOOKS))) if self.seeds == "auto" else self.seeds
+        """Return every seed that may be run. Under `auto`, a comparison can stop before the last."""
+        return tuple(range(max(ALPHA_SPENDING))) if self.seeds == "auto" else self.seeds
 
     @property
     def reading(self) -> Reading:

@@ -1,4 +1,4 @@
-"""The base of every component's settings, and the types of their values."""
+"""The base of every component's settings, and the types of their values. `pipeline/resolution.py` fills them in."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -9,6 +9,7 @@ from tagpipe.config.records import Record
 from tagpipe.runtime.arguments import plain
 
 Preset = Literal["default", "paper"]
+Activation = Literal["relu", "prelu", "rrelu"]
 MIN_CALIBRATION_LABELS = 60  # random labels, for the ensemble's confidences
 WITHOUT_TRAINING = ("smoothed-features", "hops", "features")  # the readouts that leave the method's network out
 
@@ -18,6 +19,14 @@ class ComponentSettings(Record):
     def names(cls) -> list[str]:
         """Return the settings that a user can set. An excluded field holds another component's settings."""
         return [name for name, field in cls.model_fields.items() if not field.exclude]
+
+    @classmethod
+    def own_defaults(cls) -> dict[str, Any]:
+        """Return the defaults of the settings that this class declares itself, and does not only inherit."""
+        own = {name: cls.model_fields[name] for name in cls.names() if name in cls.__annotations__}
+        return {
+            name: field.get_default(call_default_factory=True) for name, field in own.items() if not field.is_required()
+        }
 
     def unused(self) -> set[str]:
         """Return the run's settings that cannot change its result. They keep their defaults, and are not recorded."""

@@ -12,7 +12,9 @@ class Adam:
     """It makes the class's updates, and keeps its state under the same names."""
 
     def __init__(self, parameters: Sequence[Tensor], learning_rate: float, weight_decay: float) -> None:
-        self._parameters, self._learning_rate, self._weight_decay = parameters, learning_rate, weight_decay
+        self._parameters = parameters
+        self._learning_rate = learning_rate
+        self._weight_decay = weight_decay
         self._state = {
             index: {"step": torch.tensor(0.0), "exp_avg": torch.zeros_like(each), "exp_avg_sq": torch.zeros_like(each)}
             for index, each in enumerate(parameters)

@@ -19,7 +19,9 @@ class CheckpointFile:
     def __init__(self, key: str) -> None:
         """`key` is a hash of everything that decides the run, the libraries' versions included."""
         self._path: Path = cache_folder() / "checkpoints" / f"{key}.checkpoint"
-        self._saved_at, self._writes, self._exists = time.monotonic(), process_group().is_main_process, False
+        self._saved_at = time.monotonic()
+        self._writes = process_group().is_main_process
+        self._exists = False
         self._writable = True
 
     def exists(self) -> bool:
@@ -64,7 +66,8 @@ class CheckpointFile:
             )
             self._writable = False
             return
-        self._saved_at, self._exists = time.monotonic(), True
+        self._saved_at = time.monotonic()
+        self._exists = True
 
     def remove(self) -> None:
         if self._writes and self._exists:

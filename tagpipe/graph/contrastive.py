@@ -10,25 +10,10 @@ from tagpipe.config.settings import Preset, SampleSize, several
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.mini_batch import MiniBatchInfoNCE
 from tagpipe.graph.losses.objective import Mining
-from tagpipe.graph.losses.removal import loss_with_removal
-from tagpipe.graph.losses.whole_graph import WholeGraphInfoNCE
-from tagpipe.graph.method import Method, TrainedMethod, paper_settings
+from tagpipe.graph.losses.whole_graph import WholeGraphInfoNCE, loss_with_removal
+from tagpipe.graph.method import Method, TrainedMethod
+from tagpipe.graph.presets import CORA, RECIPE, grace_paper_settings
 from tagpipe.runtime.errors import TagpipeError
-
-# Chosen on validation scores over the development graphs; see docs/recipe.md.
-RECIPE: dict[str, Any] = {
-    "backbone": "smooth",
-    "hidden": 64,
-    "edge_drop": 0.3,
-    "column_drop": 0.3,
-    "temperature": 2.0,
-    "negatives": 512,
-    "epochs": 30,
-    "learning_rate": 3e-3,
-    "weight_decay": 0.0,
-    "checkpoints": 1,
-    "fanouts": (5, 3),
-}
 
 
 class ContrastiveMethod(TrainedMethod):
@@ -52,7 +37,7 @@ class ContrastiveMethod(TrainedMethod):
     trains_in_batches: ClassVar[bool] = True
 
     class Settings(TrainedMethod.Settings):
-        temperature: PositiveFloat = 0.4
+        temperature: PositiveFloat = CORA.temperature
         negatives: SampleSize = 0  # the exact loss
         projector_hidden: PositiveInt | None = None  # the backbone's width
         batch_size: SampleSize = 0  # the whole graph
@@ -92,7 +77,7 @@ class ContrastiveMethod(TrainedMethod):
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
-        return RECIPE if context.preset == "default" else paper_settings(context)
+        return RECIPE if context.preset == "default" else grace_paper_settings(context)
 
     @classmethod
     def search_space(cls, settings: Method.Settings) -> SearchSpace:
@@ -103,7 +88,9 @@ class ContrastiveMethod(TrainedMethod):
         settings = self.settings
         self.objective: MiniBatchInfoNCE | WholeGraphInfoNCE
         if settings.batch_size:
-            self.objective = MiniBatchInfoNCE(self)
+            self.objective = MiniBatchInfoNCE(
+                self, self.projector, settings.temperature, settings.negatives, settings.batch_size, settings.fanouts
+            )
             self.steps = len(self.objective.batches)
         else:
             self.objective = WholeGraphInfoNCE(
@@ -118,7 +105,8 @@ class ContrastiveMethod(TrainedMethod):
     def loss(self, step: int) -> Tensor:
         if isinstance(self.objective, MiniBatchInfoNCE):
             return self.objective(self, step)
-        (u, v), settings = self.sides(step), self.settings
+        u, v = self.sides(step)
+        settings = self.settings
         if share := settings.removed_share:
             domains = self.inputs.domains
             return loss_with_removal(u, v, domains, share, settings.temperature, settings.negatives, self.generator)

@@ -1,11 +1,13 @@
-"""What the pipeline and the trainer ask of a method."""
+"""The base classes of methods: with no training, with a loss of their own, and supervised."""
 
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from tagpipe.config.component import Component, Context, Range, SearchSpace
 from tagpipe.config.registry import CORRECTIONS
@@ -17,22 +19,14 @@ from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.pyg_network import backbone_class
 from tagpipe.graph.nn.views import View, ViewSampler
+from tagpipe.graph.presets import CORA, PAPER_BACKBONE, grace_paper_settings
 from tagpipe.graph.readouts import Readout
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import Stream, stream_seed
 
 Kind = Literal["control", "self-supervised", "supervised"]
-# GRACE's published settings, with the IFL authors' 500 epochs on Cora and CiteSeer. Cora's row serves other graphs.
-_GRACE_KEYS = ("hidden", "activation", "learning_rate", "edge_drop", "column_drop", "temperature", "epochs")
-_GRACE_ROWS = {
-    "cora": (128, "relu", 5e-4, (0.2, 0.4), (0.3, 0.4), 0.4, 500),
-    "citeseer": (256, "prelu", 1e-3, (0.2, 0.0), (0.3, 0.2), 0.9, 500),
-    "pubmed": (256, "relu", 1e-3, (0.4, 0.1), (0.0, 0.2), 0.7, 1500),
-}
-
-
-def paper_settings(context: Context) -> dict[str, Any]:
-    row = _GRACE_ROWS.get(context.graph.removeprefix("planetoid-"), _GRACE_ROWS["cora"])
-    return dict(zip(_GRACE_KEYS, row, strict=True)) if context.preset == "paper" else {}
+SUPERVISED_DROPOUT = 0.5
 
 
 class Method(Component, nn.Module):
@@ -54,7 +48,7 @@ class Method(Component, nn.Module):
 
     kind: ClassVar[Kind] = "control"
     takes_corrections: ClassVar[bool] = False
-    uses_edges: ClassVar[bool] = True  # a comparison asks whether the edges help by one that does not
+    uses_edges: ClassVar[bool] = True  # `compare` tests whether edges help against a method that uses none
     uses_features: ClassVar[bool] = True
 
     class Settings(ComponentSettings):
@@ -73,7 +67,7 @@ class Method(Component, nn.Module):
         return None
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
-        """Those that a head may choose from. The first serves where it cannot choose."""
+        """Return the readouts that a head may choose from. Without labels to choose by, it takes the first."""
         return ["learned"]
 
     def mining(self) -> Mining:
@@ -106,13 +100,13 @@ class TrainedMethod(Method):
     steps = 1  # updates in an epoch
 
     class Settings(Method.Settings, TrainingSettings):
-        backbone: str = "gcn"
-        hidden: PositiveInt = 128
+        backbone: str = PAPER_BACKBONE
+        hidden: PositiveInt = CORA.hidden
         readout: Readout = "auto"
-        edge_drop: PerView = (0.2, 0.4)
-        column_drop: PerView = (0.3, 0.4)
+        edge_drop: PerView = CORA.edge_drop
+        column_drop: PerView = CORA.column_drop
         epochs: NonNegativeInt = 200
-        learning_rate: PositiveFloat = 5e-4
+        learning_rate: PositiveFloat = CORA.learning_rate
         weight_decay: NonNegativeFloat = 1e-5
         checkpoints: PositiveInt = 10
         backbone_settings: Backbone.Settings = Field(exclude=True)
@@ -133,7 +127,7 @@ class TrainedMethod(Method):
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
-        return paper_settings(context)
+        return grace_paper_settings(context)
 
     @classmethod
     def search_space(cls, settings: Method.Settings) -> SearchSpace:
@@ -157,7 +151,8 @@ class TrainedMethod(Method):
 
     def start(self, inputs: Inputs, seed: int) -> None:
         """Prepare to train on a graph."""
-        self.inputs, self.seed = inputs, seed
+        self.inputs = inputs
+        self.seed = seed
         self.generator = torch.Generator().manual_seed(stream_seed(seed, "views"))
         self.backbone.initialise(inputs)
 
@@ -172,7 +167,10 @@ class TrainedMethod(Method):
     @classmethod
     def view_sampler(cls, inputs: Inputs, settings: Settings, generator: torch.Generator) -> ViewSampler:
         """The augmentations. These drop edges and feature columns at uniform rates."""
-        return ViewSampler(inputs.adjacency, inputs.x, settings.edge_drop, settings.column_drop, generator)
+        edges = int(inputs.adjacency.is_edge.sum())
+        edge_rates = [torch.full((edges,), rate) for rate in settings.edge_drop]
+        column_rates = [torch.full((inputs.x.shape[1],), rate) for rate in settings.column_drop]
+        return ViewSampler(inputs.adjacency, edge_rates, column_rates, generator)
 
     def encode(self, view: View, network: nn.Module | None = None) -> Tensor:
         """The backbone's output on a view, for the nodes that the loss may see."""
@@ -188,3 +186,32 @@ class TrainedMethod(Method):
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         self.generator.set_state(state["generator"])
+
+
+class SupervisedMethod(TrainedMethod):
+    """A supervised reference, named after its backbone. It is handed the training labels only."""
+
+    kind = "supervised"
+
+    class Settings(TrainedMethod.Settings):
+        @field_validator("backbone")
+        @classmethod
+        def _is_the_methods_own(cls, backbone: str) -> str:
+            if backbone != (name := cls.model_fields["backbone"].default):
+                raise TagpipeError(f"The method {name} is named after its backbone. Give the others NAME:backbone=...")
+            return backbone
+
+    @classmethod
+    def defaults(cls, context: Context) -> dict[str, Any]:
+        architecture = {"hidden": 64, "activation": "relu", "edge_drop": 0.2, "column_drop": 0.5}
+        return architecture | {"learning_rate": 1e-2, "weight_decay": 5e-4, "epochs": 100}
+
+    def learn(self, labels: np.ndarray) -> None:
+        """One label for each anchor, UNLABELLED outside the training set."""
+        self._labels = torch.from_numpy(labels).to(self.inputs.device)
+        self.head = nn.Linear(self.backbone.width, int(labels.max()) + 1).to(self.inputs.device)
+
+    def loss(self, step: int) -> Tensor:
+        h = self.encode(self.views.draw()[0])
+        kept = (torch.rand(h.shape, generator=self.generator) >= SUPERVISED_DROPOUT).to(h) / (1 - SUPERVISED_DROPOUT)
+        return cross_entropy(self.head(h * kept), self._labels, ignore_index=UNLABELLED)

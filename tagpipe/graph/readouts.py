@@ -1,4 +1,4 @@
-"""What a head is shown of a trained method. Which one serves depends on the graph and the number of labels."""
+"""Readouts: the matrices that a head can be fitted on. The best depends on the graph and the number of labels."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -27,18 +27,18 @@ READOUTS = {
     "hops": "the features and their first two hops, side by side",
     "features": "the features alone",
 }
-BEFORE_TRAINING = {"smoothed": "smoothed-features"}
 
 
 def with_fallbacks(smoothing: list[str], inputs: Inputs) -> list[str]:
-    """Readouts that smooth, and those that need no training. These come first where linked nodes are not alike."""
+    """Add `hops` and `features` to the readouts that smooth. The two come first if linked nodes are not alike."""
     alike = neighbours_are_alike(inputs.visible or inputs)
     return [*smoothing, "hops", "features"] if alike else ["features", "hops", *smoothing]
 
 
 def neighbours_are_alike(inputs: Inputs, most_edges: int = 20_000) -> bool:
     """Whether linked nodes have more similar features than random ones, by three standard errors. No label is read."""
-    adjacency, x = inputs.adjacency, inputs.dense_x
+    adjacency = inputs.adjacency
+    x = inputs.dense_x
     once = (adjacency.source < adjacency.target).nonzero()[:, 0]
     once = once[:: -(-len(once) // most_edges) or 1]
     if len(once) < 2:
@@ -73,10 +73,12 @@ def _row_by_row(name: str, learned: Tensor, inputs: Inputs | FewNodes) -> DenseR
     if name == "smoothed-features":
         return _beside_smoothing(inputs.dense_x, inputs.smoothed)
     if name == "hops":
-        x, (first, second) = inputs.dense_x, inputs.hops
+        x = inputs.dense_x
+        (first, second) = inputs.hops
         return _side_by_side(len(x), lambda at: [x[at], unit_rows(first[at]), 0.5 * unit_rows(second[at])])
     if name == "joined":
-        x, smoothed = inputs.dense_x, inputs.smoothed
+        x = inputs.dense_x
+        smoothed = inputs.smoothed
         return _side_by_side(len(x), lambda at: [0.3 * learned[at], unit_rows(smoothed[at]), 0.5 * x[at]])
     return (inputs.dense_x if name == "features" else learned).cpu().numpy()
 

@@ -17,9 +17,8 @@ from tagpipe.graph.adam import Adam
 from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.losses.objective import Mining
-from tagpipe.graph.method import Method, TrainedMethod
+from tagpipe.graph.method import Method, SupervisedMethod, TrainedMethod
 from tagpipe.graph.readouts import read_out
-from tagpipe.graph.supervised import SupervisedMethod
 from tagpipe.runtime import progress, scratch
 from tagpipe.runtime.arrays import DenseRows
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
@@ -82,13 +81,14 @@ def pretrain(
             assert labels is not None
             method.learn(labels[inputs.anchor_nodes])
     if isinstance(method, TrainedMethod) and method.settings.epochs:
-        stops = Trainer(method, checkpoint).stops()
+        checkpoints = Trainer(method, checkpoint).checkpoints()
     else:
-        stops = iter([_stop(method, [], 0.0)])
-    for stop in stops:
-        frozen, (pairs, mined, recall) = restored(kind, settings, inputs.x.shape[1], stop["weights"]), stop["mining"]
+        checkpoints = iter([_checkpoint_of(method, [], 0.0)])
+    for state in checkpoints:
+        frozen = restored(kind, settings, inputs.x.shape[1], state["weights"])
+        pairs, mined, recall = state["mining"]
         mining = Mining(pairs, mined.numpy(), recall)
-        yield Snapshot(len(stop["losses"]), frozen, stop["weights"], stop["losses"], stop["seconds"], mining)
+        yield Snapshot(len(state["losses"]), frozen, state["weights"], state["losses"], state["seconds"], mining)
 
 
 @contextmanager
@@ -103,8 +103,8 @@ def _seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def _stop(method: Method, losses: list[float], seconds: float) -> dict[str, Any]:
-    """What a snapshot is made from, in types that a checkpoint can hold."""
+def _checkpoint_of(method: Method, losses: list[float], seconds: float) -> dict[str, Any]:
+    """What a snapshot is made from, in types that a `CheckpointFile` can hold."""
     weights = {key: value.detach().cpu().clone() for key, value in method.state_dict().items()}
     pairs, mined, recall = method.mining()
     return {
@@ -116,28 +116,32 @@ def _stop(method: Method, losses: list[float], seconds: float) -> dict[str, Any]
 
 
 class Trainer:
-    def __init__(self, method: TrainedMethod, checkpoint: CheckpointFile | None) -> None:
-        self._method, self._checkpoint, settings = method, checkpoint, method.settings
+    def __init__(self, method: TrainedMethod, file: CheckpointFile | None) -> None:
+        settings = method.settings
+        self._method = method
+        self._file = file
         self._parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
         self._optimizer = Adam(self._parameters, settings.learning_rate, settings.weight_decay)
         self._losses: list[float] = []  # one a step
         self._seconds = 0.0
         self._warnings: dict[str, None] = {}
-        self._stops: list[dict[str, Any]] = []
+        self._checkpoints: list[dict[str, Any]] = []
         self._name = "+".join(each.name for each in (method, *method.corrections))
         for correction in method.corrections:
             if correction.warmup >= settings.epochs:
                 message = "%s_warmup=%d is not below epochs=%d, so that correction never starts."
                 log.warning(message, correction.name, correction.warmup, settings.epochs)
 
-    def stops(self) -> Iterator[dict[str, Any]]:
-        """After a kill, the earlier stops come again, so the caller chooses among the same ones."""
-        method, steps, checkpoint = self._method, self._method.steps, self._checkpoint
-        epochs, count = method.settings.epochs, method.settings.checkpoints
+    def checkpoints(self) -> Iterator[dict[str, Any]]:
+        """Train, and yield each checkpoint. A resumed run first yields those from before it was killed."""
+        method = self._method
+        steps = method.steps
+        epochs = method.settings.epochs
+        count = method.settings.checkpoints
         due = {steps * math.ceil(epochs * part / count) for part in range(1, count + 1)}
-        if checkpoint and (state := checkpoint.load()):
+        if self._file and (state := self._file.load()):
             self._resume(state)
-            yield from self._stops
+            yield from self._checkpoints
         with progress.task(f"Training {self._name}, seed {method.seed}", epochs * steps) as advance:
             advance(len(self._losses))
             for done in range(len(self._losses) + 1, epochs * steps + 1):
@@ -149,14 +153,16 @@ class Trainer:
                 advance(1)
                 if done in due:
                     by_epoch = [statistics.fmean(self._losses[at : at + steps]) for at in range(0, done, steps)]
-                    self._stops.append(_stop(method, by_epoch, self._seconds))
-                if checkpoint and checkpoint.is_due(finished=done == epochs * steps):
-                    checkpoint.save(self._state())
+                    self._checkpoints.append(_checkpoint_of(method, by_epoch, self._seconds))
+                if self._file and self._file.is_due(finished=done == epochs * steps):
+                    self._file.save(self._state())
                 if done in due:
-                    yield self._stops[-1]
+                    yield self._checkpoints[-1]
 
     def _update(self) -> None:
-        method, step, group = self._method, len(self._losses), process_group()
+        method = self._method
+        step = len(self._losses)
+        group = process_group()
         self._optimizer.zero_grad()
         with _seeded(stream_seed(method.seed, "dropout", step), self._parameters[0].device):
             loss = method.loss(step)
@@ -180,14 +186,16 @@ class Trainer:
             "losses": self._losses,
             "seconds": self._seconds,
             "warnings": self._warnings,
-            "stops": self._stops,
+            "stops": self._checkpoints,
         }
 
     def _resume(self, state: dict[str, Any]) -> None:
         self._method.load_state_dict(state["weights"])
         self._optimizer.load_state_dict(state["optimizer"])
         self._method.load_training_state(state["method"])
-        self._losses, self._seconds, self._stops = state["losses"], state["seconds"], state["stops"]
+        self._losses = state["losses"]
+        self._seconds = state["seconds"]
+        self._checkpoints = state["stops"]
         self._warnings = state["warnings"]
         for message in self._warnings:
             log.warning("%s", message)

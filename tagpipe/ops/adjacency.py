@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from tagpipe.ops.diffusion import diffusion
+from tagpipe.ops.ppr import ppr_matrix
 from tagpipe.ops.sparse import Sparse
 
 
@@ -25,7 +25,7 @@ class Adjacency:
 
     @cached_property
     def diffusion(self) -> Sparse:
-        return diffusion(self.whole)
+        return ppr_matrix(self.whole)
 
     def normalised(self, keep: Tensor) -> Sparse:
         """Â of the entries that `keep` marks. Self-loops always stay; degrees count incoming edges, as GCNConv's do."""

@@ -26,7 +26,8 @@ class NeighbourSampler:
     """A node's draw depends on the seed and on that node alone, so processes can share a batch in any way."""
 
     def __init__(self, adjacency: Adjacency, fanouts: Sequence[int]) -> None:
-        self._pattern, self._fanouts = adjacency.whole.pattern, fanouts
+        self._pattern = adjacency.whole.pattern
+        self._fanouts = fanouts
         self._loops = (~adjacency.is_edge).nonzero()[:, 0]
         self._place = torch.full((adjacency.num_nodes,), -1)  # in the current sample
 
@@ -36,7 +37,8 @@ class NeighbourSampler:
         self._place[nodes] = torch.arange(len(nodes))
         for depth, fanout in enumerate(self._fanouts):
             row, entries, scale = self._draw(nodes, fanout, _uniform(nodes, seed + depth))
-            sources, targets = self._pattern.column[entries], len(nodes)
+            sources = self._pattern.column[entries]
+            targets = len(nodes)
             fresh = sources[self._place[sources] < 0].unique()
             self._place[fresh] = torch.arange(targets, targets + len(fresh))
             nodes = torch.cat([nodes, fresh])
@@ -50,7 +52,9 @@ class NeighbourSampler:
         degrees = self._pattern.pointers[nodes + 1] - starts - 1
         counts = degrees.clamp(max=fanout)
         row, place = ragged(counts + 1)
-        loops, degrees, counts = self._loops[nodes][row], degrees[row], counts[row].clamp(min=1)
+        loops = self._loops[nodes][row]
+        degrees = degrees[row]
+        counts = counts[row].clamp(min=1)
         entries = starts[row] + ((offsets[row] * degrees).long() + (place - 1) * degrees) // counts
         entries += entries >= loops
         return row, torch.where(place == 0, loops, entries), torch.where(place == 0, 1, degrees / counts)

@@ -14,8 +14,7 @@ from torch import Tensor
 from tagpipe.ops.tiles import strips
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows, Matrix, dense
-from tagpipe.runtime.errors import TagpipeError, log
-from tagpipe.runtime.extras import require_extra
+from tagpipe.runtime.errors import TagpipeError, log, require_extra
 
 EXACT_UP_TO = 50_000  # rows
 WANTED_RECALL = 0.9
@@ -62,17 +61,20 @@ def top_k(strip: Tensor, count: int) -> tuple[Tensor, Tensor]:
 class Search:
     def __init__(self, rows: Tensor, count: int, approximate: bool = False) -> None:
         """`rows` have length 1. An index probes more and more of its lists, until a sample's recall is as wanted."""
-        self._rows, self._count = rows, count
+        self._rows = rows
+        self._count = count
         self._index: Any = None
         self.recall: float | None = None
         if not approximate:
             return
         faiss = load_faiss()
-        random, points = np.random.default_rng(0), rows.cpu().numpy()
+        random = np.random.default_rng(0)
+        points = rows.cpu().numpy()
         queries = rows[random.permutation(len(rows))[:SAMPLED_QUERIES]]
         least = self.nearest(queries)[0].amin(1, keepdim=True) - 1e-6  # a tie is as good as the row it ties with
         lists = max(1, min(2 * isqrt(len(rows)), len(rows) // ROWS_PER_CENTROID))
-        width, most_probes = rows.shape[1], min(lists, MAX_SCANNED * lists // len(rows))
+        width = rows.shape[1]
+        most_probes = min(lists, MAX_SCANNED * lists // len(rows))
         # A scan waits on memory, so the index keeps one byte a column. What it finds is measured again exactly.
         index = self._index = faiss.IndexIVFScalarQuantizer(
             faiss.IndexFlatIP(width), width, lists, faiss.ScalarQuantizer.QT_8bit, faiss.METRIC_INNER_PRODUCT, False
@@ -114,7 +116,8 @@ def similarity_graph(queries: Tensor, rows: Tensor) -> sp.csr_array:
 
 def closest_rows(queries: Matrix, rows: DenseRows | Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a few queries' cosines and row numbers, best first. The rows may be sparse or lazy, and of any length."""
-    queries, nodes = normalize(queries), np.arange(rows.shape[0])
+    queries = normalize(queries)
+    nodes = np.arange(rows.shape[0])
     strip = np.hstack([dense(queries @ normalize(rows[nodes[part]]).T) for part in scratch.chunks(*rows.shape)])
     cosines, found = (each.numpy() for each in top_k(torch.from_numpy(strip), min(count, len(nodes))))
     order = np.lexsort((found, -cosines))

@@ -138,7 +138,8 @@ class _ProductsAt(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        (left, right), weights = ctx.saved_tensors, Sparse(ctx.pattern, gradient.contiguous())
+        (left, right) = ctx.saved_tensors
+        weights = Sparse(ctx.pattern, gradient.contiguous())
         return weights @ right, weights.T @ left, None
 
 

@@ -50,7 +50,8 @@ class TileStore:
         # Where not all fit, keeping more saves little time, and the graph is large enough to need the memory.
         budget = keep_bytes(like.device) // like.element_size()
         size = entries if entries <= budget else budget // 4
-        buffer, self._spare = self._spare, None
+        buffer = self._spare
+        self._spare = None
         if buffer is None or (len(buffer), buffer.dtype, buffer.device) != (size, like.dtype, like.device):
             del buffer
             return Arena(like.new_empty(size))
@@ -62,7 +63,8 @@ class TileStore:
 
 class Arena:
     def __init__(self, buffer: Tensor) -> None:
-        self.buffer, self._used = buffer, 0
+        self.buffer = buffer
+        self._used = 0
 
     def tile(self, *shape: int) -> Tensor | None:
         """None once the buffer is full."""
@@ -73,7 +75,7 @@ class Arena:
         return self.buffer[start:stop].view(shape)
 
 
-class Scratch:
+class TileBuffer:
     """One temporary tile, reused."""
 
     def __init__(self, like: Tensor) -> None:

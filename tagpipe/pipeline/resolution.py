@@ -1,7 +1,16 @@
-"""From a method's name, a preset and the user's changes to a run's settings."""
+"""Where every setting gets its value. Of these layers, a later one wins:
+
+1. The defaults of the head, the backbone, the corrections and the method, in that order. A component's are those of
+   its `Settings` fields, and then what its `defaults` returns for the preset and the graph. A subclass wins over its
+   parents. The presets' numbers are in `graph/presets.py`.
+2. What `sizing.py` chooses for the graph's size: `negatives`, `batch_size` and `precision`. In mini-batches, the
+   defaults that count epochs shrink, as each component's `Settings.in_batches` says.
+3. The user's changes: `[method_settings]`, then `[settings]` and `--set` or `settings=`, then `gca:KEY=VALUE`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 from tagpipe.config.component import Component, Context
 from tagpipe.config.method_name import MethodName
@@ -28,41 +37,55 @@ IFL_GRAPHS = (
 
 
 def resolve_settings(name: MethodName, context: Context, *changes: Mapping[str, Any]) -> RunSettings:
-    """Return the components' defaults, under each of `changes` in turn and then under those in the method's name.
+    """Return a run's settings, with nothing chosen for the graph's size. Later `changes` win."""
+    return SettingLayers.collect(name, context, *changes).resolve()
 
-    A setting of a component that the run lacks is passed over.
-    """
-    asked: dict[str, Any] = {}
-    for change in (*changes, dict(name.changes)):
-        layer: Mapping[str, Any] = merged(change)
-        for correction in name.corrections:
-            layer = CORRECTIONS[correction].with_implied(layer)
-        asked |= layer
-    context = context._replace(asked=frozenset(asked))
-    components = _components(name, context, asked)
-    declared = {key for each in components.in_order() for key in each.Settings.names()}
-    _check_known(asked.keys() - declared)
-    scaling = {"scaling": _paper_scaling(context, components)} if context.preset == "paper" else {}
-    defaults = merged(scaling, *(_defaults(each, context) for each in components.in_order()))
 
-    unused = RunSettings.of(components, defaults | asked).unused
-    asked = {key: value for key, value in asked.items() if key not in unused}
-    settings = RunSettings.of(components, defaults | asked)
-    if not settings.batch_size:
-        return settings
-    if needs := settings.whole_graph_only():
-        raise TagpipeError(f"{' and '.join(needs)} cannot train in mini-batches. Set batch_size=0.")
-    steps = max(1, -(-context.nodes // settings.batch_size))
-    in_batches = [
-        part.in_batches(steps, context.preset) for part in RunSettings.of(components, defaults).training_parts
-    ]
-    return RunSettings.of(components, defaults | merged(*in_batches) | asked)
+@dataclass(frozen=True)
+class SettingLayers:
+    """A run's components, their defaults and the user's changes, before they are validated into `RunSettings`."""
+
+    components: Components
+    context: Context
+    defaults: dict[str, Any]
+    asked: dict[str, Any]
+
+    @classmethod
+    def collect(cls, name: MethodName, context: Context, *changes: Mapping[str, Any]) -> Self:
+        asked: dict[str, Any] = {}
+        for change in (*changes, dict(name.changes)):
+            layer: Mapping[str, Any] = merged(change)
+            for correction in name.corrections:
+                layer = CORRECTIONS[correction].with_implied(layer)
+            asked |= layer
+        context = context._replace(asked=frozenset(asked))
+        components = _components(name, context, asked)
+        declared = {key for each in components.in_order() for key in each.Settings.names()}
+        _check_known(asked.keys() - declared)
+        scaling = {"scaling": _paper_scaling(context, components)} if context.preset == "paper" else {}
+        defaults = merged(scaling, *(_defaults(each, context) for each in components.in_order()))
+        return cls(components, context, defaults, asked)
+
+    def resolve(self, **for_size: Any) -> RunSettings:
+        """Stack the layers. A change to a setting that the run lacks or does not use is ignored."""
+        changes = for_size | self.asked
+        unused = RunSettings.of(self.components, self.defaults | changes).unused
+        changes = {key: value for key, value in changes.items() if key not in unused}
+        settings = RunSettings.of(self.components, self.defaults | changes)
+        if not settings.batch_size:
+            return settings
+        if needs := settings.whole_graph_only():
+            raise TagpipeError(f"{' and '.join(needs)} cannot train in mini-batches. Set batch_size=0.")
+        steps = max(1, -(-self.context.nodes // settings.batch_size))
+        parts = RunSettings.of(self.components, self.defaults).training_parts
+        in_batches = merged(*(part.in_batches(steps, self.context.preset) for part in parts))
+        return RunSettings.of(self.components, self.defaults | in_batches | changes)
 
 
 def _paper_scaling(context: Context, components: Components) -> Scaling:
-    """The IFL authors feed their graphs' features as they come. All others, with those that NaP shares, get unit rows.
+    """The IFL authors leave their graphs' features unscaled. Every other graph gets rows of length 1.
 
-    A network reads sparse rows at any width. The controls without one make them dense, so theirs may be reduced.
+    A backbone reads sparse features of any width. A control makes them dense, so `auto` may reduce them by PCA.
     """
     if context.graph in IFL_GRAPHS:
         return "unscaled"
@@ -80,7 +103,8 @@ def _components(name: MethodName, context: Context, asked: Mapping[str, Any]) ->
     if issubclass(method, TrainedMethod):
         chosen = _name("backbone", asked.get("backbone", _defaults(method, context)["backbone"]))
         backbone = method.own_backbone or backbone_class(chosen)
-    return Components(name, method, _subclass(HEADS[_name("head", asked.get("head", "probe"))], Head), backbone)
+    head = _name("head", asked.get("head", StageSettings().head))
+    return Components(name, method, _subclass(HEADS[head], Head), backbone)
 
 
 def _name(key: str, value: Any) -> str:
@@ -96,18 +120,12 @@ def _subclass(component: Any, base: type[Base]) -> type[Base]:
 
 
 def _defaults(component: type[Component], context: Context) -> dict[str, Any]:
-    """Go down the class's parents, and take the fields that each declares and then what its own `defaults` says."""
+    """From the base class down, take the field defaults that each class declares, and then its own `defaults`."""
     values: dict[str, Any] = {}
     for parent in reversed(component.__mro__):
         own = vars(parent)
         if "Settings" in own:
-            fields = own["Settings"].model_fields
-            declared = [key for key in own["Settings"].names() if key in own["Settings"].__annotations__]
-            values |= {
-                key: fields[key].get_default(call_default_factory=True)
-                for key in declared
-                if not fields[key].is_required()
-            }
+            values |= own["Settings"].own_defaults()
         if "defaults" in own:
             values |= own["defaults"].__func__(component, context)
     return values

@@ -50,7 +50,7 @@ class RunSettings:
 
     @classmethod
     def of(cls, components: Components, values: Mapping[str, Any]) -> Self:
-        """Give each component those of the values that it declares. Others are passed over."""
+        """Give each component the values of the settings that it declares, and ignore the other values."""
 
         def own(kind: type[Settings], **parts: object) -> Settings:
             return kind.parse({key: values[key] for key in kind.names() if key in values} | parts)
@@ -59,7 +59,8 @@ class RunSettings:
         if components.backbone:
             corrections = {name: own(CORRECTIONS[name].Settings) for name in components.name.corrections}
             parts = {"backbone_settings": own(components.backbone.Settings), "correction_settings": corrections}
-        method, head = own(components.method.Settings, **parts), own(components.head.Settings)
+        method = own(components.method.Settings, **parts)
+        head = own(components.head.Settings)
         unused = {key for part in (head, *_with_parts(method)) for key in part.unused()}
         if issubclass(components.method, ContrastiveMethod) and not components.method.trains_in_batches:
             unused |= {"batch_size", "fanouts"}

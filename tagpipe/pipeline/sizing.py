@@ -11,10 +11,10 @@ import torch
 
 from tagpipe.config.component import Context
 from tagpipe.config.method_name import MethodName
-from tagpipe.config.settings import Preset, merged
+from tagpipe.config.settings import Preset
 from tagpipe.data.graph import TextGraph
 from tagpipe.ops.tiles import keep_bytes
-from tagpipe.pipeline.resolution import resolve_settings
+from tagpipe.pipeline.resolution import SettingLayers
 from tagpipe.pipeline.run_settings import RunSettings
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import UNLABELLED
@@ -44,7 +44,8 @@ class GraphSize(NamedTuple):
     @classmethod
     def of(cls, graph: TextGraph, in_channels: int, device: torch.device) -> Self:
         """Measure the free memory now. Every process must make the same calls."""
-        free, held = min(process_group().gather(free_memory(device))), psutil.Process().memory_info().rss
+        free = min(process_group().gather(free_memory(device)))
+        held = psutil.Process().memory_info().rss
         labels = int(np.count_nonzero(graph.y != UNLABELLED))
         x = graph.x
         entries = x.nnz if isinstance(x, sp.csr_array) and x.shape[1] == in_channels else None
@@ -60,22 +61,26 @@ def sized_settings(
     size: GraphSize,
     has_checkpoint: Callable[[RunSettings], bool] = lambda settings: False,
 ) -> RunSettings:
-    """Return the run's settings, with our choice of how to train beneath the user's changes, and say what it is."""
-    settings = resolve_settings(method, context, *changes)
+    """Choose how to train a graph of this size, unless the user's changes say how, and log the choice."""
+    layers = SettingLayers.collect(method, context, *changes)
+    settings = layers.resolve()
     if not settings.training:
         return settings
-    ways = _ways_of_training(settings, merged(*changes, dict(method.changes)), context.preset, size)
-    settings, *saving = (resolve_settings(method, context, way, *changes) for way in ways)
-    if saving and not has_checkpoint(settings):  # the free memory may have changed since a run was killed
-        if has_checkpoint(*saving):
-            (settings,) = saving
+    preferred, low_memory = _ways_of_training(settings, layers.asked, context.preset, size)
+    settings = layers.resolve(**preferred)
+    if low_memory and not has_checkpoint(settings):  # the free memory may have changed since a run was killed
+        in_batches = layers.resolve(**low_memory)
+        if has_checkpoint(in_batches):
+            settings = in_batches
         # Sized as if it mined, so that a method and its corrected form are trained the same way.
         elif estimate(size, settings, USUAL_PAIRS) > size.free:
             log.warning("Only %.1f GB are free, so training is in mini-batches.", size.free / 1e9)
-            (settings,) = saving
-    need, held = estimate(size, settings), 0
+            settings = in_batches
+    need = estimate(size, settings)
+    held = 0
     if size.device.type == "cpu":
-        need, held = max(need, _for_head(size, settings)), size.held
+        need = max(need, _head_bytes(size, settings))
+        held = size.held
     plan = f"{context.graph}, {method}: training {_described(settings)}"
     plan += f", in about {max(held + need, 1e8) / 1e9:.1f} GB"
     if need > size.free:
@@ -87,27 +92,29 @@ def sized_settings(
 
 def _ways_of_training(
     settings: RunSettings, asked: Mapping[str, Any], preset: Preset, size: GraphSize
-) -> list[dict[str, Any]]:
-    """The way for a graph of this size, and then any that would need less memory."""
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Return the settings to prefer for a graph of this size, and those to use if memory is short, if any."""
     chosen: dict[str, Any] = {}
     if has_bfloat16(size.device):
         chosen["precision"] = "bfloat16"
     exact = settings.negatives == 0
     if exact and "negatives" in asked:
-        return [chosen]
+        return chosen, None
     if exact and size.nodes > EXACT_UP_TO:
         chosen["negatives"] = NEGATIVES
         settings = settings.updated(negatives=NEGATIVES)
     can_batch = "batch_size" in settings.recorded()
     if size.nodes <= BATCH_SIZE or not can_batch or "batch_size" in asked or settings.whole_graph_only():
-        return [chosen]
+        return chosen, None
     batched = chosen | {"batch_size": BATCH_SIZE * (1 if size.device.type == "cpu" else 4)}
-    return [batched] if size.nodes > WHOLE_UP_TO[preset] else [chosen, batched]
+    return (batched, None) if size.nodes > WHOLE_UP_TO[preset] else (chosen, batched)
 
 
 def estimate(size: GraphSize, settings: RunSettings, pairs: int = 0) -> int:
     """Estimate the bytes that training adds to the process, with at least so many mined pairs for each anchor."""
-    training, nodes, graph = settings.training, size.nodes, _for_graph(size, settings)
+    training = settings.training
+    nodes = size.nodes
+    graph = _graph_bytes(size, settings)
     assert training is not None
     kept, for_readouts = training.backbone_settings.training_floats(size.in_channels)
     pairs = max([pairs, *(correction.nearest for correction in training.corrections())])
@@ -129,21 +136,21 @@ def _reads_features(size: GraphSize, settings: RunSettings) -> bool:
     return for_readouts > 0 or training.readout not in ("auto", "learned") or not settings.components.head.reads_own_row
 
 
-def _for_graph(size: GraphSize, settings: RunSettings) -> int:
+def _graph_bytes(size: GraphSize, settings: RunSettings) -> int:
     for_edges = 100 * (2 * size.edges + size.nodes)
     if size.entries is None or _reads_features(size, settings):
         return for_edges + 4 * size.nodes * size.in_channels
     return for_edges + 50 * size.entries
 
 
-def _for_head(size: GraphSize, settings: RunSettings) -> int:
+def _head_bytes(size: GraphSize, settings: RunSettings) -> int:
     """Roughly the bytes that the head's fit adds. Of readouts that are mapped, one at a time is resident."""
     assert settings.training is not None
     _, floats = settings.training.backbone_settings.training_floats(size.in_channels)
     floats = min(floats, size.in_channels) if scratch.is_large(size.nodes, size.in_channels) else floats
     width = size.in_channels if _reads_features(size, settings) else settings.training.hidden
     own = settings.components.head.working_floats(size.nodes, width, size.labels, size.classes)
-    return _for_graph(size, settings) + 4 * (size.nodes * floats + own)
+    return _graph_bytes(size, settings) + 4 * (size.nodes * floats + own)
 
 
 def _described(settings: RunSettings) -> str:

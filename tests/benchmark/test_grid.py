@@ -17,8 +17,8 @@ QUICK = {"settings": {"epochs": 4, "probe_grid": [3, 30]}, "seeds": 2, "controls
 
 
 def test_splits_share_one_pretraining_and_give_what_each_gives_alone(folder, tmp_path, monkeypatch):
-    trainings, stops = [], Trainer.stops
-    monkeypatch.setattr(Trainer, "stops", lambda self: trainings.append(self._name) or stops(self))
+    trainings, checkpoints = [], Trainer.checkpoints
+    monkeypatch.setattr(Trainer, "checkpoints", lambda self: trainings.append(self._name) or checkpoints(self))
     methods, splits = "gca+ifl:checkpoints=2,gcn:checkpoints=1", ["shots:3", "20/20/60"]
     together = tagpipe.compare(folder, "tfidf", methods, splits=splits, out=tmp_path / "out", **QUICK)
     assert (trainings.count("gca+ifl"), trainings.count("gcn")) == (2, 4)

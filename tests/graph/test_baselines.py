@@ -9,7 +9,7 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from tagpipe.config.registry import METHODS
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import View
-from tagpipe.ops import diffusion
+from tagpipe.ops import ppr
 from tagpipe.ops.adjacency import Adjacency
 from tests.helpers import resolved, topic_graph
 
@@ -54,10 +54,10 @@ def as_dense(sparse):
 
 
 def test_the_diffusion_is_the_largest_entries_of_the_pagerank_matrix(monkeypatch):
-    monkeypatch.setattr(diffusion, "BLOCK", 16)
-    monkeypatch.setattr(diffusion, "PER_NODE", 5)
+    monkeypatch.setattr(ppr, "BLOCK_ROWS", 16)
+    monkeypatch.setattr(ppr, "ENTRIES_PER_NODE", 5)
     exact = 0.2 * torch.linalg.inv(torch.eye(40) - 0.8 * as_dense(INPUTS.adjacency.whole))
-    kept = as_dense(diffusion.diffusion(INPUTS.adjacency.whole))
+    kept = as_dense(ppr.ppr_matrix(INPUTS.adjacency.whole))
     assert (kept > 0).sum(1).tolist() == [5] * 39 + [1]
     torch.testing.assert_close(kept, exact * (kept > 0), atol=0.01, rtol=0)
     torch.testing.assert_close(kept.sum(1), exact.topk(5).values.sum(1), atol=0.01, rtol=0)

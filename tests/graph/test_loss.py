@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tagpipe import IFL, NaP
 from tagpipe.graph.losses import cutoff as nap
-from tagpipe.graph.losses.removal import KeptPairs
 from tagpipe.graph.losses.sums import log_sums
+from tagpipe.graph.losses.whole_graph import KeptPairs
 from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
 from tagpipe.ops import tiles
 from tagpipe.ops.norms import unit_rows

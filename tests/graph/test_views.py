@@ -9,7 +9,7 @@ from tagpipe.config.registry import METHODS
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph.backbones.gcn import GCN
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.nn.views import drop_rates, node_centrality
+from tagpipe.graph.methods.gca import drop_rates, node_centrality
 from tagpipe.ops.adjacency import Adjacency
 from tests.helpers import resolved
 

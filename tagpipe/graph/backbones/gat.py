@@ -22,8 +22,11 @@ class GAT(GCN):
         )
 
     def _aggregate(self, layer: int, adjacency: Sparse, h: Tensor) -> Tensor:
-        row, column, attention = adjacency.pattern.row, adjacency.pattern.column, self.attention[layer]
-        heads, nothing = [], h.new_full(adjacency.shape[:1], -torch.inf)
+        row = adjacency.pattern.row
+        column = adjacency.pattern.column
+        attention = self.attention[layer]
+        heads = []
+        nothing = h.new_full(adjacency.shape[:1], -torch.inf)
         for head, (target, source) in zip(h.chunk(attention.shape[1], dim=1), attention.unbind(1), strict=True):
             scores = leaky_relu((head @ target).index_select(0, row) + (head @ source).index_select(0, column), 0.2)
             scores = scores.masked_fill(adjacency.values == 0, -torch.inf)  # a self-loop always stays

@@ -2,17 +2,17 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from tagpipe.config.settings import Activation
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
+from tagpipe.graph.presets import CORA
 from tagpipe.ops.sparse import Sparse
-
-Activation = Literal["relu", "prelu", "rrelu"]
 
 
 class _RReLU(nn.RReLU):
@@ -33,7 +33,7 @@ class GCN(Backbone):
     class Settings(Backbone.Settings):
         layers: Annotated[int, Field(ge=1, le=8)] = 2
         batch_norm: bool = False
-        activation: Activation = "relu"
+        activation: Activation = CORA.activation
 
         def whole_graph_only(self) -> list[str]:
             return ["batch_norm"] if self.batch_norm else []

@@ -22,6 +22,7 @@ Form = Literal["log", "linear"]
 SearchKind = Literal["auto", "exact", "approximate"]
 MAX_BUDGET = 50
 NODES_PER_PAIR = 20  # on a small graph, 50 pairs an anchor would reach across classes
+BUDGET_WEIGHT = 1.0
 THRESHOLD_WEIGHT = 0.01  # a budget's weights sum to 1 for each anchor, and a threshold's to as many as it mines
 # ŝ cannot reach 0.9 at the temperatures of GRACE's rows for these graphs.
 _PAPER_THRESHOLDS = {"citeseer": 0.7, "pubmed": 0.8}
@@ -37,7 +38,7 @@ class IFLCorrection(Correction):
         ifl_interval: PositiveInt = 20
         ifl_threshold: Rate | None = None  # mine by budget
         ifl_budget: PositiveInt = 20
-        ifl_weight: NonNegativeFloat | None = None  # 1 under a budget, THRESHOLD_WEIGHT under a threshold
+        ifl_weight: NonNegativeFloat | None = None  # BUDGET_WEIGHT or THRESHOLD_WEIGHT
         ifl_cap: PositiveInt = 50
         ifl_form: Form = "log"
         ifl_search: SearchKind = "auto"
@@ -53,11 +54,10 @@ class IFLCorrection(Correction):
     def __init__(self, settings: Settings, epochs: int) -> None:
         super().__init__(settings, epochs)
         self.warmup = epochs // 2 if settings.ifl_warmup is None else settings.ifl_warmup
-        self._threshold, self.search = settings.ifl_threshold, settings.ifl_search
-        self.nearest, usual = (
-            (settings.ifl_budget, 1.0) if self._threshold is None else (settings.ifl_cap, THRESHOLD_WEIGHT)
-        )
-        self.weight = usual if settings.ifl_weight is None else settings.ifl_weight
+        self.search = settings.ifl_search
+        self._threshold = settings.ifl_threshold
+        self.nearest = settings.ifl_budget if self._threshold is None else settings.ifl_cap
+        self.weight = _default_weight(self._threshold) if settings.ifl_weight is None else settings.ifl_weight
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
@@ -105,13 +105,14 @@ class IFLCorrection(Correction):
             return terms.loss
         if self.settings.ifl_form == "log":
             return terms.loss + self.weight * positives.cross_entropy(terms) / len(terms.anchors)
-        pattern, weights = positives.weights.pattern, positives.weights.values
+        pattern = positives.weights.pattern
+        weights = positives.weights.values
         logs = products_at(pattern, terms.anchors, terms.rows) / terms.temperature + weights.log()
         return terms._replace(
             log_numerator=log_sum_rows(pattern.row, logs + log(self.weight), terms.log_numerator)
         ).loss
 
-    def review(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
+    def warn_about_pairs(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
         if pairs == 0:
             self.warn_once(
                 "none",
@@ -124,6 +125,13 @@ class IFLCorrection(Correction):
                 f"IFL's cap of {self.nearest} pairs an anchor was reached, so only the best pairs are used. Raise the "
                 "threshold (ifl_threshold) or the cap (ifl_cap).",
             )
+
+
+def _default_weight(threshold: float | None) -> float:
+    return BUDGET_WEIGHT if threshold is None else THRESHOLD_WEIGHT
+
+
+_DEFAULTS = IFLCorrection.Settings()
 
 
 class IFL(Arguments):
@@ -144,22 +152,19 @@ class IFL(Arguments):
         0.01
     """
 
-    warmup_epochs: NonNegativeInt = 40
-    interval: PositiveInt = 20
-    weight: NonNegativeFloat = 1.0
-    budget: PositiveInt = 20
-    threshold: Rate | None = None
-    cap: PositiveInt = 50
-    form: Form = "log"
-    search: SearchKind = "auto"
+    warmup_epochs: NonNegativeInt = 40  # the length of a user's own loop is unknown, so this cannot be half of it
+    interval: PositiveInt = _DEFAULTS.ifl_interval
+    weight: NonNegativeFloat = BUDGET_WEIGHT
+    budget: PositiveInt = _DEFAULTS.ifl_budget
+    threshold: Rate | None = _DEFAULTS.ifl_threshold
+    cap: PositiveInt = _DEFAULTS.ifl_cap
+    form: Form = _DEFAULTS.ifl_form
+    search: SearchKind = _DEFAULTS.ifl_search
 
     @model_validator(mode="before")
     @classmethod
-    def _natural_weight(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return given if given.get("threshold") is None else {"weight": THRESHOLD_WEIGHT} | given
-
-    def mines_at(self, epochs_done: int) -> bool:
-        return self.correction().mines_at(epochs_done)
+    def _with_default_weight(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"weight": _default_weight(given.get("threshold"))} | given
 
     def correction(self) -> IFLCorrection:
         values = {f"ifl_{key.removesuffix('_epochs')}": value for key, value in self}

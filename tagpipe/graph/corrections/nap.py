@@ -43,10 +43,13 @@ class NaPCorrection(Correction):
         within = self.settings.nap_ranking == "within"
         return find_cutoff(u, u if within else v, domains, candidates, self.settings.nap_ratio, generator, within)
 
-    def review(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
+    def warn_about_pairs(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
         if pairs == 0:
             ratio = self.settings.nap_ratio
             self.warn_once("none", f"NaP chose no pairs at a ratio of {ratio}. Raise the ratio (nap_ratio).")
+
+
+_DEFAULTS = NaPCorrection.Settings()
 
 
 class NaP(Arguments):
@@ -63,8 +66,8 @@ class NaP(Arguments):
     """
 
     warmup_epochs: NonNegativeInt = 50
-    ratio: Ratio = 0.05
-    ranking: Ranking = "between"
+    ratio: Ratio = _DEFAULTS.nap_ratio
+    ranking: Ranking = _DEFAULTS.nap_ranking
 
     def correction(self) -> NaPCorrection:
         values = {f"nap_{key.removesuffix('_epochs')}": value for key, value in self}

@@ -97,7 +97,7 @@ class Correction(Component):
         """The pairs (u_i, v_j), with j below `candidates`, that join the numerator in this update."""
         return None
 
-    def review(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
+    def warn_about_pairs(self, pairs: int, largest: float = 0.0, capped: bool = False) -> None:
         """Warn if an epoch's pairs are not what the user meant. `largest` and `capped` are as in `MinedPairs`."""
 
     def warn_once(self, topic: str, message: str) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from tagpipe.ops.tiles import Scratch, strips
+from tagpipe.ops.tiles import TileBuffer, strips
 
 LISTED_PAIRS = 1 << 22  # the most similarities that the search holds
 SAMPLED_PAIRS = 1 << 18
@@ -110,7 +110,8 @@ def _bracket(u: Tensor, v: Tensor, domains: Tensor, ratio: float, generator: tor
     crossing = domains[i] != domains[j]
     parts = zip(i[crossing].split(4096), j[crossing].split(4096), strict=True)
     sample = torch.cat([(u[left] * v[right]).sum(1) for left, right in parts]).sort(descending=True).values
-    middle, margin = ratio * len(sample), 4 * sqrt(len(sample) * ratio * (1 - ratio)) + 2
+    middle = ratio * len(sample)
+    margin = 4 * sqrt(len(sample) * ratio * (1 - ratio)) + 2
     low = float(sample[int(middle + margin)]) - 1e-5 if middle + margin < len(sample) else _BELOW
     high = float(sample[int(middle - margin)]) + 1e-5 if middle - margin >= 0 else _ABOVE
     return low, high
@@ -145,12 +146,16 @@ def _scan(u: Tensor, v: Tensor, domains: Tensor, low: float, high: float) -> _Ba
     above, per_row = (torch.zeros(len(u), dtype=torch.long, device=u.device) for _ in range(2))
     values: list[Tensor] = []
     rows: list[Tensor] = []
-    listed, first, second = 0, Scratch(u), Scratch(u)
+    listed = 0
+    first = TileBuffer(u)
+    second = TileBuffer(u)
     for block, strip in strips(u, v):
-        over, inside = first(*strip.shape), second(*strip.shape)
+        over = first(*strip.shape)
+        inside = second(*strip.shape)
         strip.sub_(torch.eq(domains[block, None], domains[: len(v)], out=over), alpha=4)
         torch.gt(strip, low, out=inside).sub_(torch.gt(strip, high, out=over))
-        above[block], per_row[block] = over.sum(1), inside.sum(1)
+        above[block] = over.sum(1)
+        per_row[block] = inside.sum(1)
         listed += int(per_row[block].sum())
         if listed <= LISTED_PAIRS:
             row, column = inside.nonzero(as_tuple=True)

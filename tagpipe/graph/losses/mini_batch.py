@@ -5,8 +5,9 @@ the whole graph: some anchors each draw one of theirs, by weight, and it joins t
 and the step alone, so training can go on from any step, and on any number of processes.
 """
 
+from collections.abc import Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from tagpipe.graph.losses.correction import Positives, Terms
 from tagpipe.graph.losses.mining import Bank
 from tagpipe.graph.losses.objective import Mining, Objective
 from tagpipe.graph.losses.sums import candidate_count, log_sums
+from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.nn.views import View
 from tagpipe.ops.norms import unit_rows
 from tagpipe.ops.sampling import NeighbourSampler
@@ -22,9 +24,6 @@ from tagpipe.ops.tiles import TileStore, blocks
 from tagpipe.runtime import scratch
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.seeds import stream_seed
-
-if TYPE_CHECKING:
-    from tagpipe.graph.contrastive import ContrastiveMethod
 
 # The anchors of a batch that draw a mined pair. Each costs a search, and one more node to encode.
 PAIRED_SHARE = 1 / 8
@@ -41,30 +40,44 @@ class _Partners(NamedTuple):
     def positives(self, terms: Terms) -> Positives:
         """The terms' rows are both views of the partners. The weights make up for the anchors that drew none."""
         at = torch.arange(len(self.node))
-        anchor, other = at % 2 * (len(terms.anchors) // 2) + at, self.view * len(at) + at
+        anchor = at % 2 * (len(terms.anchors) // 2) + at
+        other = self.view * len(at) + at
         return Positives.of(anchor, other, self.total * (len(terms.anchors) / len(at)), terms)
 
 
 class MiniBatchInfoNCE(Objective):
-    def __init__(self, method: "ContrastiveMethod") -> None:
-        settings, inputs = method.settings, method.inputs
-        super().__init__(settings.temperature, method.corrections)
-        self._nodes = torch.from_numpy(inputs.anchor_nodes)
-        self.batches = blocks(len(self._nodes), settings.batch_size)
-        self._sampler = NeighbourSampler(inputs.adjacency, method.backbone.fanouts(list(settings.fanouts)))
-        self._store, self._epoch = TileStore(), -1
+    """Each call is one update. It encodes the batch itself, with the method's backbone, views and generator."""
+
+    def __init__(
+        self,
+        method: TrainedMethod,
+        projector: nn.Module,
+        temperature: float,
+        negatives: int,
+        batch_size: int,
+        fanouts: Sequence[int],
+    ) -> None:
+        super().__init__(temperature, method.corrections)
+        self._network = nn.ModuleDict({"backbone": method.backbone, "projector": projector})
+        self._negatives = negatives
+        self._nodes = torch.from_numpy(method.inputs.anchor_nodes)
+        self.batches = blocks(len(self._nodes), batch_size)
+        self._sampler = NeighbourSampler(method.inputs.adjacency, method.backbone.fanouts(list(fanouts)))
+        self._store = TileStore()
+        self._epoch = -1
         self._round: dict[str, Any] | None = None  # its epoch and weights, from which the bank can be made again
         self._bank: tuple[Bank, Tensor, Tensor] | None = None
         # The last batch's anchors, their candidates' nodes, and which of those were mined.
         self._last = torch.empty(0).long(), torch.empty(0, 0).long(), torch.empty(0, 0).bool()
         self._recall: float | None = None
 
-    def __call__(self, method: "ContrastiveMethod", step: int) -> Tensor:
+    def __call__(self, method: TrainedMethod, step: int) -> Tensor:
         epoch, index = divmod(step, len(self.batches))
         if index == 0:
             self._counts = dict.fromkeys(self._counts, 0)
             if self._miner and self._miner.mines_at(epoch):
-                self._round, self._bank = {"epoch": epoch, "weights": deepcopy(_network(method).state_dict())}, None
+                self._round = {"epoch": epoch, "weights": deepcopy(self._network.state_dict())}
+                self._bank = None
         if epoch != self._epoch:  # a node is an anchor once an epoch, so one draw of the edges serves all of it
             self._epoch = epoch
             self._order = torch.randperm(len(self._nodes), generator=method.reseeded("batches", epoch))
@@ -72,21 +85,23 @@ class MiniBatchInfoNCE(Objective):
         batch = self._order[self.batches[index]]
         partners = self._partners(method, batch, step) if self._round else None
         z = self._encode(method, batch if partners is None else torch.cat([batch, partners.node]), step)
-        own, pairing = z[:, : len(batch)], None
-        candidates = candidate_count(method.settings.negatives, len(batch))
+        own = z[:, : len(batch)]
+        pairing = None
+        candidates = candidate_count(self._negatives, len(batch))
         if self._pairs_at(epoch):
             domains = None if method.inputs.domains is None else method.inputs.domains[batch]
             pairing = self._pairing(own[0], own[1], domains, candidates, method.reseeded("negatives", step))
         sums = log_sums(own, self._temperature, candidates, pairing, self._store, len(self._nodes))
         if index == len(self.batches) - 1:
-            self._review(epoch, *((self._bank[0].largest, self._bank[0].capped) if self._bank else ()))
+            self._warn_about_pairs(epoch, *((self._bank[0].largest, self._bank[0].capped) if self._bank else ()))
         others = z[:, len(batch) :].flatten(0, 1)
         terms = Terms(own.flatten(0, 1), others, sums[0].flatten(), sums[1].flatten(), self._temperature)
         return self._miner.loss(terms, partners.positives(terms)) if self._miner and partners else terms.loss
 
-    def _encode(self, method: "ContrastiveMethod", anchors: Tensor, step: int) -> Tensor:
+    def _encode(self, method: TrainedMethod, anchors: Tensor, step: int) -> Tensor:
         """[2, anchors, h], with unit rows. Each process works out its share of them."""
-        device, group = next(method.parameters()).device, process_group()
+        device = next(method.parameters()).device
+        group = process_group()
         nodes, place = self._nodes[anchors].unique(return_inverse=True)
         share = torch.arange(len(nodes)).tensor_split(group.size)[group.rank]
         needed, hops = self._sampler.sample(nodes[share], stream_seed(method.seed, "views", step))
@@ -96,28 +111,30 @@ class MiniBatchInfoNCE(Objective):
             View([hop.of(edges).to(device) for hop in hops], method.views.columns(side).to(device))
             for side, edges in enumerate(self._edges)
         ]
-        z = torch.stack([method.projector(method.backbone(x, view)) for view in views])
+        z = torch.stack([self._network["projector"](method.backbone(x, view)) for view in views])
         if group.size > 1:
             z = _AllReduce.apply(z.new_zeros(2, len(nodes), z.shape[2]).index_copy(1, share.to(device), z))
         return unit_rows(z).index_select(1, place.to(device))
 
     @torch.no_grad()
-    def _partners(self, method: "ContrastiveMethod", batch: Tensor, step: int) -> _Partners:
+    def _partners(self, method: TrainedMethod, batch: Tensor, step: int) -> _Partners:
         assert self._miner is not None
         bank, order, place = self._bank = self._bank or self._make_bank(method)
-        nodes, size = batch[: max(MIN_PAIRS, round(PAIRED_SHARE * len(batch)))], len(order)
+        nodes = batch[: max(MIN_PAIRS, round(PAIRED_SHARE * len(batch)))]
+        size = len(order)
         other, weights = bank.pairs(torch.arange(len(nodes)) % 2 * size + place[nodes])
         total = weights.sum(1)
         drawn = torch.multinomial(weights + (total == 0)[:, None], 1, generator=method.reseeded("negatives", step))
         rows = other.gather(1, drawn)[:, 0]
         self._counts[self._miner.name] += 2 * len(batch) * float((weights > 0).sum()) / len(nodes)
-        self._last, self._recall = (nodes, order[other % size], weights > 0), bank.recall
+        self._last = nodes, order[other % size], weights > 0
+        self._recall = bank.recall
         return _Partners(rows // size, order[rows % size], total)
 
-    def _make_bank(self, method: "ContrastiveMethod") -> tuple[Bank, Tensor, Tensor]:
+    def _make_bank(self, method: TrainedMethod) -> tuple[Bank, Tensor, Tensor]:
         """Both views of every anchor, under the round's weights. Also the bank's order, and its inverse."""
         assert self._round is not None and self._miner is not None
-        frozen = deepcopy(_network(method)).cpu().eval()
+        frozen = deepcopy(self._network).cpu().eval()
         frozen.load_state_dict(self._round["weights"])
         order = torch.randperm(len(self._nodes), generator=method.reseeded("views", self._round["epoch"]))
         z = torch.empty(2, len(order), method.backbone.width)
@@ -130,17 +147,13 @@ class MiniBatchInfoNCE(Objective):
 
     def mining(self) -> Mining:
         nodes, others, mined = self._last
-        return self._report(torch.stack([nodes[:, None].expand_as(others), others])[:, mined], self._recall)
+        return self._mining_of(torch.stack([nodes[:, None].expand_as(others), others])[:, mined], self._recall)
 
     def state_dict(self) -> dict[str, Any]:
         return {"round": self._round, "counts": self._counts, "last": self._last, "recall": self._recall}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._round, self._counts, self._last, self._recall = (state[key] for key in self.state_dict())
-
-
-def _network(method: "ContrastiveMethod") -> nn.ModuleDict:
-    return nn.ModuleDict({"backbone": method.backbone, "projector": method.projector})
 
 
 class _AllReduce(torch.autograd.Function):

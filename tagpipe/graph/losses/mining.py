@@ -61,7 +61,8 @@ def mine(z: Tensor, temperature: float, miner: Miner, order: Tensor) -> MinedPai
     """`z` is [2, N, h] with unit rows. `order` is a seeded permutation of the nodes, and decides among ties."""
     if uses_index(miner, len(order)):
         return Bank(z[:, order], temperature, miner).all_pairs().in_order(order)
-    blocks, count = CosineBlocks(z[:, order], temperature), min(miner.nearest, 2 * len(order) - 2)
+    blocks = CosineBlocks(z[:, order], temperature)
+    count = min(miner.nearest, 2 * len(order) - 2)
     best = [top_k(cosines.flatten(1), count) for _, _, cosines in blocks.strips()]
     cosines, other = (torch.cat(parts) for parts in zip(*best, strict=True))
     anchor = torch.arange(len(other), device=other.device)[:, None].expand_as(other)
@@ -77,7 +78,9 @@ class Bank:
     """One round's rows, frozen and in a random order, in which any anchor's pairs can be looked up."""
 
     def __init__(self, z: Tensor, temperature: float, miner: Miner) -> None:
-        self._rows, self._size, self._miner = z.flatten(0, 1), z.shape[1], miner
+        self._rows = z.flatten(0, 1)
+        self._size = z.shape[1]
+        self._miner = miner
         self._count = min(miner.nearest, 2 * self._size - 2)
         self._blocks = CosineBlocks(z, temperature)
         deque(self._blocks.strips(SAMPLED_ANCHORS), maxlen=0)
@@ -111,9 +114,12 @@ class CosineBlocks:
     """The cosines of all rows, exactly, and the extremes that turn a cosine into ŝ."""
 
     def __init__(self, z: Tensor, temperature: float) -> None:
-        self._z, self._temperature, self._size = z, temperature, z.shape[1]
+        self._z = z
+        self._temperature = temperature
+        self._size = z.shape[1]
         # By [anchor's view, other's view]. `_nearest` leaves out a node's own rows.
-        self._least, self._nearest = z.new_full((2, 2), inf), z.new_full((2, 2), -inf)
+        self._least = z.new_full((2, 2), inf)
+        self._nearest = z.new_full((2, 2), -inf)
         self._own = torch.stack([torch.einsum("nh,nh->n", a, b).max() for a in z for b in z]).view(2, 2)
 
     @property
@@ -145,17 +151,22 @@ class CosineBlocks:
     def above(self, threshold: float, cap: int) -> MinedPairs:
         """The pairs with ŝ above the threshold, weighted by ŝ, or the best `cap` of them."""
         deque(self.strips(), maxlen=0)
-        most, offset = self._most, ((self._least - self._most) / self._temperature).exp()
+        most = self._most
+        offset = ((self._least - self._most) / self._temperature).exp()
         found: list[tuple[Tensor, ...]] = []
-        held, capped = 0, False
+        held = 0
+        capped = False
         for view, start, cosines in self.strips(measure=False):
             limits = most[view] + self._temperature * (threshold + offset[view]).log()
             row, side, node = (cosines > limits[:, None]).nonzero(as_tuple=True)
-            anchor, other = row + start, side * self._size + node
+            anchor = row + start
+            other = side * self._size + node
             found.append((anchor, other, self.candidates(cosines[row, side, node], anchor, other).similarity))
             held += len(row)
             if held > 2 * cap:
-                found, held, capped = [_best(found, cap)], cap, True
+                found = [_best(found, cap)]
+                held = cap
+                capped = True
                 threshold = max(threshold, float(found[0][2][-1]))
         anchor, other, weight = _best(found, cap)
         return MinedPairs(self._size, anchor, other, weight, self.largest(), capped or held > cap)

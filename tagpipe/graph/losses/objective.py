@@ -30,7 +30,8 @@ class Objective:
             names = " and ".join(each.name for each in max(miners, others, key=len))
             raise TagpipeError(f"{names} change the same term of InfoNCE. Use one of them.")
         self._temperature = temperature
-        self._miner, self._pairer = next(iter(miners), None), next(iter(others), None)
+        self._miner = next(iter(miners), None)
+        self._pairer = next(iter(others), None)
         self._counts: dict[str, float] = {each.name: 0 for each in corrections}  # of pairs, in this epoch
 
     @property
@@ -51,12 +52,12 @@ class Objective:
         self._counts[self._pairer.name] += pairing.pairs if pairing else 0
         return pairing
 
-    def _review(self, epoch: int, largest: float = 0.0, capped: bool = False) -> None:
+    def _warn_about_pairs(self, epoch: int, largest: float = 0.0, capped: bool = False) -> None:
         for correction in filter(None, (self._miner, self._pairer)):
             if epoch >= correction.warmup:
-                correction.review(self.pairs_used[correction.name], largest, capped)
+                correction.warn_about_pairs(self.pairs_used[correction.name], largest, capped)
 
-    def _report(self, mined: Tensor, recall: float | None = None) -> Mining:
+    def _mining_of(self, mined: Tensor, recall: float | None = None) -> Mining:
         if mined.shape[1] > MAX_REPORTED:
             mined = mined.cpu()[:, torch.randint(mined.shape[1], (MAX_REPORTED,), generator=torch.Generator())]
         return Mining(self.pairs_used, mined.cpu().numpy(), recall)

@@ -19,7 +19,8 @@ class OneWayInfoNCE(Objective):
         self, temperature: float, corrections: Sequence[Correction], domains: Tensor | None, steps: int
     ) -> None:
         super().__init__(temperature, corrections)
-        self._domains, self._steps = domains, steps
+        self._domains = domains
+        self._steps = steps
         self._mined = torch.empty(2, 0, dtype=torch.long)
 
     def __call__(self, u: Tensor, v: Tensor, nodes: Tensor, step: int, generator: torch.Generator) -> Tensor:
@@ -35,13 +36,14 @@ class OneWayInfoNCE(Objective):
             if pairing := self._pairing(u, v, domains, len(v), generator):
                 paired = pairing.mask(cosines.detach()).fill_diagonal_(True)
                 log_numerator = logits.masked_fill(~paired, -inf).logsumexp(1)
-        terms, facts = Terms(u, v, logits.logsumexp(1), log_numerator, self._temperature), (0.0, False)
+        terms = Terms(u, v, logits.logsumexp(1), log_numerator, self._temperature)
+        facts = (0.0, False)
         loss = terms.loss
         if self._miner and epoch >= self._miner.warmup:
             positives, facts = self._mine(self._miner, cosines.detach(), nodes, terms)
             loss = self._miner.loss(terms, positives)
         if index == self._steps - 1:
-            self._review(epoch, *facts)
+            self._warn_about_pairs(epoch, *facts)
         return loss
 
     def _mine(
@@ -59,10 +61,11 @@ class OneWayInfoNCE(Objective):
         return Positives.of(anchor, other, weights[anchor, place], terms), facts
 
     def mining(self) -> Mining:
-        return self._report(self._mined)
+        return self._mining_of(self._mined)
 
     def state_dict(self) -> dict[str, Any]:
         return {"counts": self._counts, "mined": self._mined}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._counts, self._mined = state["counts"], state["mined"]
+        self._counts = state["counts"]
+        self._mined = state["mined"]

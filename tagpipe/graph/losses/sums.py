@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
-from tagpipe.ops.tiles import Scratch, TileStore, blocks, tile_nodes
+from tagpipe.ops.tiles import TileBuffer, TileStore, blocks, tile_nodes
 from tagpipe.runtime.processes import process_group
 from tagpipe.runtime.products import linear
 
@@ -94,16 +94,19 @@ class _Walk:
         _same_node(tile, self.rows[i], self.columns[j]).zero_()
         return tile
 
-    def masks(self, tile: Tensor, i: int, j: int, scratch: Scratch) -> Tensor:
+    def masks(self, tile: Tensor, i: int, j: int, scratch: TileBuffer) -> Tensor:
         assert self.pairing is not None
         return self.pairing.masks(tile, self.rows[i], self.columns[j], scratch(2, tile.shape[1], tile.shape[3]))
 
     def sums(self, kept: dict[Place, Tensor]) -> Tensor:
         """Both sums, over this process's tiles. Those that have room in `kept` are left there."""
         others, chosen = both_sums = self.left[0].new_zeros(2, 2, self.rows[-1].stop)
-        mask_space, work = Scratch(others), Scratch(others)
+        mask_space = TileBuffer(others)
+        work = TileBuffer(others)
         for i, j in self.tiles:
-            rows, columns, mirrored = self.rows[i], self.columns[j], self.symmetric and i != j
+            rows = self.rows[i]
+            columns = self.columns[j]
+            mirrored = self.symmetric and i != j
             tile = self.tile(i, j, kept.get((i, j)))
             others[:, rows] += tile.sum((2, 3))
             if mirrored:
@@ -124,12 +127,16 @@ class _Walk:
         transposed = [part.T.contiguous() for part in self.left]
         by_rows = [part.new_zeros(part.shape) for part in self.left]
         by_columns = [part.new_zeros(part.T.shape) for part in self.right]
-        mask_space, work = Scratch(by_others), Scratch(by_others)
+        mask_space = TileBuffer(by_others)
+        work = TileBuffer(by_others)
         for i, j in self.tiles:
-            rows, columns, (height, width) = self.rows[i], self.columns[j], self.shape(i, j)
+            rows = self.rows[i]
+            columns = self.columns[j]
+            (height, width) = self.shape(i, j)
             tile = kept[i, j].view(2, height // 2, 2, width // 2) if (i, j) in kept else self.tile(i, j)
             # The weight of s(a, b) in the loss: through a's sums and, in a symmetric walk, through b's as well.
-            weights, out = by_others[:, rows, None, None], work(*tile.shape)
+            weights = by_others[:, rows, None, None]
+            out = work(*tile.shape)
             if self.symmetric:
                 weights = torch.add(weights, by_others[:, columns], out=out)
             if self.pairing is not None:
@@ -160,7 +167,11 @@ class _TiledSums(torch.autograd.Function):
         arena = store.take(sum(prod(walk.shape(*at)) for at in walk.tiles) if ctx.needs_input_grad[0] else 0, z)
         kept = {at: room for at in walk.tiles if (room := arena.tile(*walk.shape(*at))) is not None}
         others, chosen = walk.group.all_reduce(walk.sums(kept))
-        ctx.walk, ctx.kept, ctx.arena, ctx.store, ctx.temperature = walk, kept, arena, store, temperature
+        ctx.walk = walk
+        ctx.kept = kept
+        ctx.arena = arena
+        ctx.store = store
+        ctx.temperature = temperature
         return others, chosen
 
     @staticmethod
@@ -171,7 +182,8 @@ class _TiledSums(torch.autograd.Function):
         gradient /= walk.root * ctx.temperature
         if ctx.arena is not None:  # a second backward pass over a retained graph recomputes its tiles
             ctx.store.give_back(ctx.arena)
-            ctx.arena, ctx.kept = None, {}
+            ctx.arena = None
+            ctx.kept = {}
         return walk.group.all_reduce(gradient), None, None, None, None
 
 
@@ -179,7 +191,8 @@ def _shifted(
     z: Tensor, positive: Tensor, temperature: float, candidates: int, scale: float, pairing: TileMask | None
 ) -> tuple[Tensor, Tensor]:
     """The same at a low temperature, where each row needs its own shift. Strips are recomputed for the gradient."""
-    size, columns = z.shape[1], slice(0, candidates)
+    size = z.shape[1]
+    columns = slice(0, candidates)
 
     def strip(anchors: Tensor, others: Tensor, own: Tensor, rows: slice) -> Tensor:
         cosines = torch.einsum("aih,bjh->aibj", anchors, others)

@@ -1,7 +1,8 @@
 """InfoNCE between two views of all nodes, exact or with sampled negatives."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -23,7 +24,9 @@ class WholeGraphInfoNCE(Objective):
         self, temperature: float, negatives: int, corrections: Sequence[Correction], domains: Tensor | None, seed: int
     ) -> None:
         super().__init__(temperature, corrections)
-        self._negatives, self._domains, self._seed = negatives, domains, seed
+        self._negatives = negatives
+        self._domains = domains
+        self._seed = seed
         self._store = TileStore()
         self._epoch = 0
         self._mined: MinedPairs | None = None
@@ -42,7 +45,7 @@ class WholeGraphInfoNCE(Objective):
         return self._mined.recall if self._mined else None
 
     def mining(self) -> Mining:
-        return self._report(self.mined_pairs, self.mining_recall)
+        return self._mining_of(self.mined_pairs, self.mining_recall)
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint needs, so that training goes on to the same result."""
@@ -50,8 +53,9 @@ class WholeGraphInfoNCE(Objective):
         return {"epoch": self._epoch, "mined": self._mined and vars(self._mined), **counts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._epoch, self._counts = state["epoch"], {name: state.get(f"{name}_pairs", 0) for name in self._counts}
-        self._keep(state["mined"] and MinedPairs(**state["mined"]))
+        self._epoch = state["epoch"]
+        self._counts = {name: state.get(f"{name}_pairs", 0) for name in self._counts}
+        self._set_mined(state["mined"] and MinedPairs(**state["mined"]))
 
     def __call__(self, u: Tensor, v: Tensor) -> Tensor:
         self._check(u, v)
@@ -73,7 +77,8 @@ class WholeGraphInfoNCE(Objective):
             raise TagpipeError("The pairs were mined on another number of nodes. Pass the same nodes every epoch.")
 
     def _of_unit_rows(self, z: Tensor) -> Tensor:
-        size, epoch = z.shape[1], self._epoch
+        size = z.shape[1]
+        epoch = self._epoch
         candidates = candidate_count(self._negatives, size)
         miner = self._miner if self._miner and self._miner.mines_at(epoch) and torch.is_grad_enabled() else None
         if (self._pairs_at(epoch) or miner) and not z.isfinite().all():
@@ -82,15 +87,16 @@ class WholeGraphInfoNCE(Objective):
         # In a seeded order the sampled nodes are simply the first ones, and ties go by position.
         order = self._order(size).to(z.device) if miner or self._pairs_at(epoch) or candidates < size else None
         if miner and order is not None:
-            self._keep(None)  # the old pairs go before the new ones come
-            self._keep(miner.mine(z.detach(), self._temperature, order))
-        shuffled, pairing = z if order is None else z.index_select(1, order), None
+            self._set_mined(None)  # the old pairs go before the new ones come
+            self._set_mined(miner.mine(z.detach(), self._temperature, order))
+        shuffled = z if order is None else z.index_select(1, order)
+        pairing = None
         if self._pairer and self._pairs_at(epoch):
             self._counts[self._pairer.name] = 0
             domains = None if self._domains is None else self._domains.to(z.device)[order]
             pairing = self._pairing(shuffled[0], shuffled[1], domains, candidates, self._generator())
         if torch.is_grad_enabled():
-            self._review(epoch, *((self._mined.largest, self._mined.capped) if self._mined else ()))
+            self._warn_about_pairs(epoch, *((self._mined.largest, self._mined.capped) if self._mined else ()))
         sums = log_sums(shuffled, self._temperature, candidates, pairing, self._store)
         if order is not None and self._mined:
             sums = sums[0][:, back := order.argsort()], sums[1][:, back]
@@ -101,8 +107,9 @@ class WholeGraphInfoNCE(Objective):
         self._positives = self._positives or Positives.of(mined.anchor, mined.other, mined.weight, terms)
         return self._miner.loss(terms, self._positives)
 
-    def _keep(self, mined: MinedPairs | None) -> None:
-        self._mined, self._positives = mined, None
+    def _set_mined(self, mined: MinedPairs | None) -> None:
+        self._mined = mined
+        self._positives = None
         if self._miner:
             self._counts[self._miner.name] = len(mined.weight) if mined else 0
 
@@ -111,3 +118,38 @@ class WholeGraphInfoNCE(Objective):
 
     def _order(self, size: int) -> Tensor:
         return torch.randperm(size, generator=self._generator())
+
+
+@dataclass(frozen=True, eq=False)
+class KeptPairs:
+    """Each node draws a number in [0, 1). A cross-domain pair goes if the two add up, modulo 1, to under `share`."""
+
+    domains: Tensor
+    draws: Tensor
+    share: float
+
+    def mapped(self, increasing: Callable[[Tensor], Tensor]) -> Self:
+        return self
+
+    def masks(self, tile: Tensor, rows: slice, columns: slice, out: Tensor) -> Tensor:
+        spared = (self.draws[rows, None] + self.draws[columns]).frac_() >= self.share
+        return out.copy_(spared | (self.domains[rows, None] == self.domains[columns]))
+
+
+def loss_with_removal(
+    u: Tensor,
+    v: Tensor,
+    domains: Tensor | None,
+    share: float,
+    temperature: float,
+    negatives: int,
+    generator: torch.Generator,
+) -> Tensor:
+    """The NaP paper's ablation: InfoNCE whose denominator leaves out a random share of the cross-domain pairs."""
+    assert domains is not None
+    order = torch.randperm(len(u), generator=generator).to(u.device)
+    z = unit_rows(torch.stack([u, v]))[:, order]
+    kept = KeptPairs(domains[order], torch.rand(len(u), generator=generator).to(z), share)
+    candidates = candidate_count(negatives, len(u))
+    _, log_denominator = log_sums(z, temperature, candidates, kept, TileStore())
+    return (log_denominator - (z[0] * z[1]).sum(1) / temperature).mean()

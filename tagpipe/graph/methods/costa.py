@@ -7,7 +7,8 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from tagpipe.config.component import Context, Range, SearchSpace
-from tagpipe.graph.method import Method, TrainedMethod, paper_settings
+from tagpipe.graph.method import Method, TrainedMethod
+from tagpipe.graph.presets import CORA, grace_paper_settings
 from tagpipe.ops.norms import unit_rows
 
 MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
@@ -15,7 +16,7 @@ MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
 
 class COSTA(TrainedMethod):
     class Settings(TrainedMethod.Settings):
-        temperature: PositiveFloat = 0.4
+        temperature: PositiveFloat = CORA.temperature
         sketch: Annotated[int, Field(ge=2)] = 512
 
     settings: Settings
@@ -28,7 +29,7 @@ class COSTA(TrainedMethod):
     def defaults(cls, context: Context) -> dict[str, Any]:
         """The IFL authors sketch the nodes down to half as many rows."""
         sketch = max(2, min(context.nodes // 2, MAX_ROWS))
-        return paper_settings(context) | {"sketch": sketch} if context.preset == "paper" else {}
+        return grace_paper_settings(context) | {"sketch": sketch} if context.preset == "paper" else {}
 
     @classmethod
     def search_space(cls, settings: Method.Settings) -> SearchSpace:

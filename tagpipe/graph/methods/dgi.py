@@ -31,7 +31,8 @@ class DGI(TrainedMethod):
         return infomax(real, corrupt, self.bilinear, real)
 
     def real_and_corrupt(self, adjacency: Sparse) -> list[View]:
-        anchors, shuffle = torch.from_numpy(self.inputs.anchor_nodes), torch.arange(adjacency.shape[0])
+        anchors = torch.from_numpy(self.inputs.anchor_nodes)
+        shuffle = torch.arange(adjacency.shape[0])
         shuffle[anchors] = anchors[torch.randperm(len(anchors), generator=self.generator)]
         return [View(adjacency), View(adjacency, shuffle=shuffle.to(self.inputs.device))]
 

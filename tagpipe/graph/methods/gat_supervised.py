@@ -1,6 +1,6 @@
 """A supervised GAT (Veličković et al. 2018), as a reference."""
 
-from tagpipe.graph.supervised import SupervisedMethod
+from tagpipe.graph.method import SupervisedMethod
 
 
 class SupervisedGAT(SupervisedMethod):

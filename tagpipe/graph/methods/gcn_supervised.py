@@ -1,6 +1,6 @@
 """A supervised GCN (Kipf and Welling 2017), as a reference."""
 
-from tagpipe.graph.supervised import SupervisedMethod
+from tagpipe.graph.method import SupervisedMethod
 
 
 class SupervisedGCN(SupervisedMethod):

@@ -34,7 +34,8 @@ class ResidualMap(Backbone):
 
     def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
-        self.width, self.weight = in_channels, nn.Parameter(torch.zeros(in_channels, in_channels))
+        self.width = in_channels
+        self.weight = nn.Parameter(torch.zeros(in_channels, in_channels))
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
         return with_fallbacks(["smoothed", "smoothed-features"], inputs)
@@ -73,7 +74,8 @@ class Neighbour(TrainedMethod):
 
     @classmethod
     def search_space(cls, settings: Method.Settings) -> SearchSpace:
-        learning_rate, dropout = Range(1e-4, 1e-2, log=True), Range(0, 0.5, step=0.05)
+        learning_rate = Range(1e-4, 1e-2, log=True)
+        dropout = Range(0, 0.5, step=0.05)
         return {"temperature": Range(0.05, 2, log=True), "learning_rate": learning_rate, "dropout": dropout}
 
     def embed(self, inputs: Inputs) -> Tensor:
@@ -81,14 +83,16 @@ class Neighbour(TrainedMethod):
 
     def start(self, inputs: Inputs, seed: int) -> None:
         super().start(inputs, seed)
-        adjacency, anchors = inputs.adjacency, torch.from_numpy(inputs.anchor_nodes)
+        adjacency = inputs.adjacency
+        anchors = torch.from_numpy(inputs.anchor_nodes)
         degree = torch.bincount(adjacency.target[adjacency.is_edge], minlength=adjacency.num_nodes)
         self._linked = (degree.cpu()[anchors] > 0).nonzero()[:, 0]  # places among the anchors
         if len(self._linked) < 2:
             raise TagpipeError("neighbour learns from the edges, and this graph has none. Use raw or gca.")
         shares = adjacency.is_edge.to(adjacency.whole.values) / degree[adjacency.target].clamp(min=1)
         mean = adjacency.whole.with_values(shares)
-        self._nodes, self._context = anchors, inputs.smooth(by_columns(mean.multiply, inputs.dense_x))
+        self._nodes = anchors
+        self._context = inputs.smooth(by_columns(mean.multiply, inputs.dense_x))
         parts = anchors[self._linked].split(1 << 14)
         self._centre = sum(unit_rows(self._context[part]).sum(0) for part in parts) / len(self._linked)
         self._size = self.settings.batch_size or ANCHORS
@@ -100,7 +104,8 @@ class Neighbour(TrainedMethod):
         if index == 0 or not hasattr(self, "_order"):
             self._order = self._linked[torch.randperm(len(self._linked), generator=self.reseeded("batches", epoch))]
         at = (index * self._size + torch.arange(min(2 * self._size, len(self._order)))) % len(self._order)
-        nodes, weight = self._nodes[self._order[at]], self.backbone.weight
+        nodes = self._nodes[self._order[at]]
+        weight = self.backbone.weight
         x = self.inputs.dense_x[nodes[: self._size]].to(weight)
         kept = torch.rand(x.shape, generator=self.reseeded("dropout", step)) >= self.settings.dropout
         x = x * kept.to(x)

@@ -6,16 +6,18 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from tagpipe.config.component import Context
-from tagpipe.graph.backbones.gcn import GCN, Activation
+from tagpipe.config.settings import Activation
+from tagpipe.graph.backbones.gcn import GCN
 from tagpipe.graph.inputs import Inputs
-from tagpipe.graph.method import Method, paper_settings
+from tagpipe.graph.method import Method
 from tagpipe.graph.nn.views import View
+from tagpipe.graph.presets import CORA, grace_paper_settings
 
 
 class Untrained(Method):
     class Settings(Method.Settings):
-        hidden: PositiveInt = 128
-        activation: Activation = "relu"
+        hidden: PositiveInt = CORA.hidden
+        activation: Activation = CORA.activation
 
     def __init__(self, in_channels: int, settings: Settings) -> None:
         super().__init__(in_channels, settings)
@@ -23,7 +25,7 @@ class Untrained(Method):
 
     @classmethod
     def defaults(cls, context: Context) -> dict[str, Any]:
-        return paper_settings(context)
+        return grace_paper_settings(context)
 
     def embed(self, inputs: Inputs) -> Tensor:
         return self.backbone(inputs.x, View(inputs.adjacency.whole))

@@ -11,6 +11,7 @@ from tagpipe.config.settings import TrainingSettings
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.nn.views import View
+from tagpipe.graph.presets import CORA, PAPER_BACKBONE
 from tagpipe.ops.sparse import Sparse
 from tagpipe.runtime import scratch
 
@@ -22,8 +23,8 @@ class Backbone(Component, nn.Module):
     """
 
     class Settings(TrainingSettings):
-        backbone: str = "gcn"
-        hidden: PositiveInt = 128
+        backbone: str = PAPER_BACKBONE
+        hidden: PositiveInt = CORA.hidden
         precision: Literal["float32", "bfloat16"] = "float32"
 
         def training_floats(self, in_channels: int) -> tuple[int, int]:
@@ -49,7 +50,7 @@ class Backbone(Component, nn.Module):
         return nn.Sequential(nn.Linear(self.width, hidden), nn.ELU(), nn.Linear(hidden, self.width))
 
     def readouts(self, inputs: Inputs, labels_per_class: float) -> list[str]:
-        """Those that a head may choose from. The first serves where it cannot choose."""
+        """Return the readouts that a head may choose from. Without labels to choose by, it takes the first."""
         return ["learned"]
 
     def fanouts(self, asked: list[int]) -> list[int]:
