@@ -8,7 +8,7 @@ BUDGETS |= {"n=100": "100 at random", "n=200": "200 at random"}
 INTRODUCTION = """# Measurements of labelling
 
 The model is `minilm+tfidf`. Figures are percentages.
-[The method](../labelling.md#measured) says which nodes are scored."""
+[The method](../labelling/trust.md#measured) says which nodes are scored."""
 
 
 def markdown(header, rows, names=2):
