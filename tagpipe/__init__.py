@@ -8,13 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tagpipe.api.experiments import compare, comparison_cost, diagnose, train, tune
-    from tagpipe.api.load_function import load
-    from tagpipe.api.predicting import predict
-    from tagpipe.api.screen_function import screen
-    from tagpipe.api.stages import encode, pretrain, probe
+    from tagpipe.api.experiments import compare, comparison_cost, diagnose, screen, train, tune
+    from tagpipe.api.keywords import load
+    from tagpipe.api.stages import encode, predict, pretrain, probe
     from tagpipe.benchmark.candidates import Screening
-    from tagpipe.benchmark.results import Result, Run
+    from tagpipe.benchmark.cells import Run
+    from tagpipe.benchmark.results import Result
     from tagpipe.data.graph import TextGraph
     from tagpipe.graph.contrastive import ContrastiveMethod
     from tagpipe.graph.corrections.ifl import IFL
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
     from tagpipe.graph.method import Method, TrainedMethod
     from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
     from tagpipe.labelling.functions import explain, label
-    from tagpipe.labelling.job import Labelling
     from tagpipe.labelling.project import Project
+    from tagpipe.labelling.round_tables import Labelling
     from tagpipe.labelling.web.server import review
     from tagpipe.pipeline.estimator import Pipeline
     from tagpipe.pipeline.prediction import Prediction
@@ -67,10 +66,10 @@ __all__ = [
 _MODULES = {
     "label": "labelling.functions",
     "explain": "labelling.functions",
-    "Labelling": "labelling.job",
+    "Labelling": "labelling.round_tables",
     "Project": "labelling.project",
     "review": "labelling.web.server",
-    "load": "api.load_function",
+    "load": "api.keywords",
     "encode": "api.stages",
     "pretrain": "api.stages",
     "probe": "api.stages",
@@ -79,11 +78,11 @@ _MODULES = {
     "diagnose": "api.experiments",
     "train": "api.experiments",
     "tune": "api.experiments",
-    "screen": "api.screen_function",
+    "screen": "api.experiments",
     "Screening": "benchmark.candidates",
-    "predict": "api.predicting",
+    "predict": "api.stages",
     "Result": "benchmark.results",
-    "Run": "benchmark.results",
+    "Run": "benchmark.cells",
     "TextGraph": "data.graph",
     "ContrastiveMethod": "graph.contrastive",
     "IFL": "graph.corrections.ifl",

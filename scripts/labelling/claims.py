@@ -12,7 +12,7 @@ from protocol import GRAPHS, folder_of
 
 import tagpipe
 from tagpipe.benchmark.tasks.nodes import calibration_error
-from tagpipe.data.relabelling import with_labels
+from tagpipe.data.classes import with_labels
 from tagpipe.labelling.answers import Answer, Answers
 from tagpipe.labelling.audit import Audit, audit_order
 from tagpipe.labelling.embedded import EmbeddedGraph

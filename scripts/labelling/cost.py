@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from tagpipe.heads.base import Embeddings, Labels
+from tagpipe.heads.base import Labels
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
 from tagpipe.runtime.arrays import unit_rows
 
 NODES, CLASSES, COLUMNS, WORDS = 100_000, 10, 384, 20_000
@@ -85,7 +86,7 @@ def generated_embeddings(nodes, classes):
     places = np.repeat(np.arange(nodes), 40), random.zipf(1.2, 40 * nodes) % WORDS
     words = sp.csr_array((np.full(40 * nodes, 0.1, np.float32), places), (nodes, WORDS))
     more = {"words": words, "auxiliary": learned[:, 256:512], "class_names": centres}
-    return Embeddings({"learned": learned[:, :256]}.get, ["learned"], x, edges, **more), y
+    return EnsembleEmbeddings({"learned": learned[:, :256]}.get, ["learned"], x, edges, **more), y
 
 
 def refits(nodes, classes, counts):

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 import tagpipe
-from tagpipe.data.relabelling import with_labels
+from tagpipe.data.classes import with_labels
 from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.heads.probe import Probe
 from tagpipe.labelling.ensemble import Ensemble
-from tagpipe.pipeline.class_names import class_name_rows
+from tagpipe.labelling.ensemble.class_names import class_name_rows
+from tagpipe.labelling.ensemble.head import EnsembleLabels
 
 GRAPHS = ("cora", "citeseer", "debian", "buildroot", "wikispeedia", "vispub")
 # Ideas are tried on one half of each graph's labelled nodes. The other half is scored once they are frozen.
@@ -58,11 +59,11 @@ class Task:
     def renamed(self, names):
         """The embeddings, with other names for the classes."""
         graph = replace(self.graph, classes=names, class_table=None)
-        names, sentences = class_name_rows(self.pipeline.featurizer_, graph, self.pipeline.sentences_)
+        names, sentences = class_name_rows(self.pipeline.featurizer_, graph, self.pipeline.extension_.sentences)
         return replace(self.embeddings, class_names=names, sentences=sentences and sentences.rows)
 
     def labels(self, train, y=None):
-        return Labels.of_split(self.y if y is None else y, train, train[:0], False)
+        return EnsembleLabels.of_split(self.y if y is None else y, train, train[:0], False)
 
     def draw(self, budget, seed):
         """`budget` is a number a class, such as `5`; a share, such as `10%`; or a count, such as `n=200`."""

@@ -23,7 +23,7 @@ if __name__ == "__main__":
             for seed in range(SEEDS):
                 found = {
                     "k-means on MiniLM": KMeans(count, n_init=STARTS, random_state=seed).fit_predict(sentences),
-                    "tagpipe": cluster(embedded.evidence, count, seed)[0],
+                    "tagpipe": cluster(embedded.feature_views, count, seed)[0],
                 }
                 for method, members in found.items():
                     purity = pd.crosstab(members[known], graph.y[known]).max(axis=1).sum() / known.sum()

@@ -1,6 +1,6 @@
 """How the ensemble copes with misleading links, few labels, a class without labels, and `none`.
 
-Usage: robustness.py [PART...]. It prints the tables of docs/ensemble.md, in percent.
+Usage: robustness.py [PART...]. It prints the figures of docs/labelling/ensemble.md, in percent.
 """
 
 import sys
@@ -76,7 +76,7 @@ def first_labels():
     for name in REAL:
         task = task_of(name)
         before, cold = found_by_name(task), task.ensemble(task.draw("0", 0))
-        known = cold.evidence(task.embeddings).compact, cold.predict_proba(task.embeddings), cold.labelled
+        known = cold.feature_views(task.embeddings).compact, cold.predict_proba(task.embeddings), cold.labelled
         for seed in range(SETS):
             suggested = next_to_label(*known, np.flatnonzero(task.y >= 0), 30, multi_label=False, seed=seed)
             for kind, train in (("suggested", np.sort(suggested)), ("random", task.draw("n=30", seed))):

@@ -28,13 +28,13 @@ def _labelled(task, way, seed, truth, embeddings, sets=None):
         order = np.random.default_rng(seed).permutation(known)
         yield from (task.ensemble(order[:size], embeddings, sets=sets) for size in SCORED_AT)
         return
-    rows = task.ensemble(known[:0]).evidence(task.embeddings).compact
+    rows = task.ensemble(known[:0]).feature_views(task.embeddings).compact
     labelled, probabilities = known[:0], np.zeros(truth.shape)
     for size in ROUNDS[way]:
         state = rows, probabilities, labelled, np.setdiff1d(known, labelled), size - len(labelled)
         labelled = np.append(labelled, next_to_label(*state, multi_label=sets is not None, seed=seed))
         head = task.ensemble(labelled, embeddings, sets=sets)
-        rows, probabilities = head.evidence(embeddings).compact, head.predict_proba(embeddings)
+        rows, probabilities = head.feature_views(embeddings).compact, head.predict_proba(embeddings)
         if size in SCORED_AT:
             yield head
 

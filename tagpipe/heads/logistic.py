@@ -52,7 +52,8 @@ def _threads_for(labels: int) -> AbstractContextManager[Any]:
 
 def _linear_model(classes: np.ndarray, weight: np.ndarray, bias: np.ndarray, c: float) -> LinearModel:
     if len(classes) == 2:  # only the second class's logit was fitted
-        weight, bias = np.hstack([np.zeros_like(weight), weight]), np.hstack([np.zeros_like(bias), bias])
+        weight = np.hstack([np.zeros_like(weight), weight])
+        bias = np.hstack([np.zeros_like(bias), bias])
     return LinearModel(classes, np.ascontiguousarray(weight, np.float32), bias.astype(np.float32), c)
 
 
@@ -60,7 +61,8 @@ def multinomial_path(
     embeddings: Matrix, y: np.ndarray, strengths: Sequence[float], class_weight: str | dict[int, float] | None = None
 ) -> Iterator[LinearModel]:
     """One model for each C, each starting from the one before."""
-    model, x = LogisticRegression(class_weight=class_weight, max_iter=300, warm_start=True), normalize(embeddings)
+    model = LogisticRegression(class_weight=class_weight, max_iter=300, warm_start=True)
+    x = normalize(embeddings)
     for c in strengths:
         with _threads_for(len(y)), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a weak penalty on separable data; the labels stand
@@ -81,7 +83,8 @@ def one_against_rest(embeddings: Matrix, y: np.ndarray, strengths: Sequence[floa
     cost = (len(y) / len(classes) / sizes[:2])[positive.astype(int)]  # [N, problems]
     fold = stratified_folds(y)
     trained_on = fold[:, None] != [*range(FOLDS if len(strengths) > 1 else 0), -1]  # the last set holds no node out
-    weights, best = np.zeros((x.shape[1], trained_on.shape[1], positive.shape[1])), None
+    weights = np.zeros((x.shape[1], trained_on.shape[1], positive.shape[1]))
+    best = None
     with _threads_for(len(y)):
         for c in strengths:
             weights = _solve(x, positive[:, None], c * cost[:, None] * trained_on[..., None], weights)
@@ -95,7 +98,8 @@ def one_against_rest(embeddings: Matrix, y: np.ndarray, strengths: Sequence[floa
 
 def _solve(x: np.ndarray, positive: np.ndarray, cost: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Minimise ½‖w‖² + Σ cost · log(1 + exp(∓x·w)), for every training set and class at once."""
-    sign, scale = np.where(positive, 1.0, -1.0), 1 / cost.sum(0).mean()
+    sign = np.where(positive, 1.0, -1.0)
+    scale = 1 / cost.sum(0).mean()
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         wrong = expit(-sign * np.tensordot(x, flat.reshape(start.shape), 1))

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from tagpipe.config.component import Context
 from tagpipe.config.settings import several
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
-from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.folds import is_clearly_better
 from tagpipe.heads.logistic import (
     LinearModel,
@@ -19,14 +18,15 @@ from tagpipe.heads.logistic import (
     one_against_rest,
     sample_with_every_class,
 )
-from tagpipe.heads.selection import cross_validate, leave_one_out_errors
+from tagpipe.heads.selection import cross_validate, fit_inverse_temperature, leave_one_out_errors
 from tagpipe.runtime.arrays import DenseRows
 
 FIXED_C = 3.0  # where nothing can be chosen
-MAX_SELECTION_LABELS = 20_000  # labels
-MAX_TRAINING_LABELS = 200_000  # labels
+MAX_SELECTION_LABELS = 20_000
+MAX_TRAINING_LABELS = 200_000
 MIN_SELECTION_LABELS = 100  # validation labels, below which they cannot be relied on to find a fallback
 MAX_LEAVE_ONE_OUT = 1000  # labels; leave-one-out is cubic in them
+BEFORE_TRAINING = {"smoothed": "smoothed-features"}  # the untrained counterpart of a readout
 Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(several), Field(min_length=1)]
 Weights = Literal["uniform", "balanced"]
 
@@ -68,7 +68,9 @@ class Probe(Head):
         return 2 * min(labels, MAX_TRAINING_LABELS) * 3 * in_channels
 
     def fit(self, embeddings: Embeddings, labels: Labels) -> Self:
-        y, readouts, crosses = labels.y, list(embeddings.readouts), labels.selection == "cross-validation"
+        y = labels.y
+        readouts = list(embeddings.readouts)
+        crosses = labels.selection == "cross-validation"
         train, val = (sample_with_every_class(part, y, MAX_SELECTION_LABELS) for part in (labels.train, labels.val))
         if crosses and labels.copies is not None:  # a copy in another fold would give a held-out label away
             pairs = np.stack([labels.copies[train], y[train]], axis=1)
@@ -88,8 +90,11 @@ class Probe(Head):
         if self.settings.probe_weights == "auto" and labels.selection == "validation" and not self._is_authors:
             balanced = self._validated(best.readout, embeddings[best.readout], labels, train, val, "balanced")
             best = balanced if is_clearly_better(balanced.correct, best.correct) else best
-        self.readout, self.weights, self.model = best.readout, best.weights, best.model
-        self.classes, score = best.model.classes, best.accuracy if len(best.correct) else None
+        self.readout = best.readout
+        self.weights = best.weights
+        self.model = best.model
+        self.classes = best.model.classes
+        score = best.accuracy if len(best.correct) else None
         self.val_accuracy, self.estimate = (None, score) if crosses else (score, None)
         self.calibrated = self.estimate is not None
         return self
@@ -111,8 +116,9 @@ class Probe(Head):
         val: np.ndarray,
         weights: Weights | None = None,
     ) -> _Trial:
-        """The model whose C is best on validation."""
-        y, weights = labels.y, weights or self._first_weights
+        """Return the model whose C is best on validation."""
+        y = labels.y
+        weights = weights or self._first_weights
         grid = sorted(self.settings.probe_grid) if labels.selection == "validation" else [FIXED_C]
         if self._is_authors:
             models = [one_against_rest(rows[train], y[train], grid)]
@@ -123,8 +129,9 @@ class Probe(Head):
         return max((_Trial(readout, weights, *each) for each in scored), key=lambda each: each.accuracy)
 
     def _cross_validated(self, readout: str, rows: DenseRows, labels: Labels, train: np.ndarray, _: object) -> _Trial:
-        """Only the choices: `finish` fits the weights."""
-        y, weights = labels.y[train], self._first_weights
+        """Choose C and the temperature by cross-validation. `finish` fits the weights."""
+        y = labels.y[train]
+        weights = self._first_weights
         grid = self.settings.probe_grid if not self._is_authors else self.Settings().probe_grid
         found = cross_validate(rows[train], y, sorted(grid), weights == "balanced")
         c, inverse_temperature, correct = found or (FIXED_C, 1.0, np.zeros(0, bool))
@@ -134,7 +141,9 @@ class Probe(Head):
 
     def finish(self, embeddings: Embeddings, labels: Labels) -> None:
         """Fit on all training labels, if the choices were made on fewer, and calibrate on validation."""
-        rows, y, crosses = embeddings[self.readout], labels.y, labels.selection == "cross-validation"
+        rows = embeddings[self.readout]
+        y = labels.y
+        crosses = labels.selection == "cross-validation"
         if crosses or len(labels.train) > MAX_SELECTION_LABELS:
             train = sample_with_every_class(labels.train, y, MAX_TRAINING_LABELS)
             if self._is_authors and not crosses:
@@ -150,7 +159,8 @@ class Probe(Head):
             inverse_temperature, _ = fit_inverse_temperature(
                 self.model.logits(rows, val), np.searchsorted(self.classes, y[val])
             )
-            self.model, self.calibrated = replace(self.model, inverse_temperature=inverse_temperature), True
+            self.model = replace(self.model, inverse_temperature=inverse_temperature)
+            self.calibrated = True
 
     def predict_proba(self, embeddings: Embeddings, at: np.ndarray | None = None) -> np.ndarray:
         return self.model.probabilities(embeddings[self.readout], at)
@@ -165,20 +175,23 @@ class Probe(Head):
         return description | facts, {"classes": model.classes, "weight": model.weight, "bias": model.bias}
 
     def restore(self, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        self.readout, self.classes = description["readout"], arrays["classes"]
-        self.calibrated, self.estimate = description["calibrated"], description["estimate"]
+        self.readout = description["readout"]
+        self.classes = arrays["classes"]
+        self.calibrated = description["calibrated"]
+        self.estimate = description["estimate"]
         weights = arrays["weight"], arrays["bias"]
         self.model = LinearModel(self.classes, *weights, description["c"], description["inverse_temperature"])
         return self
 
 
 def _safe_start(embeddings: Embeddings, labels: Labels) -> str:
-    """The method's first readout, unless leave-one-out on the labels speaks for a plainer one."""
-    (start, *others), y = embeddings.readouts, labels.y
+    """Return the method's first readout, unless leave-one-out on the labels prefers an untrained one."""
+    (start, *others) = embeddings.readouts
+    y = labels.y
     known = sample_with_every_class(labels.train, y, MAX_LEAVE_ONE_OUT)
     known = np.union1d(known, labels.val) if labels.selection == "validation" else known
     # Training has to show a gain, in standard errors. Smoothing usually helps, and only must show no loss.
-    for plainer, margin in ((embeddings.untrained.get(start, ""), 0.5), ("features", 0.0)):
+    for plainer, margin in ((BEFORE_TRAINING.get(start, ""), 0.5), ("features", 0.0)):
         if plainer in others:
             own, theirs = (leave_one_out_errors(embeddings[name][known], y[known]) for name in (start, plainer))
             start = start if not len(own) or is_clearly_better(-own, -theirs, margin) else plainer

@@ -1,17 +1,31 @@
-"""Choosing with few labels: cross-validation and leave-one-out."""
+"""Model selection with few labels: temperature scaling, cross-validation and leave-one-out."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.metrics.pairwise import cosine_similarity
 
-from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.folds import FOLDS, stratified_folds
 from tagpipe.heads.logistic import capped_class_weights, multinomial_path
 
 MIN_HELD_OUT = 10  # labels
 ENOUGH_HELD_OUT = 500  # labels
 RIDGE = 0.3
+
+
+def fit_inverse_temperature(logits: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    """Return the 1/T of temperature scaling (Guo et al. 2017) for held-out logits, and its cross-entropy."""
+    logits = logits.astype(np.float64)
+    smoothing = 1 / (len(target) + 2)  # or flawless answers would call for certainty
+
+    def loss(log_inverse_temperature: float) -> float:
+        log_p = log_softmax(np.exp(log_inverse_temperature) * logits, axis=1)
+        return float(-(1 - smoothing) * log_p[np.arange(len(target)), target].mean() - smoothing * log_p.mean())
+
+    best = minimize_scalar(loss, bounds=(-5, 6), method="bounded")
+    return float(np.exp(best.x)), float(best.fun)
 
 
 def cross_validate(
@@ -30,14 +44,15 @@ def cross_validate(
     held = [part for part in held if len(part)]
     rests = [np.setdiff1d(np.arange(len(y)), part) for part in held]
     paths = [multinomial_path(rows[at], y[at], grid, capped_class_weights(y[at]) if balanced else None) for at in rests]
-    target, best = code[np.concatenate(held)], None
+    target = code[np.concatenate(held)]
+    best = None
     for c, *models in zip(grid, *paths, strict=True):
         logits = np.concatenate([model.logits(rows, part) for model, part in zip(models, held, strict=True)])
         inverse_temperature, loss = fit_inverse_temperature(logits, target)
         if best is not None and loss >= best[0]:
             break  # weaker penalties are the slowest to fit, and the loss has one minimum
         best = loss, (c, inverse_temperature, logits.argmax(1) == target)
-    return best and best[1]
+    return None if best is None else best[1]
 
 
 def leave_one_out_errors(rows: np.ndarray, y: np.ndarray, ridge: float = RIDGE) -> np.ndarray:

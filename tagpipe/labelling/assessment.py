@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import bdtrc
 
-from tagpipe.heads.base import Embeddings
 from tagpipe.labelling.audit import Audit
 from tagpipe.labelling.ensemble import Ensemble
 from tagpipe.labelling.ensemble.acceptance import Acceptance
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
 from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, ConfidenceBand, Confusion, Share
 
 Z = 1.96
@@ -53,7 +53,7 @@ class Assessment:
     """A fitted head, held against its audit."""
 
     head: Ensemble
-    embeddings: Embeddings
+    embeddings: EnsembleEmbeddings
     audit: Audit
     copies: np.ndarray  # [N]
     min_high: float = 0.0  # of the accuracy's interval
@@ -109,7 +109,9 @@ class Assessment:
         A gap counts as wrong for the lower bound and as right for the upper. The sample also stands for the nodes that
         were labelled in other ways since, whose held-out answers are known, and are taken out.
         """
-        sample, others, gaps = self.audit.sample, self.audit.others, self.gaps
+        sample = self.audit.sample
+        others = self.audit.others
+        gaps = self.gaps
         rest = np.flatnonzero(~self.given)
         if not self.assessed.any() or len(rest) == gaps:
             return None

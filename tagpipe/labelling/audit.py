@@ -36,7 +36,9 @@ def reach(in_table: np.ndarray) -> int:
         return xlogy(hits, hits) + xlogy(size - hits, size - hits) - xlogy(size, size)
 
     ends = np.flatnonzero(in_table) + 1
-    hits, total, size = np.arange(1, len(ends) + 1), np.array(len(ends)), np.array(len(in_table))
+    hits = np.arange(1, len(ends) + 1)
+    total = np.array(len(ends))
+    size = np.array(len(in_table))
     ratios = log_likelihood(hits, ends) + log_likelihood(total - hits, size - ends) - log_likelihood(total, size)
     ratios[hits * size <= total * ends] = 0
     return int(ends[ratios.argmax()]) if ratios.max(initial=0) > MIN_LOG_RATIO else 0

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tagpipe.heads.base import Labels
 from tagpipe.labelling.assessment import Assessment
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.head import EnsembleLabels
 
 MIN_CONFIRMATIONS = 20
 STANDARD_ERRORS = 3
@@ -18,12 +18,14 @@ MAX_NODES = 10_000  # that a mean confidence is taken over
 FACTORS = np.geomspace(1, 0.25, 50).tolist()  # by which the scores may be softened
 
 
-def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndarray) -> Assessment:
+def without_confirmations(assessment: Assessment, labels: EnsembleLabels, later: np.ndarray) -> Assessment:
     """If the `later` labels agree with the model far more often than the audit does, hold the audit out without them.
 
     Such labels teach little, so the estimate loses little. Its upper bound still counts them.
     """
-    head, embeddings, hopeful = assessment.head, assessment.embeddings, assessment.accuracy()
+    head = assessment.head
+    embeddings = assessment.embeddings
+    hopeful = assessment.accuracy()
     audited = head.labelled[head.sampled]
     if hopeful is None or len(later) < MIN_CONFIRMATIONS:
         return assessment
@@ -33,7 +35,7 @@ def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndar
     if not np.all(head.truth[np.isin(head.labelled, kept)].any(axis=0) | head.names.any(axis=1)):
         return assessment  # they brought a class of their own, which no earlier answer had
     earlier = Ensemble(head.settings).fit(embeddings, replace(labels, train=kept))
-    scores = earlier.solved(embeddings).scores.copy()
+    scores = earlier.solution(embeddings).scores.copy()
     scores[kept] = earlier.held_out_scores
     correct = np.zeros(len(scores), bool)
     chosen = earlier.answers(earlier.confidence.probabilities(scores[head.labelled]))[0]
@@ -44,7 +46,7 @@ def without_confirmations(assessment: Assessment, labels: Labels, later: np.ndar
         return assessment
     head.held_out_scores = scores[head.labelled]
     head.calibrate(embeddings, labels)
-    _soften(head, head.solved(embeddings).scores[~assessment.given], scores[~assessment.given])
+    _soften(head, head.solution(embeddings).scores[~assessment.given], scores[~assessment.given])
     return replace(assessment, min_high=hopeful.high)
 
 

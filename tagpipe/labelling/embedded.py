@@ -16,13 +16,12 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.classes import class_texts
 from tagpipe.data.graph import TextGraph
 from tagpipe.features.prompts import load_template
-from tagpipe.heads.base import Embeddings
+from tagpipe.heads.base import write_head
 from tagpipe.labelling.ensemble import Ensemble
-from tagpipe.labelling.ensemble.evidence import Evidence, evidence_of, evidence_without_links, readout_of
-from tagpipe.labelling.ensemble.stored import load_embeddings, save_embeddings
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings, FeatureViews, readout_of
+from tagpipe.labelling.ensemble.view_cache import load_embeddings, save_embeddings, views_of, views_without_links
 from tagpipe.labelling.groups import Groups
 from tagpipe.labelling.schema import Group, ModelFacts
-from tagpipe.pipeline.saved_head import write_head
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import recorded_warnings
 from tagpipe.runtime.files import PARTIAL, digest, write_atomically
@@ -53,7 +52,7 @@ def embedding_key(graph: TextGraph, options: Mapping[str, Any]) -> str | None:
 class EmbeddedGraph:
     graph: TextGraph  # with its whole texts; its labels are not read
     key: str | None
-    embeddings: Embeddings
+    embeddings: EnsembleEmbeddings
     facts: ModelFacts
     folder: Path | None = None  # the project that holds it as it is now
     pipeline_options: Mapping[str, Any] = field(default_factory=dict)  # for `Pipeline.load`
@@ -76,6 +75,7 @@ class EmbeddedGraph:
         facts = ModelFacts(
             model=featurizer.label, reads_names=not featurizer.has_given_part, words=words, warnings=warnings
         )
+        assert isinstance(pipeline.embeddings_, EnsembleEmbeddings)
         return cls(graph, key, pipeline.embeddings_, facts, _pipeline=pipeline)
 
     @classmethod
@@ -113,14 +113,14 @@ class EmbeddedGraph:
         )
 
     @property
-    def evidence(self) -> Evidence:
+    def feature_views(self) -> FeatureViews:
         """The ensemble's views. Those without the links are computed with them, so that both are stored."""
-        evidence = evidence_of(self.embeddings, readout_of(self.embeddings))
-        if evidence.link_trust:
-            evidence_without_links(self.embeddings, evidence)
-        return evidence
+        feature_views = views_of(self.embeddings, readout_of(self.embeddings))
+        if feature_views.link_trust:
+            views_without_links(self.embeddings, feature_views)
+        return feature_views
 
-    def with_names(self, labelled: TextGraph) -> Embeddings:
+    def with_names(self, labelled: TextGraph) -> EnsembleEmbeddings:
         """Return the embeddings with the vectors of a graph's classes. Only a new name needs the model."""
         texts = class_texts(labelled)
         if self.facts.reads_names and any(text and text not in self._names for text in texts):
@@ -153,7 +153,7 @@ class EmbeddedGraph:
             shutil.rmtree(partial)
             self.folder = folder
         else:
-            write_head(head, labelled, folder)
+            write_head(head, labelled.classes, labelled.class_table, folder)
             self._describe(folder / FOLDER)
 
     def _describe(self, folder: Path) -> None:
@@ -162,8 +162,8 @@ class EmbeddedGraph:
             "version": VERSION,
             "key": self.key,
             "facts": self.facts.model_dump(),
-            "groups": self.groups and [each.model_dump() for each in self.groups.summaries],
-            "members": self.groups and self.groups.members,
+            "groups": [each.model_dump() for each in self.groups.summaries] if self.groups else None,
+            "members": self.groups.members if self.groups else None,
             "ids": list(graph.ids),
             "texts": graph.texts and list(graph.texts),
             "columns": list(graph.columns),
@@ -182,14 +182,18 @@ class EmbeddedGraph:
         return self._pipeline
 
     def _encode_names(self, labelled: TextGraph, texts: list[str]) -> None:
-        from tagpipe.pipeline.class_names import class_name_rows
+        from tagpipe.labelling.ensemble.class_names import class_name_rows
+        from tagpipe.labelling.ensemble.pipeline_parts import EnsembleExtension
 
         pipeline = self._body()
-        rows, sentences = class_name_rows(pipeline.featurizer_, labelled, pipeline.sentences_)
+        extension = pipeline.extension_
+        assert isinstance(extension, EnsembleExtension)
+        rows, sentences = class_name_rows(pipeline.featurizer_, labelled, extension.sentences)
         if rows is not None:
             self._names |= dict(zip(texts, rows.tolist(), strict=True))
-        if sentences and not pipeline.sentences_:
-            pipeline.sentences_, self.folder = sentences, None
+        if sentences and not extension.sentences:
+            extension.sentences = sentences
+            self.folder = None  # the stored pipeline lacks them, so it is written again
             self.embeddings = replace(self.embeddings, sentences=sentences.rows)
             self.facts = self.facts.updated(names_scored_by=sentences.recipe["model"])
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tagpipe.data.graph import TextGraph
-from tagpipe.heads.base import Embeddings
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
+from tagpipe.labelling.groups import WORDS, word_lifts
 from tagpipe.labelling.schema import Excerpt, Explanation
-from tagpipe.labelling.words import WORDS, word_lifts
 from tagpipe.pipeline.prediction import Prediction, joined_labels, position_of
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.spreadsheets import unprotected
@@ -22,7 +22,9 @@ SHOWN = 5
 
 
 def explain_node(pipeline: "Pipeline", node_id: str) -> Explanation:
-    head, graph, tfidf = pipeline.head_, pipeline.graph_, pipeline.featurizer_.tfidf
+    head = pipeline.head_
+    graph = pipeline.graph_
+    tfidf = pipeline.featurizer_.tfidf
     if head is None:
         raise TagpipeError("That run has no classes or labels, so it has no answer to explain. Give it some first.")
     if not isinstance(head, Ensemble):
@@ -31,24 +33,23 @@ def explain_node(pipeline: "Pipeline", node_id: str) -> Explanation:
             "`tagpipe train --set head=ensemble`."
         )
     node = position_of(node_id if node_id in graph.ids else unprotected(node_id), graph.ids)
+    assert isinstance(pipeline.embeddings_, EnsembleEmbeddings)
     return explain_answer(graph, head, pipeline.embeddings_, pipeline.prediction(), tfidf.words if tfidf else [], node)
 
 
 def explain_answer(
     graph: TextGraph,
     head: Ensemble,
-    embeddings: Embeddings,
+    embeddings: EnsembleEmbeddings,
     prediction: Prediction,
     vocabulary: Sequence[str],
     node: int,
 ) -> Explanation:
-    problem = head.solved(embeddings).problem
-    classes, chosen, confidences, predicted = (
-        prediction.classes,
-        prediction.chosen,
-        prediction.confidences,
-        prediction.labels,
-    )
+    problem = head.solution(embeddings).problem
+    classes = prediction.classes
+    chosen = prediction.chosen
+    confidences = prediction.confidences
+    predicted = prediction.labels
     assert confidences is not None and predicted is not None
     given = dict(zip(head.labelled.tolist(), joined_labels(head.truth, classes), strict=True))
 
@@ -61,7 +62,7 @@ def explain_answer(
     influence = problem.influence(head.choices, node) if len(head.labelled) else np.zeros(0)
     influential = [index for index in np.argsort(-influence) if head.labelled[index] != node and influence[index] > 0]
     neighbours = np.concatenate([graph.edges[1, graph.edges[0] == node], graph.edges[0, graph.edges[1] == node]])
-    closeness = problem.evidence.compact[neighbours] @ problem.evidence.compact[node]
+    closeness = problem.feature_views.compact[neighbours] @ problem.feature_views.compact[node]
     closest = neighbours[np.lexsort((-closeness, ~np.isin(neighbours, head.labelled)))][:SHOWN]
     words = []
     if embeddings.words is not None:

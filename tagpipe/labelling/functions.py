@@ -11,8 +11,8 @@ from tagpipe.data.build import MissingColumnError
 from tagpipe.data.classes import class_names
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.sources import load_graph
-from tagpipe.labelling.job import Labelling
 from tagpipe.labelling.project import Project
+from tagpipe.labelling.round_tables import Labelling
 from tagpipe.runtime.arguments import checks_arguments
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
 

@@ -1,5 +1,6 @@
-"""Proposed classes: clusters of the embeddings, each with its distinctive words and typical texts."""
+"""Proposed classes, which are clusters of the embeddings, and the words that are typical of a group or a class."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,13 @@ import scipy.sparse as sp
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import spelling_key
-from tagpipe.labelling.ensemble.evidence import Evidence
+from tagpipe.labelling.ensemble.feature_views import FeatureViews
 from tagpipe.labelling.schema import Group, GroupText
-from tagpipe.labelling.words import top_words, word_lifts
 from tagpipe.runtime.arrays import dense, unit_rows
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.text import excerpt
 
+WORDS = 8
 LEARNED_WEIGHT = 0.7  # of the contrastive embedding, where the links are trusted in full
 MIN_WIDTH = 16
 STARTS = 10
@@ -32,26 +33,31 @@ def check_group_count(count: int, graph: TextGraph) -> None:
         raise TagpipeError(f"The number of groups must be from 2 to {most:,}, the distinct texts, and not {count!r}.")
 
 
-def cluster(evidence: Evidence, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def cluster(feature_views: FeatureViews, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each node's cluster, the largest being 0, and its distance from that cluster's centre."""
     from sklearn.cluster import KMeans  # a round without groups does not wait for it
 
-    parts = [dense(evidence.views["clustered"])]
-    if "learned" in evidence.views:
-        parts.append(LEARNED_WEIGHT * evidence.link_trust**0.5 * dense(evidence.views["learned"]))
-    sample = np.hstack([part[evidence.pool] for part in parts])
+    parts = [dense(feature_views.views["clustered"])]
+    if "learned" in feature_views.views:
+        parts.append(LEARNED_WEIGHT * feature_views.link_trust**0.5 * dense(feature_views.views["learned"]))
+    sample = np.hstack([part[feature_views.pool] for part in parts])
     axes = np.linalg.eigh(sample.T @ sample).eigenvectors[:, -max(MIN_WIDTH, 2 * count) :]
     rows = unit_rows(np.hstack(parts) @ axes)
-    distances = KMeans(count, n_init=STARTS, random_state=seed).fit(rows[evidence.pool]).transform(rows)
+    distances = KMeans(count, n_init=STARTS, random_state=seed).fit(rows[feature_views.pool]).transform(rows)
     nearest = distances.argmin(axis=1)
     return np.argsort(np.argsort(-np.bincount(nearest, minlength=count), kind="stable"))[nearest], distances.min(axis=1)
 
 
 def find_groups(
-    graph: TextGraph, evidence: Evidence, words: sp.csr_array | None, vocabulary: list[str], count: int, seed: int
+    graph: TextGraph,
+    feature_views: FeatureViews,
+    words: sp.csr_array | None,
+    vocabulary: list[str],
+    count: int,
+    seed: int,
 ) -> Groups:
     """`words` are the model's TF-IDF rows. A model without that part gets them here, to describe the groups."""
-    members, distances = cluster(evidence, count, seed)
+    members, distances = cluster(feature_views, count, seed)
     if words is None and graph.texts:
         from tagpipe.features.tfidf_cache import fit_cached
 
@@ -72,3 +78,13 @@ def find_groups(
         ]
         summaries.append(Group(name=name, size=int(inside.sum()), words=own, typical=typical))
     return Groups(summaries, members.tolist())
+
+
+def word_lifts(words: sp.csr_array, chosen: np.ndarray) -> np.ndarray:
+    """[classes, words]: a word's mean TF-IDF weight inside a class, less its mean weight outside."""
+    inside, sizes = (words.T @ chosen.astype(np.float32)).T, chosen.sum(axis=0)[:, None]
+    return inside / np.maximum(sizes, 1) - (words.sum(axis=0) - inside) / np.maximum(len(chosen) - sizes, 1)
+
+
+def top_words(lifts: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
+    return [vocabulary[word] for word in np.argsort(-lifts)[:WORDS] if lifts[word] > 0]

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tagpipe.data.classes import NONE, ClassRow, read_class_rows
+from tagpipe.data.classes import NONE, ClassRow, own_labels, read_class_rows, warn_of_unlisted
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import spelling_key, warn_of_respelled
-from tagpipe.data.relabelling import own_labels, warn_of_unlisted
 from tagpipe.labelling.answers import SKIP, Source, text_hash
 from tagpipe.labelling.audit import audit_order, reach
-from tagpipe.labelling.class_list import change_classes
 from tagpipe.labelling.first_format import is_first_format, round_of_first_format
-from tagpipe.labelling.label_log import LabelLog
+from tagpipe.labelling.label_log import LabelLog, change_classes
 from tagpipe.labelling.label_tables import LabelTable, read_labels
 from tagpipe.labelling.returned import Said, changed_labels, corrections, is_of_predictions, shows_current_answer
 from tagpipe.labelling.table_versions import lineage_of

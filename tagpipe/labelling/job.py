@@ -1,35 +1,26 @@
 """One round of labelling: a fit to the answers so far, its assessment, and what to ask for next."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 
 from tagpipe.data.classes import NONE
 from tagpipe.data.graph import TextGraph
-from tagpipe.heads.base import Labels
-from tagpipe.labelling.answers import Answers
+from tagpipe.labelling.answers import Answers, changed_texts
 from tagpipe.labelling.assessment import Assessment
 from tagpipe.labelling.audit import Audit
-from tagpipe.labelling.changed_data import changed_texts
 from tagpipe.labelling.confirmations import without_confirmations
 from tagpipe.labelling.embedded import EmbeddedGraph
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.head import EnsembleLabels
 from tagpipe.labelling.explanation import explain_answer
-from tagpipe.labelling.schema import Explanation, LabelSummary, ProjectOptions
+from tagpipe.labelling.schema import Explanation, ProjectOptions
 from tagpipe.labelling.suggestions import next_to_label
 from tagpipe.labelling.suspects import Suspects, find_suspects
-from tagpipe.labelling.tables import TABLES
 from tagpipe.pipeline.prediction import Prediction, joined_labels, runners_up
-from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.errors import TagpipeError, log
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.runtime.errors import log
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +29,7 @@ class Fit:
 
     embedded: EmbeddedGraph
     graph: TextGraph  # with those labels
-    labels: Labels
+    labels: EnsembleLabels
     answers: Answers
     options: ProjectOptions
     assessment: Assessment
@@ -46,15 +37,9 @@ class Fit:
     @classmethod
     def of(cls, embedded: EmbeddedGraph, answers: Answers, options: ProjectOptions, audit: Audit) -> Self:
         graph, copies = answers.applied_to(embedded.graph), embedded.graph.copies
-        sets, is_catch_all = graph.label_sets, NONE in graph.classes and NONE not in answers.descriptions
-        labels = Labels(
-            graph.y,
-            np.flatnonzero(graph.y != UNLABELLED if sets is None else np.diff(sets.indptr)),
-            sets=sets,
-            sample=audit.sample,
-            copies=copies,
-            none=graph.classes.index(NONE) if is_catch_all else None,
-        )
+        labels = replace(EnsembleLabels.of_graph(graph, copies), sample=audit.sample)
+        if NONE in graph.classes and NONE not in answers.descriptions:
+            labels = replace(labels, none=graph.classes.index(NONE))
         embeddings = embedded.with_names(graph)
         head = Ensemble(Ensemble.Settings()).fit(embeddings, labels)
         if unusable := [label for code, label in enumerate(graph.classes) if code not in head.classes]:
@@ -84,12 +69,14 @@ class Fit:
     @property
     def compact(self) -> np.ndarray:
         """[N, width]: the rows in which the fit sees the nodes as alike."""
-        return self.head.evidence(self.assessment.embeddings).compact
+        return self.head.feature_views(self.assessment.embeddings).compact
 
     @cached_property
     def prediction(self) -> Prediction:
         """A given label is kept and accepted, with confidence 1."""
-        head, assessment, given = self.head, self.assessment, self.assessment.given
+        head = self.head
+        assessment = self.assessment
+        given = self.assessment.given
         probabilities, chosen, confidences = map(np.copy, (assessment.probabilities, *assessment.answers))
         accepted = given.copy()
         if head.acceptance:
@@ -128,7 +115,7 @@ class Fit:
         embeddings = self.assessment.embeddings
         labels = replace(self.labels, train=self.head.labelled[kept], none=none)
         head = Ensemble(self.head.settings).fit(embeddings, labels)
-        chosen = head.answers(head.confidence.probabilities(head.solved(embeddings).scores))[0]
+        chosen = head.answers(head.confidence.probabilities(head.solution(embeddings).scores))[0]
         return joined_labels(chosen, [self.graph.classes[code] for code in head.classes])
 
     @cached_property
@@ -165,87 +152,3 @@ class Fit:
             np.append(np.ones(len(changed)), found.scores[kept]),
             len(changed) + int(kept[: found.likely].sum()),
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Labelling:
-    """What `label` returns. Its tables are data frames with the columns of the CSV files of the same names.
-
-    Attributes:
-        summary: What `label --json` prints: `accuracy`, `next_step`, `per_class` and the rest.
-    """
-
-    summary: LabelSummary = field(repr=False)
-    _fit: Fit | None = field(repr=False)
-    _groups: Mapping[str, list[str]] | None = field(default=None, repr=False)
-
-    @property
-    def has_classes(self) -> bool:
-        """Without classes there are only groups."""
-        return self._fit is not None
-
-    @property
-    def fit(self) -> Fit:
-        """The fitted ensemble with its audit, which the tables are made from."""
-        if self._fit is None:
-            raise TagpipeError("This project has no classes yet, so it has only `groups`. Choose classes from those.")
-        return self._fit
-
-    @property
-    def groups(self) -> "pd.DataFrame":
-        """id and group, for every node."""
-        import pandas as pd
-
-        if self._groups is None:
-            raise TagpipeError("No groups were asked for. Give `groups` their number.")
-        return pd.DataFrame(self._groups)
-
-    def tables(self) -> dict[str, Mapping[str, Any]]:
-        """Return the columns of each table that it has, by the name of its file."""
-        found: dict[str, Mapping[str, Any]] = {"groups.csv": self._groups} if self._groups else {}
-        return found | {f"{name}.csv": make(self.fit) for name, make in TABLES.items() if self._fit}
-
-    @cached_property
-    def pipeline(self) -> "Pipeline":
-        """The fitted `Pipeline`, for new documents."""
-        return self.fit.embedded.pipeline(self.fit.head, self.fit.graph)
-
-    @property
-    def predictions(self) -> "pd.DataFrame":
-        """id, label, confidence, given, runner_up and accepted, for every node."""
-        return self._frame("predictions")
-
-    @property
-    def probabilities(self) -> "pd.DataFrame":
-        """id, and a column for each class."""
-        return self._frame("probabilities")
-
-    @property
-    def labels(self) -> "pd.DataFrame":
-        """id, label, source and time, for every label that stands."""
-        return self._frame("labels")
-
-    @property
-    def to_label(self) -> "pd.DataFrame":
-        """id, text and an empty label, for the nodes to label next; the best first."""
-        return self._frame("to-label")
-
-    @property
-    def to_audit(self) -> "pd.DataFrame":
-        """id, text and an empty label, for the random nodes that the audit still asks for."""
-        return self._frame("to-audit")
-
-    @property
-    def review(self) -> "pd.DataFrame":
-        """id, text, suggested, confidence and an empty label, for the nodes that are not accepted."""
-        return self._frame("review")
-
-    @property
-    def suspects(self) -> "pd.DataFrame":
-        """id, given, suggested, score, text and an empty label, for the labels that may be wrong; the worst first."""
-        return self._frame("suspects")
-
-    def _frame(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(TABLES[name](self.fit))

@@ -1,4 +1,7 @@
-"""A project's append-only log, in SQLite. docs/formats.md describes its tables."""
+"""A project's append-only log, in SQLite, and changes to its classes.
+
+docs/labelling/reference.md describes the log's tables.
+"""
 
 import json
 import sqlite3
@@ -10,6 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tagpipe.data.classes import ClassRow
+from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import Answer, Answers, Source
 from tagpipe.runtime.errors import TagpipeError, first_line
 from tagpipe.runtime.files import check_format
@@ -157,7 +162,8 @@ class LabelLog:
 
     def _replay(self) -> None:
         """Apply the answers and the lists of classes in the order in which they came."""
-        self.answers, self.last_entry = Answers(), 0
+        self.answers = Answers()
+        self.last_entry = 0
         self._said: dict[tuple[str, str], tuple[str, ...]] = {}
         lists = self._rows("SELECT after_answer, descriptions, renames FROM classes ORDER BY id")
         for after, descriptions, renames in lists:
@@ -179,7 +185,8 @@ class LabelLog:
         text_hash: str,
         withdraws: int | None,
     ) -> None:
-        standing, self.last_entry = self.answers.standing, entry
+        standing = self.answers.standing
+        self.last_entry = entry
         if withdraws is None:
             answer = Answer(entry, time, node, tuple(json.loads(labels)), source, origin, text_hash)
             standing[node] = (*standing.get(node, ()), answer)
@@ -225,3 +232,34 @@ class LabelLog:
                 raise TagpipeError(f"Cannot use {self.path}: {first_line(error)}. {remedy}") from error
             finally:
                 self._is_explaining = is_nested
+
+
+def change_classes(log: LabelLog, rows: Sequence[ClassRow], before: Sequence[ClassRow], origin: str) -> None:
+    """Apply the difference between two versions of a table, so that changes from elsewhere are kept."""
+    if set(rows) == set(before):
+        return
+    answers, earlier = log.answers, {row.label for row in before}
+    descriptions, renames = dict(answers.descriptions), dict[str, str]()
+    for label in earlier - {row.label for row in rows}:
+        descriptions.pop(label, None)
+    known = {spelling_key(label): label for label in [*answers.used_labels(), *answers.descriptions]}
+    descriptions |= {row.label: "" for row in rows if row.label in known.values() and row.label not in descriptions}
+    for row in (row for row in rows if row not in before):
+        label = row.label
+        if label in earlier and label not in descriptions:  # it may have been renamed since
+            label = answers.renamed.get(spelling_key(label), label)
+        for old in (*row.replaces, label):
+            if (old := known.get(spelling_key(old), old)) != label:
+                renames[old] = label
+                descriptions.pop(old, None)
+        descriptions[label] = row.description
+    log.set_classes(origin, rows, descriptions, renames)
+
+
+def listed_rows(log: LabelLog) -> list[ClassRow]:
+    """Return a row for each class that is listed or has a label."""
+    descriptions = log.answers.descriptions
+    return [
+        ClassRow(label, descriptions.get(label, ""))
+        for label in sorted(log.answers.spelling().classes, key=spelling_key)
+    ]

@@ -93,7 +93,8 @@ class _NodeTexts:
     """The texts of a graph. They are indexed only once a text has to be searched for."""
 
     def __init__(self, graph: TextGraph) -> None:
-        self._graph, self._texts = graph, graph.texts or ()
+        self._graph = graph
+        self._texts = graph.texts or ()
 
     @cached_property
     def _index(self) -> list[tuple[str, int]]:

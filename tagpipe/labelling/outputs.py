@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tagpipe.labelling.class_list import listed_rows
 from tagpipe.labelling.intake import BEING_WRITTEN, CLASSES, FILLED_IN, is_typed_in
-from tagpipe.labelling.job import Labelling
-from tagpipe.labelling.label_log import LabelLog, Round
+from tagpipe.labelling.label_log import LabelLog, Round, listed_rows
+from tagpipe.labelling.round_tables import Labelling
 from tagpipe.labelling.schema import Group
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.files import digest, write_atomically

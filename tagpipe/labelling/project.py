@@ -14,19 +14,18 @@ from tagpipe.config.model_spec import parse_model
 from tagpipe.data.classes import NONE, ClassRow, read_class_rows
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import spelling_key
-from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, text_hash
+from tagpipe.labelling.answers import SKIP, Answer, Answers, Source, check_same_collection, report_changes, text_hash
 from tagpipe.labelling.audit import Audit, audit_order
-from tagpipe.labelling.changed_data import check_same_collection, report_changes
-from tagpipe.labelling.class_list import change_classes, listed_rows
 from tagpipe.labelling.embedded import EmbeddedGraph, embedding_key
 from tagpipe.labelling.first_format import is_first_format
 from tagpipe.labelling.groups import check_group_count, find_groups
 from tagpipe.labelling.intake import CLASSES, DIRECT, Intake
-from tagpipe.labelling.job import Fit, Labelling
-from tagpipe.labelling.label_log import LOG, LabelLog
+from tagpipe.labelling.job import Fit
+from tagpipe.labelling.label_log import LOG, LabelLog, change_classes, listed_rows
 from tagpipe.labelling.label_tables import label_sources
 from tagpipe.labelling.outputs import record_round, write_files
 from tagpipe.labelling.report.label_page import label_page
+from tagpipe.labelling.round_tables import Labelling
 from tagpipe.labelling.schema import SUMMARY_FILE, ProjectOptions
 from tagpipe.labelling.summary import samples_of, summary_of, summary_without_classes
 from tagpipe.pipeline.prediction import position_of
@@ -60,7 +59,8 @@ class Project:
 
     @checks_arguments()
     def __init__(self, folder: str | Path | None, *, device: str = "auto") -> None:
-        self.folder, self._device = None if folder is None else as_path(folder, "out"), device
+        self.folder = None if folder is None else as_path(folder, "out")
+        self._device = device
         self._is_new = self._existed = self._shows_groups = self._has_new_groups = False
         self._file_lock: filelock.BaseFileLock | None = None
         self._order: np.ndarray | None = None
@@ -138,11 +138,13 @@ class Project:
         if stored and is_stored:
             consents = isinstance(model, str) and any(spec.trust_remote_code for spec in parse_model(model))
             trusted = consents or bool((model_options or {}).get("trust_remote_code"))
-            stored.graph, stored.pipeline_options = graph, {"device": self._device, "trust_remote_code": trusted}
+            stored.graph = graph
+            stored.pipeline_options = {"device": self._device, "trust_remote_code": trusted}
         else:
             if stored:
                 log.info("The data, the model or the seed is not the project's last, so the graph is embedded again.")
-            self._embedded, self._order = replace(EmbeddedGraph.compute(labelled, options), graph=graph), None
+            self._embedded = replace(EmbeddedGraph.compute(labelled, options), graph=graph)
+            self._order = None
         if groups is not None:
             self.propose_groups(groups)
 
@@ -158,7 +160,7 @@ class Project:
         check_group_count(count, embedded.graph)
         if embedded.groups is None or len(embedded.groups.summaries) != count:
             words = embedded.embeddings.words, embedded.facts.words
-            embedded.groups = find_groups(embedded.graph, embedded.evidence, *words, count, self.options.seed)
+            embedded.groups = find_groups(embedded.graph, embedded.feature_views, *words, count, self.options.seed)
             self._has_new_groups = True
         self._shows_groups = True
 

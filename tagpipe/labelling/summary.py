@@ -10,7 +10,8 @@ from tagpipe.data.graph import TextGraph
 from tagpipe.labelling.circle_map import class_map
 from tagpipe.labelling.embedded import EmbeddedGraph
 from tagpipe.labelling.ensemble import Ensemble
-from tagpipe.labelling.ensemble.evidence import PRIORS
+from tagpipe.labelling.ensemble.feature_views import PRIORS
+from tagpipe.labelling.groups import top_words, word_lifts
 from tagpipe.labelling.job import Fit
 from tagpipe.labelling.label_log import Round
 from tagpipe.labelling.schema import (
@@ -25,7 +26,6 @@ from tagpipe.labelling.schema import (
     NextStep,
     ProjectOptions,
 )
-from tagpipe.labelling.words import top_words, word_lifts
 from tagpipe.pipeline.prediction import joined_labels
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.text import excerpt
@@ -42,16 +42,18 @@ NO_BETTER = (
 
 def summary_of(fit: Fit, earlier: Round | None, warnings: Sequence[str]) -> LabelSummary:
     """`earlier` is a round that had fewer labels, against which the latest labels' effect is measured."""
-    graph, head, assessment, prediction, facts = fit.graph, fit.head, fit.assessment, fit.prediction, fit.embedded.facts
+    graph = fit.graph
+    head = fit.head
+    assessment = fit.assessment
+    prediction = fit.prediction
+    facts = fit.embedded.facts
     shares = defaultdict[str, float](float)
     for view, weight in head.choices.weights.items():
         shares[PRIORS[view][0]] += weight / sum(head.choices.weights.values())
     current = [own[-1] for own in map(fit.answers.standing.get, graph.ids) if own]
-    sources, accuracy, rest = (
-        Counter(each.source for each in current if each.labels),
-        assessment.accuracy(),
-        ~prediction.given,
-    )
+    sources = Counter(each.source for each in current if each.labels)
+    accuracy = assessment.accuracy()
+    rest = ~prediction.given
     warnings = [*graph.warnings, *facts.warnings, *warnings]
     if (
         accuracy
@@ -109,7 +111,7 @@ def summary_without_classes(embedded: EmbeddedGraph, options: ProjectOptions, wa
         multi_label=graph.label_sets is not None,
         audit=AuditProgress(answered=0, gaps=0, open=min(options.audit, len(graph))),
         precision=options.precision,
-        links=_role_of_links(graph, embedded.evidence.link_trust),
+        links=_role_of_links(graph, embedded.feature_views.link_trust),
         next_step="classes",
         warnings=list(dict.fromkeys([*graph.warnings, *embedded.facts.warnings, *warnings])),
     )
@@ -131,7 +133,9 @@ def _next_step(summary: LabelSummary) -> NextStep:
 
 def _movement(fit: Fit, earlier: Round) -> Movement | None:
     """A class's name is evidence too, so a round whose classes were renamed since is fitted again under today's."""
-    ids, before, classes = fit.graph.ids, earlier.labels, set(fit.graph.classes)
+    ids = fit.graph.ids
+    before = earlier.labels
+    classes = set(fit.graph.classes)
     if any(label not in classes and not classes.issuperset(label.split(";")) for label in set(before.values())):
         refitted = fit.predicted_from(np.flatnonzero([earlier.confidences.get(node) == 1 for node in ids]))
         before = dict(zip(ids, refitted, strict=True)) if refitted else {}
@@ -142,7 +146,9 @@ def _movement(fit: Fit, earlier: Round) -> Movement | None:
 
 
 def _per_class(fit: Fit) -> list[ClassSummary]:
-    prediction, words, acceptance = fit.prediction, fit.assessment.embeddings.words, fit.head.acceptance
+    prediction = fit.prediction
+    words = fit.assessment.embeddings.words
+    acceptance = fit.head.acceptance
     lifts = None if words is None else word_lifts(words, prediction.chosen)
     rest = prediction.chosen[~prediction.given]
     summaries = []

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from tagpipe.heads.base import Embeddings
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
 from tagpipe.labelling.ensemble.name_scores import target_spread
 from tagpipe.labelling.ensemble.ridge import inverse_of
-from tagpipe.labelling.ensemble.scoring import SPREAD
+from tagpipe.labelling.ensemble.tuned import SCORE_SPREAD
 
 MIN_SCORE = 0.5  # to be listed: the label is less probable than the average other class
 MIN_RESIDUAL = 0.9  # to be listed, with several labels a node
@@ -40,7 +40,7 @@ class Suspects(NamedTuple):
     likely: int  # how many at the top are more likely wrong than right
 
 
-def find_suspects(head: Ensemble, embeddings: Embeddings) -> Suspects:
+def find_suspects(head: Ensemble, embeddings: EnsembleEmbeddings) -> Suspects:
     """Return the suspects among the labels that `head` has just been fitted on.
 
     None counts as likely where the model is too weak to tell its own mistakes from the labels',
@@ -49,7 +49,7 @@ def find_suspects(head: Ensemble, embeddings: Embeddings) -> Suspects:
     truth, sizes = head.truth, head.truth.sum(axis=0)
     # Where all classes are small, a class's only label is always contradicted. Among large ones it may be a slip.
     checkable = truth[:, sizes > 1].any(axis=1) | (sizes.sum() >= 10 * np.count_nonzero(sizes))
-    if not checkable.any() or not head.solved(embeddings).problem.can_regress:
+    if not checkable.any() or not head.solution(embeddings).problem.can_regress:
         return Suspects(head.labelled[:0], truth[:0], np.zeros(0), 0)
     likely = 0
     if head.multi_label:
@@ -70,13 +70,13 @@ def find_suspects(head: Ensemble, embeddings: Embeddings) -> Suspects:
     return Suspects(head.labelled[found], answers[found], scores[found], min(likely, len(found)))
 
 
-def discounted_scores(head: Ensemble, embeddings: Embeddings) -> np.ndarray:
+def discounted_scores(head: Ensemble, embeddings: EnsembleEmbeddings) -> np.ndarray:
     """Return [labels, classes]: each label's scores from the others, of which the doubtful ones count for less.
 
     Wrong labels vouch for one another and cast doubt on right ones. So each round replaces every label by the
     posterior of its node's class, and predicts each node from the others' posteriors with the ensemble's kernel.
     """
-    problem, classes = head.solved(embeddings).problem, head.truth.shape[1]
+    problem, classes = head.solution(embeddings).problem, head.truth.shape[1]
     kernel = problem.kernel(head.choices.weights)
     others = leave_one_out(inverse_of(kernel.grams(), kernel.weights))
     names = problem.prior_mean(head.choices, problem.labelled)
@@ -86,7 +86,7 @@ def discounted_scores(head: Ensemble, embeddings: Embeddings) -> np.ndarray:
         posterior = softmax(INVERSE_TEMPERATURE * scores + np.log(likelihood), axis=1)
         fitted = names + others @ (posterior - 1 / classes - names)
         fitted -= fitted.mean(axis=1, keepdims=True)
-        fitted *= SPREAD * target_spread(classes) / (fitted.std() + 1e-12)
+        fitted *= SCORE_SPREAD * target_spread(classes) / (fitted.std() + 1e-12)
         scores = HELD_OUT_SHARE * head.held_out_scores + (1 - HELD_OUT_SHARE) * fitted
     return scores
 

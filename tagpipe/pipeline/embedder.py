@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from tagpipe.data.graph import TextGraph
@@ -14,7 +13,7 @@ from tagpipe.graph.checkpoint import CheckpointFile
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import Method
-from tagpipe.graph.readouts import BEFORE_TRAINING, read_out_few
+from tagpipe.graph.readouts import read_out_few
 from tagpipe.graph.trainer import Snapshot, embed, pretrain
 from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.ops.search import WANTED_RECALL
@@ -26,25 +25,25 @@ from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedder:
-    """A method with its settings. `fit` returns a fitted copy, whose weights belong to no one graph."""
+    """A method with its settings. `fit` returns a fitted copy, which can embed any graph."""
 
     settings: RunSettings
     seed: int = 0
     device: str = "auto"
+    checkpoint: CheckpointFile | None = None  # where `fit` keeps its progress, so that it can go on after a kill
     # What `fit` learns.
     method: Method | None = None  # with the weights of one checkpoint, which is the last until `at` names another
-    epoch: int = 0  # of that checkpoint
+    epoch: int = 0  # the epoch of that checkpoint
     snapshots: Sequence[Snapshot] = ()  # every checkpoint; a saved pipeline has none
-    inputs: Inputs | None = None  # that it was fitted on; they keep what was computed from them
+    inputs: Inputs | None = None  # the training inputs, which cache what was computed from them
     seconds: float = 0.0
     warnings: Sequence[str] = ()
-    auxiliary: "Embedder | None" = None  # a second method on the same features, for a head that reads one
 
     def __repr__(self) -> str:
         return f"Embedder({str(self.settings.name)!r}, seed={self.seed})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"snapshots": (), "inputs": None}
+        return vars(self) | {"snapshots": (), "inputs": None, "checkpoint": None}
 
     @property
     def is_supervised(self) -> bool:
@@ -61,14 +60,22 @@ class Embedder:
             return self.inputs
         return Inputs.on(self.inputs_device, x, np.hstack([edges, edges[::-1]]))
 
-    def fit(self, inputs: Inputs, labels: Labels | None = None, checkpoint: CheckpointFile | None = None) -> Self:
+    def fit(self, inputs: Inputs, labels: Labels | None = None) -> Self:
         """Pre-train. Only a supervised reference is handed labels, and only those for training."""
         known = labels.training_only if labels and self.is_supervised else None
-        kind, device, started = self.settings.components.method, choose_device(self.device), time.perf_counter()
+        kind = self.settings.components.method
+        device = choose_device(self.device)
+        started = time.perf_counter()
         with recorded_warnings() as warnings:
             snapshots = list(
                 pretrain(
-                    inputs, kind, self.settings.method, self.seed, labels=known, device=device, checkpoint=checkpoint
+                    inputs,
+                    kind,
+                    self.settings.method,
+                    self.seed,
+                    labels=known,
+                    device=device,
+                    checkpoint=self.checkpoint,
                 )
             )
             _warn_of_low_recall(snapshots[-1])
@@ -84,19 +91,14 @@ class Embedder:
         return replace(self, method=snapshot.method, epoch=snapshot.epoch)
 
     def readouts(self, inputs: Inputs, labels: Labels | None) -> list[str]:
-        """Return those that a head may choose from, given so many labels."""
+        """Return the readouts that a head may choose from, given the number of labels a class."""
         assert self.method is not None
         return self.method.readouts(inputs, labels.per_class if labels else np.inf)
 
-    def transform(
-        self, inputs: Inputs, edges: np.ndarray, readouts: Sequence[str], words: sp.csr_array | None = None
-    ) -> Embeddings:
+    def transform(self, inputs: Inputs, edges: np.ndarray, readouts: Sequence[str]) -> Embeddings:
         """Embed a graph. This is the one path from features to a head, in fitting and in prediction."""
         assert self.method is not None
-        auxiliary = self.auxiliary.transform(inputs, edges, ["learned"])["learned"] if self.auxiliary else None
-        return Embeddings(
-            embed(self.method, inputs), readouts, inputs.features, edges, BEFORE_TRAINING, words, auxiliary
-        )
+        return Embeddings(embed(self.method, inputs), readouts, inputs.features, edges)
 
     @torch.no_grad()
     def transform_few(self, few: FewNodes, readout: str, learned_mean: np.ndarray | None) -> DenseRows | None:

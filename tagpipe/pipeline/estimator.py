@@ -2,13 +2,12 @@
 
 import copy
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -27,11 +26,10 @@ from tagpipe.graph.method import Method
 from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS, mean_direction
 from tagpipe.heads.base import Embeddings, Head, Labels
-from tagpipe.pipeline.class_names import Sentences, class_name_rows
 from tagpipe.pipeline.embedder import Embedder, check_trainable
+from tagpipe.pipeline.extension import Extension, FittedParts
 from tagpipe.pipeline.featurizer import Featurizer
-from tagpipe.pipeline.new_data import read_like
-from tagpipe.pipeline.new_nodes import embed_beside
+from tagpipe.pipeline.new_nodes import embed_beside, read_like
 from tagpipe.pipeline.prediction import Prediction
 from tagpipe.pipeline.registration import name_of_method, named_settings
 from tagpipe.pipeline.resolution import resolve_settings
@@ -89,15 +87,14 @@ class Pipeline(BaseEstimator):
 
     featurizer_: Featurizer
     embedder_: Embedder
+    extension_: Extension  # whatever else the head reads
     head_: Head | None
     readout_: str
     run_settings_: RunSettings
     graph_: TextGraph  # the training graph, whose `x` holds the scaled features
-    words_: sp.csr_array | None  # its full TF-IDF rows, for a head that reads them
-    sentences_: Sentences | None
-    learned_mean_: np.ndarray | None  # its mean embedding, if the readout is centred by that
+    learned_mean_: np.ndarray | None  # the training graph's mean embedding, if the readout is centred by it
     label_values_: dict[str, Any]  # each label of `y` as it was given, by its text
-    seconds_: dict[str, float]  # that `embedding` and the `head` took, at all checkpoints together
+    seconds_: dict[str, float]  # the time for `embedding` and for the `head`, summed over the checkpoints
     _embeddings: Embeddings | None = None
 
     @checks_arguments()
@@ -115,9 +112,16 @@ class Pipeline(BaseEstimator):
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        self.model, self.method, self.head, self.backbone = model, method, head, backbone
-        self.preset, self.settings, self.model_options = preset, settings, model_options
-        self.domains, self.seed, self.device = domains, seed, device
+        self.model = model
+        self.method = method
+        self.head = head
+        self.backbone = backbone
+        self.preset = preset
+        self.settings = settings
+        self.model_options = model_options
+        self.domains = domains
+        self.seed = seed
+        self.device = device
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the arguments. They take effect at the next `fit`."""
@@ -145,22 +149,29 @@ class Pipeline(BaseEstimator):
             on_checkpoint: Called with this pipeline as it is at each checkpoint that could be kept.
         """
         settings, changes = self._asked_settings()
-        graph, labels, values = labelled(load_graph(data), y, settings)
+        graph, labels, values = labelled(load_graph(data), y, Extension.of(settings))
         if isinstance(self.method, Embedder):
             assert isinstance(self.model, Featurizer)
-            featurizer, embedder = self.model.keeping(graph), self.method
+            featurizer = self.model.keeping(graph)
+            embedder = self.method
+            if embedder.method is None:  # a benchmark's, which is not trained yet and has the inputs that a task shows
+                assert embedder.inputs is not None
+                embedder = embedder.fit(embedder.inputs, labels)
         else:
             featurizer, embedder = self._fit_parts(graph, labels, settings, changes)
             settings = embedder.settings
-        x, head = featurizer.transform(graph), settings.components.head
+        x = featurizer.transform(graph)
         inputs = embedder.inputs_for(x, graph.edges)
-        embedder = self._with_auxiliary(embedder, settings, graph, inputs)
+        extension = Extension.of(settings)
+        embedder = extension.fit(featurizer, embedder, graph, inputs, self.device)
 
-        self.featurizer_, self.embedder_, self.head_, self.run_settings_ = featurizer, embedder, None, settings
-        self.graph_, self.label_values_ = replace(graph, x=x), values
-        self.words_, self.sentences_ = None, None
-        if head.keeps_texts and featurizer.tfidf and graph.texts:
-            self.words_ = featurizer.tfidf.weights(graph.texts)
+        self.run_settings_ = settings
+        self.featurizer_ = featurizer
+        self.embedder_ = embedder
+        self.extension_ = extension
+        self.head_ = None
+        self.graph_ = replace(graph, x=x)
+        self.label_values_ = values
         self._choose_checkpoint(inputs, labels, None if labels else choose, on_checkpoint)
         return self
 
@@ -204,24 +215,12 @@ class Pipeline(BaseEstimator):
         if featurizer.scaler is None:
             featurizer = featurizer.fit(graph, resolve_settings(unsized.name, context, changes).stages.scaling)
         assert featurizer.scaler is not None
-        x, standardised = featurizer.transform(graph), featurizer.scaler.standardised
+        x = featurizer.transform(graph)
+        standardised = featurizer.scaler.standardised
         size = GraphSize.of(graph, x.shape[1], choose_device(self.device))
         embedder = Embedder(sized_settings(unsized.name, context, [changes], size), self.seed, self.device)
         inputs = Inputs.on(embedder.inputs_device, x, graph.edge_index, domains, standardised=standardised)
         return featurizer, embedder.fit(inputs, labels)
-
-    def _with_auxiliary(self, embedder: Embedder, settings: RunSettings, graph: TextGraph, inputs: Inputs) -> Embedder:
-        """Train the second method that the head asks for, unless a shared embedder has it already."""
-        name = settings.head.auxiliary_method
-        if name is None or not graph.edges.size:
-            return replace(embedder, auxiliary=None)
-        if embedder.auxiliary and str(embedder.auxiliary.settings.name) == name:
-            return embedder
-        context = Context("default", graph.name, len(inputs.anchor_nodes))
-        size = GraphSize.of(graph, inputs.x.shape[1], choose_device(self.device))
-        own = sized_settings(MethodName.parse(name), context, [{"scaling": settings.stages.scaling}], size)
-        auxiliary = Embedder(own, embedder.seed, self.device)
-        return replace(embedder, auxiliary=auxiliary.fit(inputs.to(auxiliary.inputs_device)))
 
     def _choose_checkpoint(
         self,
@@ -236,18 +235,22 @@ class Pipeline(BaseEstimator):
             snapshots = snapshots[-1:]  # nothing could choose an earlier one
         candidates = [self.embedder_.at(snapshot) for snapshot in snapshots] or [self.embedder_]
         readouts = self.embedder_.readouts(inputs, labels)
-        self.seconds_, best_score = {"embedding": 0.0, "head": 0.0}, -1.0
+        self.seconds_ = {"embedding": 0.0, "head": 0.0}
+        best_score = -1.0
         for embedder in candidates:
             started = time.perf_counter()
             self.embedder_ = embedder
-            self._embeddings = embedder.transform(inputs, self.graph_.edges, readouts, self.words_)
+            self._embeddings = self._embed(inputs, readouts)
             self.seconds_["embedding"] += time.perf_counter() - started
             self._fit_head(labels)
-            score = (self.head_ and self.head_.val_accuracy) or 0.0
+            score = 0.0
+            if self.head_ and self.head_.val_accuracy is not None:
+                score = self.head_.val_accuracy
             if choose:
                 self.readout_, score = choose(self)
             if score >= best_score:
-                best, best_score = (embedder, self._embeddings, self.head_, self.readout_), score
+                best = (embedder, self._embeddings, self.head_, self.readout_)
+                best_score = score
             if callback:
                 callback(self)
         self.embedder_, self._embeddings, self.head_, self.readout_ = best
@@ -265,14 +268,15 @@ class Pipeline(BaseEstimator):
         if isinstance(y, TextGraph):
             if list(y.ids) != list(graph.ids):
                 raise TagpipeError(f"{y.name} has other nodes than the training graph. Use fit, or give y by id.")
-            graph, y = (
-                replace(graph, y=y.y, classes=y.classes, label_sets=y.label_sets, class_table=y.class_table),
-                None,
-            )
-        graph, labels, values = labelled(graph, y, self.run_settings_)
+            graph = replace(graph, y=y.y, classes=y.classes, label_sets=y.label_sets, class_table=y.class_table)
+            y = None
+        graph, labels, values = labelled(graph, y, self.extension_)
         readouts = self.embedder_.readouts(self.embedder_.inputs_for(embeddings.features, graph.edges), labels)
-        self.graph_, self.head_, self._embeddings = graph, None, replace(embeddings, readouts=readouts)
-        self.label_values_, self.seconds_ = values, {"embedding": 0.0, "head": 0.0}
+        self.graph_ = graph
+        self.head_ = None
+        self._embeddings = replace(embeddings, readouts=readouts)
+        self.label_values_ = values
+        self.seconds_ = {"embedding": 0.0, "head": 0.0}
         self._fit_head(labels)
         self._finish(labels)
         return self
@@ -286,27 +290,30 @@ class Pipeline(BaseEstimator):
         """
         if list(graph.ids) != list(self.graph_.ids):
             raise TagpipeError(f"{graph.name} has other nodes than the training graph, so its head does not fit.")
+        if self._embeddings is not None:
+            self._embeddings = self.extension_.prepare(self._embeddings, self.featurizer_, None)
         other = copy.copy(self)
         other.graph_ = replace(self.graph_, classes=graph.classes, class_table=graph.class_table)
-        other.head_, other.readout_, other.learned_mean_ = head, head.readout, None
-        if self._embeddings is not None:
-            rows = self.sentences_.rows if self.sentences_ else None
-            other.__dict__.update(_embeddings=replace(self._embeddings, sentences=rows))
+        other.head_ = head
+        other.readout_ = head.readout
+        other.learned_mean_ = None
         return other
 
+    def _embed(self, inputs: Inputs, readouts: Sequence[str]) -> Embeddings:
+        embeddings = self.embedder_.transform(inputs, self.graph_.edges, readouts)
+        return self.extension_.extend(embeddings, self.embedder_, inputs)
+
     def _fit_head(self, labels: Labels | None) -> None:
-        settings, started = self.run_settings_, time.perf_counter()
-        self._embeddings = replace(self.embeddings_, unscaling=self.featurizer_.unscaling)
-        if labels and settings.head.reads_class_names:
-            names, self.sentences_ = class_name_rows(self.featurizer_, self.graph_, self.sentences_)
-            rows = self.sentences_.rows if self.sentences_ else None
-            self._embeddings = replace(self.embeddings_, class_names=names, sentences=rows)
+        settings = self.run_settings_
+        started = time.perf_counter()
+        self._embeddings = self.extension_.prepare(self.embeddings_, self.featurizer_, self.graph_ if labels else None)
         self.head_ = settings.components.head(settings.head).fit(self.embeddings_, labels) if labels else None
         self.readout_ = self.head_.readout if self.head_ else self.embeddings_.readouts[0]
         self.seconds_["head"] += time.perf_counter() - started
 
     def _finish(self, labels: Labels | None) -> None:
-        embeddings, started = self.embeddings_, time.perf_counter()
+        embeddings = self.embeddings_
+        started = time.perf_counter()
         if self.head_ and labels:
             self.head_.finish(embeddings, labels)
         self.seconds_["head"] += time.perf_counter() - started
@@ -333,9 +340,9 @@ class Pipeline(BaseEstimator):
             return Prediction.of(self.graph_, self.embeddings_, self.readout_, self.head_, self.graph_.classes)
         graph = read_like(self.graph_, data)
         blocks = self.featurizer_.encode(graph)
-        embeddings = embed_beside(self, graph, self.featurizer_.scale(blocks))
+        embeddings, queries = embed_beside(self._parts(), graph, self.featurizer_.scale(blocks))
         encoded = sum(block.encoded for block in blocks if "kind" in block.recipe)
-        return Prediction.of(graph, embeddings, self.readout_, self.head_, self.graph_.classes, encoded)
+        return Prediction.of(graph, embeddings, self.readout_, self.head_, self.graph_.classes, encoded, queries)
 
     def transform(self, data: Any) -> np.ndarray:
         """Return the embeddings, [nodes, width]. `data` is as for `prediction`."""
@@ -352,7 +359,8 @@ class Pipeline(BaseEstimator):
 
     def predict(self, data: Any) -> np.ndarray:
         """Return each node's likeliest label, or its several labels joined by `;`. `data` is as for `prediction`."""
-        head, prediction = self._require_head(), self.prediction(data)
+        head = self._require_head()
+        prediction = self.prediction(data)
         if head.multi_label:
             return np.array(prediction.labels, object)
         return self.classes_[prediction.chosen.argmax(axis=1)]
@@ -362,7 +370,7 @@ class Pipeline(BaseEstimator):
         """Write the pipeline into a new or empty folder, whole or not at all. docs/formats.md says what it holds."""
         self._require_fit()
         with new_folder(as_path(folder, "folder")) as partial:
-            write_pipeline(self, partial)
+            write_pipeline(self._parts(), self.preset, self.domains, partial)
 
     @classmethod
     @checks_arguments()
@@ -382,9 +390,17 @@ class Pipeline(BaseEstimator):
             device: Where to predict.
             trust_remote_code: Run the Python code that comes with the run's model. A file cannot consent to that.
         """
-        arguments, fitted = read_pipeline(as_path(folder, "folder"), encoder, device)
+        arguments, parts = read_pipeline(as_path(folder, "folder"), encoder, device)
         pipeline = cls(**arguments)
-        pipeline.__dict__.update(fitted)
+        pipeline.run_settings_ = parts.settings
+        pipeline.featurizer_ = parts.featurizer
+        pipeline.embedder_ = parts.embedder
+        pipeline.extension_ = parts.extension
+        pipeline.head_ = parts.head
+        pipeline.readout_ = parts.readout
+        pipeline.graph_ = parts.graph
+        pipeline.learned_mean_ = parts.learned_mean
+        pipeline.label_values_ = {}
         if encoder is not None and pipeline.featurizer_.recipes[0].get("kind") != "object":
             raise TagpipeError(
                 f"{folder} was not trained with a Python encoder, so it takes none. Leave out `encoder`."
@@ -406,8 +422,7 @@ class Pipeline(BaseEstimator):
             if (x := self.graph_.x) is None:
                 raise TagpipeError("This run keeps no graph. Train again, or give `prediction` the graph.")
             inputs = self.embedder_.inputs_for(x, self.graph_.edges)
-            embeddings = self.embedder_.transform(inputs, self.graph_.edges, [self.readout_], self.words_)
-            self._embeddings = replace(embeddings, sentences=self.sentences_.rows if self.sentences_ else None)
+            self._embeddings = self._embed(inputs, [self.readout_])
         return self._embeddings
 
     @property
@@ -425,6 +440,18 @@ class Pipeline(BaseEstimator):
     @property
     def calibrated_(self) -> bool:
         return self._require_head().calibrated
+
+    def _parts(self) -> FittedParts:
+        return FittedParts(
+            self.run_settings_,
+            self.featurizer_,
+            self.embedder_,
+            self.extension_,
+            self.head_,
+            self.readout_,
+            self.graph_,
+            self.learned_mean_,
+        )
 
     def _require_fit(self) -> None:
         if "graph_" not in vars(self):

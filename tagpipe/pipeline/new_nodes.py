@@ -1,23 +1,26 @@
-"""How a fitted pipeline embeds another graph: by itself, or with its new nodes beside the training graph's."""
+"""How a fitted pipeline reads another graph, and embeds it alone or beside the training graph."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
+from tagpipe.config.reading import Reading
+from tagpipe.data.build import MissingColumnError, UnknownNodeError
 from tagpipe.data.graph import TextGraph
+from tagpipe.data.sources import load_graph
 from tagpipe.graph.few_nodes import FewNodes
 from tagpipe.heads.base import Embeddings
 from tagpipe.ops.search import closest_rows
+from tagpipe.pipeline.extension import FittedParts
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense
-from tagpipe.runtime.errors import log
+from tagpipe.runtime.errors import TagpipeError, log
 
-if TYPE_CHECKING:
-    from tagpipe.pipeline.estimator import Pipeline
-
+COLUMNS = ("id_column", "text_column", "neighbours_column", "source_column", "target_column")
 SAME_NODE = 0.999  # the cosine of two rows that came from one text
 MAX_FEW_NODES = 64  # that are embedded by themselves
 NODES_PER_FEW = 500  # training nodes for each of those, so that they cannot move the graph's mean embedding
@@ -26,25 +29,67 @@ MAX_REFERENCES = 20_000
 UNLIKE = 0.75  # the chance that an old node is closer to the old nodes than a new one is
 
 
-def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embeddings:
-    """Embed a graph whose scaled rows are `x`. One that has all the training nodes stands alone.
+def read_like(training: TextGraph, source: Any, asked: Mapping[str, Any] | None = None, edges: Any = None) -> TextGraph:
+    """Read `source` as the training graph was read, but for the reading options that the user has `asked` for."""
+    if isinstance(source, TextGraph) and not asked and edges is None:
+        return source
+    asked = dict(asked or {})
+    trained = {key: value for key, value in training.read_from.items() if key in COLUMNS and value}
+    texts = list(trained.get("text_column", ()))
+    wanted = list(Reading.parse(asked, "option").text_column)
+    if texts and wanted and texts != wanted:
+        log.warning("The run was trained on the text of %s. Other text will be labelled worse.", ", ".join(texts))
 
-    Any other's nodes are added to the training graph. A node is an old one if it has the same id and features.
+    def load(columns: Mapping[str, Any]) -> TextGraph:
+        try:
+            return load_graph(source, Reading.parse({**columns, **asked}, "option"), edges, training.ids)
+        except UnknownNodeError as error:
+            if len(training):
+                raise
+            raise TagpipeError(
+                f"{error} This run keeps no graph: if new nodes link to the old ones, give the old and the new rows "
+                "together, or train again."
+            ) from error
+
+    if not (isinstance(source, str | Path) or hasattr(source, "columns") or hasattr(source, "column_names")):
+        return load({})
+    try:
+        return load(trained)
+    except MissingColumnError as error:
+        absent = error
+    try:  # the columns of ids and links cannot be mistaken for others, so their usual names will do
+        return load({key: trained[key] for key in trained.keys() & {"text_column"}})
+    except MissingColumnError:
+        if wanted:
+            raise
+    graph = load({})
+    if len(training) and len(graph.read_from.get("text_column", ())) < len(texts):
+        raise TagpipeError(
+            f"The run was trained on the text of {', '.join(texts)}, and would label other text worse. {absent} Rename "
+            "the columns back, or name their stand-ins with --text-column."
+        ) from absent
+    log.warning("The run's own columns do not fit this graph, so it is read by the usual names. %s", absent)
+    return graph
+
+
+def embed_beside(parts: FittedParts, graph: TextGraph, x: Matrix) -> tuple[Embeddings, np.ndarray | None]:
+    """Embed a graph whose scaled rows are `x`. Return the embeddings, and the graph's rows in them or None for all.
+
+    A graph that has all the training nodes is embedded alone. Any other graph's nodes are added to the training graph.
+    A node is a training node if it has the same id and features.
     """
-    training, embedder, readout = pipeline.graph_, pipeline.embedder_, pipeline.readout_
-    tfidf, words = pipeline.featurizer_.tfidf, None
-    if pipeline.words_ is not None and tfidf and graph.texts:
-        words = tfidf.weights(graph.texts)
-    sentences = pipeline.sentences_.encode(graph, pipeline.device) if pipeline.sentences_ else None
+    training = parts.graph
+    embedder = parts.embedder
 
     def embedded(
-        rows: Matrix, edges: np.ndarray, words: sp.csr_array | None, sentences: np.ndarray | None
+        rows: Matrix, edges: np.ndarray, training_nodes: np.ndarray | None = None, appended: np.ndarray | None = None
     ) -> Embeddings:
-        embeddings = embedder.transform(embedder.inputs_for(rows, edges), edges, [readout], words)
-        return replace(embeddings, sentences=sentences)
+        inputs = embedder.inputs_for(rows, edges)
+        embeddings = embedder.transform(inputs, edges, [parts.readout])
+        return parts.extension.extend_new(embeddings, parts, inputs, graph, training_nodes, appended)
 
     if training.x is None:
-        return embedded(x, graph.edges, words, sentences)
+        return embedded(x, graph.edges), None
     old = np.array([training.positions.get(node, -1) for node in graph.ids])
     known = np.flatnonzero(old >= 0)
     same = known[_cosines(x, known, training.x, old[known]) > SAME_NODE]
@@ -52,29 +97,26 @@ def embed_beside(pipeline: "Pipeline", graph: TextGraph, x: Matrix) -> Embedding
     if len(new):
         _warn_if_unlike(training.x, x, new)
     if len(known) == len(training) and 2 * len(same) > len(known):  # ids alone may be two tables' row numbers
-        return replace(embedded(x, graph.edges, words, sentences), training_nodes=known[np.argsort(old[known])])
+        return embedded(x, graph.edges, known[np.argsort(old[known])]), None
 
     queries = old.copy()
     queries[new] = len(training) + np.arange(len(new))
     edges = _joined_edges(training, graph, queries)
     is_few = len(graph) <= min(MAX_FEW_NODES, len(training) // NODES_PER_FEW)
-    if is_few and (pipeline.head_ is None or pipeline.head_.reads_own_row):
+    if is_few and (parts.head is None or parts.head.reads_own_row):
         few = FewNodes.of(queries, [training.x, x[new]], edges)
-        if (rows := embedder.transform_few(few, readout, pipeline.learned_mean_)) is not None:
-            return Embeddings.of(rows, graph.edges, readout)
-    if words is not None:
-        words = sp.vstack([pipeline.words_, words[new]], format="csr")
-    if pipeline.sentences_ and sentences is not None:
-        sentences = np.vstack([pipeline.sentences_.rows, sentences[new]])
-    embeddings = embedded(_stacked(training.x, x[new]), edges, words, sentences)
-    return replace(embeddings, training_nodes=np.arange(len(training)), queries=queries)
+        if (rows := embedder.transform_few(few, parts.readout, parts.learned_mean)) is not None:
+            return Embeddings.of(rows, graph.edges, parts.readout), None
+    return embedded(_stacked(training.x, x[new]), edges, np.arange(len(training)), new), queries
 
 
 def _joined_edges(training: TextGraph, graph: TextGraph, places: np.ndarray) -> np.ndarray:
     """Return each edge of the two graphs once. `places` are where the nodes of `graph` are in the joined one."""
-    links, size = graph.outside_links, len(training) + len(graph)
+    links = graph.outside_links
+    size = len(training) + len(graph)
     ends = np.hstack([training.edges, places[graph.edges], [places[links[0]], links[1]]])
-    low, high = ends.min(axis=0), ends.max(axis=0)
+    low = ends.min(axis=0)
+    high = ends.max(axis=0)
     pairs = np.sort((low * size + high)[low != high])
     return np.stack(np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], size))  # far quicker than np.unique
 

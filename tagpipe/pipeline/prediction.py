@@ -60,9 +60,12 @@ class Prediction:
         head: Head | None,
         classes: Sequence[str],
         encoded: int = 0,
+        queries: np.ndarray | None = None,
     ) -> Self:
+        """Ask the head about a graph. `queries` are the graph's rows in the embeddings, if those hold more nodes."""
         ids = graph.ids
-        every, queries, nobody = embeddings[readout], embeddings.queries, np.zeros(len(ids), bool)
+        every = embeddings[readout]
+        nobody = np.zeros(len(ids), bool)
         rows = every if queries is None else LazyRows((len(queries), every.shape[1]), lambda at: every[queries[at]])
         if head is None:
             empty = np.zeros((len(ids), 0), bool)
@@ -71,7 +74,8 @@ class Prediction:
         chosen, confidences = head.answers(probabilities)
         accepted = head.accepts(embeddings, np.arange(len(ids)) if queries is None else queries, chosen, confidences)
         accepted &= graph.readable
-        names, seconds = [classes[code] for code in head.classes], runners_up(probabilities, chosen)
+        names = [classes[code] for code in head.classes]
+        seconds = runners_up(probabilities, chosen)
         return cls(
             ids, rows, names, probabilities, chosen, confidences, seconds, accepted, nobody, encoded, graph.texts
         )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -24,87 +24,80 @@ from tagpipe.features.encoders.tfidf import Tfidf
 from tagpipe.features.prompts import load_template
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph.trainer import restored
-from tagpipe.pipeline.class_names import Sentences
+from tagpipe.heads.base import read_head, write_head
 from tagpipe.pipeline.embedder import Embedder
+from tagpipe.pipeline.extension import Extension, FittedParts
 from tagpipe.pipeline.featurizer import Featurizer, pinned_specs
 from tagpipe.pipeline.resolution import resolve_settings
-from tagpipe.pipeline.saved_head import read_head, write_head
 from tagpipe.runtime.arrays import UNLABELLED, Matrix
 from tagpipe.runtime.errors import TagpipeError, first_line, log
 from tagpipe.runtime.files import check_format, digest, read_document
 from tagpipe.runtime.scratch import write_npy
-from tagpipe.runtime.text import excerpt
-
-if TYPE_CHECKING:
-    from tagpipe.pipeline.estimator import Pipeline
 
 FORMAT = 4
 DESCRIPTION = "model.json"
 ARRAYS = "model.safetensors"
 FEATURES = "features.npy"
 Arrays = dict[str, np.ndarray]
-_SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
-def write_pipeline(pipeline: "Pipeline", folder: Path) -> None:
+def write_pipeline(parts: FittedParts, preset: str, domains: str | None, folder: Path) -> None:
     """Write a fitted pipeline into a folder that exists."""
-    featurizer, settings, auxiliary = pipeline.featurizer_, pipeline.run_settings_, pipeline.embedder_.auxiliary
-    scaler, sentences = featurizer.scaler, pipeline.sentences_
+    featurizer = parts.featurizer
+    settings = parts.settings
+    scaler = featurizer.scaler
     assert scaler is not None
     tfidf, tfidf_arrays = featurizer.tfidf.state() if featurizer.tfidf else (None, {})
-    write_head(pipeline.head_, pipeline.graph_, folder)
-    graph, graph_arrays = _write_graph(pipeline, folder)
+    write_head(parts.head, parts.graph.classes, parts.graph.class_table, folder)
+    graph, graph_arrays = _write_graph(parts.graph, folder)
+    added, added_arrays = parts.extension.state(parts)
     groups = {
-        "network": _weights(pipeline.embedder_),
-        "auxiliary": _weights(auxiliary) if auxiliary else {},
+        "network": weights_of(parts.embedder),
         **{f"scaler.{i}": {"mean": mean, "scale": scaler.scales[i]} for i, mean in enumerate(scaler.means)},
         "axes": {str(index): axes for index, axes in scaler.axes.items()},
         "tfidf": tfidf_arrays,
-        "sentences": {"rows": sentences.rows} if sentences else {},
         "graph": graph_arrays,
-        "learned": {} if pipeline.learned_mean_ is None else {"mean": pipeline.learned_mean_},
+        "learned": {} if parts.learned_mean is None else {"mean": parts.learned_mean},
     }
-    arrays = {f"{name}.{key}": np.asarray(each, order="C") for name in groups for key, each in groups[name].items()}
-    (folder / ARRAYS).write_bytes(content := safetensors.numpy.save(arrays))
+    arrays = {f"{name}.{key}": each for name in groups for key, each in groups[name].items()} | added_arrays
+    content = safetensors.numpy.save({key: np.asarray(each, order="C") for key, each in arrays.items()})
+    (folder / ARRAYS).write_bytes(content)
     specs = [_with_own_prompt(spec, folder, index) for index, spec in enumerate(featurizer.specs)]
     description = {
         "format": FORMAT,
         "checksum": digest(content),
         "models": [spec.model_dump(exclude_defaults=True) for spec in specs],
         "recipes": featurizer.recipes,
-        "sentence_encoder": sentences and sentences.recipe,
         "tfidf": tfidf,
         "row_norm": scaler.row_norm,
         "standardised": scaler.standardised,
         "method": str(settings.name),
-        "preset": pipeline.preset,
+        "preset": preset,
         "settings": settings.recorded(),
         "versions": settings.versions(),
-        "seed": int(pipeline.embedder_.seed),
-        "domains": pipeline.domains,
-        "readout": pipeline.readout_,
+        "seed": int(parts.embedder.seed),
+        "domains": domains,
+        "readout": parts.readout,
         "graph": graph,
-        "auxiliary": auxiliary and {"method": str(auxiliary.settings.name), "settings": auxiliary.settings.recorded()},
+        # The format has these two entries under every head. Only an extension fills them.
+        "sentence_encoder": None,
+        "auxiliary": None,
     }
-    (folder / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
+    (folder / DESCRIPTION).write_text(json.dumps(description | added), encoding="utf-8")
 
 
-def _weights(embedder: Embedder) -> Arrays:
+def weights_of(embedder: Embedder) -> Arrays:
     assert embedder.method is not None
     return {key: value.detach().cpu().numpy() for key, value in embedder.method.state_dict().items()}
 
 
-def _write_graph(pipeline: "Pipeline", folder: Path) -> tuple[dict[str, Any], Arrays]:
+def _write_graph(graph: TextGraph, folder: Path) -> tuple[dict[str, Any], Arrays]:
     """Dense features get a file of their own, which is written and read without holding all of it."""
-    graph, x = pipeline.graph_, pipeline.graph_.x
+    x = graph.x
     description: dict[str, Any] = {"read_from": dict(graph.read_from), "columns": list(graph.columns)}
     if x is None:
         return description, {}
-    arrays = {"ids": _packed(graph.ids), "edges": graph.edges}
-    if graph.texts and pipeline.run_settings_.components.head.keeps_texts:
-        arrays["excerpts"] = _packed([excerpt(text) for text in graph.texts])
-    if pipeline.words_ is not None:
-        arrays |= {f"words.{part}": np.asarray(getattr(pipeline.words_, part)) for part in _SPARSE_PARTS}
+    arrays = {"ids": packed_strings(graph.ids), "edges": graph.edges}
     if not isinstance(x, np.ndarray):
         return description, arrays | {"data": x.data, "indices": x.indices, "indptr": x.indptr}
     with (folder / FEATURES).open("wb") as file:
@@ -112,8 +105,8 @@ def _write_graph(pipeline: "Pipeline", folder: Path) -> tuple[dict[str, Any], Ar
     return description | {"checksum": _file_digest(folder / FEATURES)}, arrays
 
 
-def read_pipeline(folder: Path, encoder: Encoder | None, device: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the arguments of a saved `Pipeline`, and its fitted attributes."""
+def read_pipeline(folder: Path, encoder: Encoder | None, device: str) -> tuple[dict[str, Any], FittedParts]:
+    """Return the arguments of a saved `Pipeline`, and its fitted parts."""
     if not (folder / DESCRIPTION).is_file() or not (folder / ARRAYS).is_file():
         raise TagpipeError(
             f"{folder} lacks {DESCRIPTION} or {ARRAYS}. Give the folder that `tagpipe train --out` wrote."
@@ -144,36 +137,29 @@ def _damaged(path: Path, cause: str) -> TagpipeError:
 
 def _parts(
     stored: dict[str, Any], arrays: Arrays, folder: Path, encoder: Encoder | None, device: str
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    def group(name: str) -> Arrays:
-        return {key.removeprefix(f"{name}."): value for key, value in arrays.items() if key.startswith(f"{name}.")}
-
-    def embedder_of(description: Mapping[str, Any], weights: Arrays) -> Embedder:
-        name = MethodName.parse(description["method"])
-        settings = resolve_settings(name._replace(changes=()), Context(), description["settings"])
-        tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
-        method = restored(settings.components.method, settings.method, scaler.in_channels, tensors)
-        return Embedder(settings, stored["seed"], device, method)
-
+) -> tuple[dict[str, Any], FittedParts]:
     specs = [ModelSpec.parse(spec, f"model option in {folder / DESCRIPTION}") for spec in stored["models"]]
     specs = [spec.updated(prompt=str(folder / spec.prompt)) if spec.prompt else spec for spec in specs]
-    specs = [_moved_with(folder, spec) for spec in pinned_specs(specs, stored["recipes"])]
-    means, scales = ([group(f"scaler.{index}")[key] for index in range(len(specs))] for key in ("mean", "scale"))
-    axes = {int(index): each for index, each in group("axes").items()}
+    specs = [moved_with(folder, spec) for spec in pinned_specs(specs, stored["recipes"])]
+    means = [arrays[f"scaler.{index}.mean"] for index in range(len(specs))]
+    scales = [arrays[f"scaler.{index}.scale"] for index in range(len(specs))]
+    axes = {int(index): each for index, each in group(arrays, "axes").items()}
     scaler = Scaler(means, scales, stored["row_norm"], stored["standardised"], axes)
-    embedder = embedder_of(stored, group("network"))
-    if stored["auxiliary"]:
-        embedder = replace(embedder, auxiliary=embedder_of(stored["auxiliary"], group("auxiliary")))
-    settings, label = embedder.settings, model_label(specs)
+    embedder = restore_embedder(stored, group(arrays, "network"), scaler.in_channels, stored["seed"], device)
+    settings = embedder.settings
+    label = model_label(specs)
     if changed := [key for key, now in settings.versions().items() if stored["versions"].get(key, now) != now]:
         log.warning("%s has changed since %s was saved, so its answers may differ.", " and ".join(changed), folder)
-    tfidf = stored["tfidf"] and Tfidf.from_state(stored["tfidf"], group("tfidf"))
-    words, sentences = group("graph.words"), None
-    if recipe := stored.get("sentence_encoder"):
-        trusted = any(spec.trust_remote_code for spec in specs)  # which `Pipeline.load` asks consent for
-        (spec,) = pinned_specs([ModelSpec(name=recipe["model"], trust_remote_code=trusted)], [recipe])
-        sentences = Sentences(_moved_with(folder, spec), recipe, group("sentences")["rows"])
-    graph = _read_graph(stored["graph"], group("graph"), folder, scaler.in_channels)
+    tfidf = Tfidf.from_state(stored["tfidf"], group(arrays, "tfidf")) if stored["tfidf"] else None
+    featurizer = Featurizer(specs, label, encoder, device, settings.stages.scaling, stored["recipes"], tfidf, scaler)
+    head = None
+    if stored["head"]:
+        head = settings.components.head(settings.head).restore(stored["head"], group(arrays, "head"))
+    graph = _read_graph(stored["graph"], group(arrays, "graph"), folder, scaler.in_channels)
+    graph = replace(graph, classes=list(stored["classes"]), class_table=stored["descriptions"])
+    extension = Extension.of(settings)
+    learned_mean = arrays.get("learned.mean")
+    parts = FittedParts(settings, featurizer, embedder, extension, head, stored["readout"], graph, learned_mean)
     arguments = {
         "model": label if encoder is None else encoder,
         "method": stored["method"],
@@ -183,25 +169,24 @@ def _parts(
         "device": device,
         **{key: stored[key] for key in ("preset", "domains", "seed")},
     }
-    return arguments, {
-        "featurizer_": Featurizer(
-            specs, label, encoder, device, settings.stages.scaling, stored["recipes"], tfidf, scaler
-        ),
-        "embedder_": embedder,
-        "head_": stored["head"] and settings.components.head(settings.head).restore(stored["head"], group("head")),
-        "readout_": stored["readout"],
-        "run_settings_": settings,
-        "graph_": replace(graph, classes=list(stored["classes"]), class_table=stored["descriptions"]),
-        "words_": sp.csr_array((words["data"], words["indices"], words["indptr"]), tuple(words["shape"]))
-        if words
-        else None,
-        "sentences_": sentences,
-        "learned_mean_": group("learned").get("mean"),
-        "label_values_": {},
-    }
+    return arguments, extension.restore(parts, stored, arrays, folder)
 
 
-def _moved_with(folder: Path, spec: ModelSpec) -> ModelSpec:
+def group(arrays: Mapping[str, np.ndarray], name: str) -> Arrays:
+    """Return the arrays whose keys start with `name` and a dot, without that prefix."""
+    return {key.removeprefix(f"{name}."): value for key, value in arrays.items() if key.startswith(f"{name}.")}
+
+
+def restore_embedder(stored: Mapping[str, Any], weights: Arrays, in_channels: int, seed: int, device: str) -> Embedder:
+    """Build the embedder of a stored `method` and `settings`, with these weights."""
+    name = MethodName.parse(stored["method"])
+    settings = resolve_settings(name._replace(changes=()), Context(), stored["settings"])
+    tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
+    method = restored(settings.components.method, settings.method, in_channels, tensors)
+    return Embedder(settings, seed, device, method=method)
+
+
+def moved_with(folder: Path, spec: ModelSpec) -> ModelSpec:
     """Find a model's folder or file that is gone from its path, by the end of that path in a folder above the run.
 
     The recipe's hash of the content refuses any other model of that name.
@@ -221,7 +206,7 @@ def _moved_with(folder: Path, spec: ModelSpec) -> ModelSpec:
 
 
 def _read_graph(stored: Mapping[str, Any], arrays: Arrays, folder: Path, width: int) -> TextGraph:
-    """A pipeline that kept no graph gets one without nodes. Of the texts, at most their openings were kept."""
+    """A pipeline that kept no graph gets one without nodes."""
     ids = json.loads(arrays["ids"].tobytes()) if "ids" in arrays else []
     x: Matrix | None = None
     if "checksum" in stored:
@@ -233,14 +218,13 @@ def _read_graph(stored: Mapping[str, Any], arrays: Arrays, folder: Path, width: 
         ids=ids,
         edges=arrays.get("edges", np.zeros((2, 0), np.int64)),
         y=np.full(len(ids), UNLABELLED),
-        texts=json.loads(arrays["excerpts"].tobytes()) if "excerpts" in arrays else None,
         x=x,
         columns=dict.fromkeys(stored["columns"], ()),
         read_from=stored["read_from"],
     )
 
 
-def _packed(strings: Sequence[str]) -> np.ndarray:
+def packed_strings(strings: Sequence[str]) -> np.ndarray:
     return np.frombuffer(json.dumps(list(strings)).encode(), np.uint8)
 
 

@@ -7,43 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tagpipe.data.classes import without_missing_labels
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import labels_from_cells, missing_words
 from tagpipe.data.readers.rows import as_name
-from tagpipe.data.relabelling import with_labels, without_missing_labels
-from tagpipe.data.splits import telling_copies
 from tagpipe.heads.base import Labels
-from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.pipeline.extension import Extension
 from tagpipe.runtime.arrays import UNLABELLED
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.errors import TagpipeError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def labelled(graph: TextGraph, y: Any, settings: RunSettings) -> tuple[TextGraph, Labels | None, dict[str, Any]]:
+def labelled(graph: TextGraph, y: Any, extension: Extension) -> tuple[TextGraph, Labels | None, dict[str, Any]]:
     """Return the graph with the classes that the head will know, its labels, and each label of `y` by its text."""
     if isinstance(y, Labels):
         return graph, y, {}
     graph, values = (graph, {}) if y is None else _relabelled(graph, y)
-    if settings.head.reads_class_names and (graph.classes or graph.class_table is not None):
-        graph = with_labels(graph)  # a class may have only a name
+    graph = extension.with_classes(graph)
     if values and all(isinstance(values.get(name), Real) for name in graph.classes):
         graph = _with_classes_in_order(graph, sorted(graph.classes, key=values.__getitem__))
-    return graph, all_labels(graph, settings.components.head.takes_any_labels), values
-
-
-def all_labels(graph: TextGraph, of_any_kind: bool = False) -> Labels | None:
-    """`of_any_kind` is for a head that can do with no label at all, and with several a node."""
-    labels, sets = Labels.all_of(graph.y), graph.label_sets
-    labels = replace(labels, copies=graph.copies if of_any_kind else telling_copies(graph))
-    if of_any_kind and graph.classes:
-        return labels if sets is None else replace(labels, train=np.flatnonzero(np.diff(sets.indptr)), sets=sets)
-    if (count := len(np.unique(graph.y[labels.train]))) == 1:
-        log.warning(
-            "All labels of %s are of one class, so you get embeddings only. Label another class too.", graph.name
-        )
-    return labels if count > 1 else None
+    return graph, extension.labels_of(graph), values
 
 
 def _relabelled(graph: TextGraph, y: Any) -> tuple[TextGraph, dict[str, Any]]:

@@ -1,3 +1,5 @@
+import base64
+
 import numpy as np
 import pytest
 import torch
@@ -10,10 +12,10 @@ import tagpipe
 from tagpipe.benchmark.tasks.nodes import calibration_error, score_on_test
 from tagpipe.data.graph import Split
 from tagpipe.heads.base import Embeddings
-from tagpipe.heads.calibration import fit_inverse_temperature
 from tagpipe.heads.folds import stratified_folds
 from tagpipe.heads.logistic import multinomial_path, one_against_rest
 from tagpipe.heads.probe import Probe
+from tagpipe.heads.selection import fit_inverse_temperature
 from tests.helpers import text_graph, topic_graph
 
 
@@ -43,7 +45,8 @@ def test_scores_on_a_case_worked_by_hand():
     assert (scores["test_accuracy"], scores["majority_accuracy"]) == (0.75, 0.75)
     assert scores["test_macro_f1"] == pytest.approx((4 / 5 + 2 / 3) / 2)
     assert scores["test_roc_auc"] == pytest.approx(2 / 3)
-    np.testing.assert_equal(scores["outcomes"].unpack()[:5], [np.nan, 1, 1, 0, 1])
+    assert base64.b64decode(scores["outcomes"].tested) == bytes([0b01111000])
+    assert base64.b64decode(scores["outcomes"].correct) == bytes([0b01101000])
     assert calibration_error(np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1])) == pytest.approx(0.45)
 
 

@@ -8,13 +8,13 @@ import pytest
 import scipy.sparse as sp
 
 import tagpipe
-from tagpipe.heads.base import Embeddings
 from tagpipe.labelling import confirmations
 from tagpipe.labelling.assessment import micro_f1, wilson
 from tagpipe.labelling.audit import audit_order, reach
 from tagpipe.labelling.ensemble.acceptance import familiarity
 from tagpipe.labelling.ensemble.confidence import OneLabel, SeveralLabels
-from tagpipe.labelling.ensemble.evidence import evidence_of
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
+from tagpipe.labelling.ensemble.view_cache import views_of
 from tagpipe.runtime.arrays import unit_rows
 from tests.helpers import TOPICS, text_graph, topic_graph
 from tests.labelling.user import fill_in
@@ -120,12 +120,12 @@ def test_a_stranger_that_comes_near_the_labels_by_chance_is_known_by_its_fellows
     rows[:400, 0] += 4
     rows[400:, 1] += 8
     rows[400, 0] += 16  # as near to the labelled texts as any of their own field
-    embeddings = Embeddings.of(unit_rows(rows), np.zeros((2, 0), int), "learned")
-    evidence, sample = evidence_of(embeddings, "learned"), np.arange(100)
-    fellows = sp.lil_array(evidence.similar)
-    fellows[400] = evidence.similar[[401]]
+    embeddings = EnsembleEmbeddings.of(unit_rows(rows), np.zeros((2, 0), int), "learned")
+    feature_views, sample = views_of(embeddings, "learned"), np.arange(100)
+    fellows = sp.lil_array(feature_views.similar)
+    fellows[400] = feature_views.similar[[401]]
     alone, among = (
-        familiarity(embeddings, replace(evidence, similar=sp.csr_array(similar)), np.zeros(0), sample, sample)
+        familiarity(embeddings, replace(feature_views, similar=sp.csr_array(similar)), np.zeros(0), sample, sample)
         for similar in (sp.eye_array(440), fellows)
     )
     assert alone[400] == 1 and not (among[400:] == 1).any() and (among[:400] == 1).mean() > 0.85

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tagpipe
-from tagpipe.pipeline import class_names
+from tagpipe.labelling.ensemble import class_names
 from tagpipe.runtime.errors import TagpipeError
 from tests.helpers import TOPICS, text_graph, topic_graph
 

@@ -8,11 +8,12 @@ import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from tagpipe.heads.base import Embeddings, Labels
+from tagpipe.heads.base import Labels
 from tagpipe.labelling.ensemble import Ensemble, name_scores, ridge
 from tagpipe.labelling.ensemble.confidence import OneLabel, SeveralLabels
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
 from tagpipe.labelling.ensemble.link_trust import find_look_alikes
-from tagpipe.labelling.ensemble.small_classes import raised_to
+from tagpipe.labelling.ensemble.refinements import raised_to
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import unit_rows
 
@@ -70,7 +71,7 @@ def blobs(sizes=(150, 150, 150), homophily=0.9, noise=2.0):
     sources = np.repeat(np.arange(len(y)), 3)
     ends = [random.choice(np.flatnonzero((y == y[node]) | (random.random() > homophily))) for node in sources]
     names = np.float32(centres - x.mean(0))
-    return linked(Embeddings.of(x - x.mean(0), np.zeros((2, 0), int)), sources, ends, class_names=names), y
+    return linked(EnsembleEmbeddings.of(x - x.mean(0), np.zeros((2, 0), int)), sources, ends, class_names=names), y
 
 
 def linked(nodes, sources, ends, **changes):
@@ -119,7 +120,7 @@ def test_labels_overrule_links_between_similar_texts_of_different_classes(change
     bad, labelled = misleading(good, y), shots(y, 5)
     head, predicted = fitted(bad, y, labelled, **changes)
     assert head.prior_link_trust > 0.5
-    assert head.link_trust == head.evidence(bad).link_trust == 0
+    assert head.link_trust == head.feature_views(bad).link_trust == 0
     unlinked = accuracy(without_links(good), y, labelled, **changes)
     assert (predicted == y).mean() > unlinked - 0.02
     assert accuracy(good, y, labelled, **changes) > unlinked + 0.05
@@ -139,7 +140,7 @@ def test_a_restored_head_keeps_the_share_of_its_links(monkeypatch, link_share):
 def test_a_look_alike_is_the_unlinked_node_with_the_nearest_cosine(monkeypatch, kind):
     monkeypatch.setattr(scratch, "CHUNK_BYTES", 4 * 2000 * 25)
     nodes, y = blobs((30, 30))
-    rows, links = unit_rows(nodes.features.astype(float)), fitted(nodes, y, y[:0])[0].evidence(nodes).links
+    rows, links = unit_rows(nodes.features.astype(float)), fitted(nodes, y, y[:0])[0].feature_views(nodes).links
     for node, neighbour, found in find_look_alikes(kind(rows), links).T[:100]:
         others = [other for other in range(60) if other != node and not links[node, other]]
         assert links[node, neighbour]

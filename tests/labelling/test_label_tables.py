@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.relabelling import own_labels
+from tagpipe.data.classes import own_labels
 from tagpipe.data.sources import load_graph
 from tagpipe.labelling.label_tables import read_labels
 from tagpipe.runtime.errors import TagpipeError

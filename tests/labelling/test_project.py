@@ -12,8 +12,8 @@ import pytest
 
 import tagpipe
 from tagpipe import Project, TagpipeError
+from tagpipe.heads import base
 from tagpipe.labelling import embedded, outputs
-from tagpipe.pipeline import saved_head
 from tests.helpers import TOPICS, write_tables
 from tests.labelling.user import BARE, TRUTH, UNLINKED, fill_in, rows, write
 
@@ -107,7 +107,7 @@ def test_a_kill_at_any_write_loses_no_answer_and_invents_none(label, out, monkey
         write_atomically(path, content)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        for module in (outputs, embedded, saved_head):
+        for module in (outputs, embedded, base):
             patch.setattr(module, "write_atomically", dying)
         label()
     assert tagpipe.predict(out, UNLINKED).labels

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import tagpipe
-from tagpipe.labelling.ensemble.stored import save_embeddings
+from tagpipe.labelling.ensemble.view_cache import save_embeddings
 from tests.helpers import TOPICS, topic_graph
 
 REFIT = """
@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from tagpipe.heads.base import Labels
 from tagpipe.labelling.ensemble import Ensemble
-from tagpipe.labelling.ensemble.stored import load_embeddings
+from tagpipe.labelling.ensemble.view_cache import load_embeddings
 folder = Path(sys.argv[1])
 embeddings = replace(load_embeddings(folder), class_names=np.load(folder / "names.npy"))
 head = Ensemble(Ensemble.Settings()).fit(embeddings, Labels.all_of(np.load(folder / "y.npy")))

@@ -5,9 +5,10 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import softmax
 
-from tagpipe.heads.base import Embeddings, Labels
 from tagpipe.labelling import suspects
 from tagpipe.labelling.ensemble import Ensemble
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings
+from tagpipe.labelling.ensemble.head import EnsembleLabels
 from tagpipe.labelling.suspects import discounted_scores, find_suspects, fit_noise, leave_one_out
 
 Y = np.arange(400) % 4
@@ -18,14 +19,14 @@ PLANTED = np.where(np.isin(np.arange(400), WRONG), (Y + 1) % 4, Y)
 
 def blobs(noise):
     rows = np.eye(24)[Y] + np.random.default_rng(0).normal(0, noise, (400, 24))
-    return Embeddings.of(rows.astype(np.float32), np.zeros((2, 0), int))
+    return EnsembleEmbeddings.of(rows.astype(np.float32), np.zeros((2, 0), int))
 
 
 CLEAR = blobs(0.2)
 
 
 def fitted(embeddings, y, labelled=LABELLED, sets=None):
-    return Ensemble(Ensemble.Settings()).fit(embeddings, Labels(y, labelled, sets=sets))
+    return Ensemble(Ensemble.Settings()).fit(embeddings, EnsembleLabels(y, labelled, sets=sets))
 
 
 def test_leaving_one_out_equals_refitting():

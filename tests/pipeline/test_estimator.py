@@ -14,7 +14,7 @@ import tagpipe
 from tagpipe import Pipeline, TagpipeError
 from tagpipe.benchmark.tasks.nodes import calibration_error
 from tagpipe.heads import probe
-from tagpipe.labelling.ensemble import views
+from tagpipe.labelling.ensemble import build_views
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.featurizer import Featurizer
 from tests.helpers import TOPICS, text_graph, topic_graph, write_tables
@@ -186,7 +186,7 @@ def test_the_head_is_refitted_on_the_kept_embeddings_as_a_whole_fit_would_be(hea
     monkeypatch.setattr(Embedder, "fit", None)
     loaded = Pipeline.load(tmp_path / "run").fit_head(dict(zip(GRAPH.ids[:90], y, strict=False)))
     np.testing.assert_allclose(loaded.prediction().probabilities, expected, atol=1e-5)
-    for owner, name in ((Embedder, "transform"), (Featurizer, "encode"), (views, "build_evidence")):
+    for owner, name in ((Embedder, "transform"), (Featurizer, "encode"), (build_views, "build_views")):
         monkeypatch.setattr(owner, name, None)
     np.testing.assert_allclose(pipeline.fit_head(y).prediction().probabilities, expected, atol=1e-5)
 

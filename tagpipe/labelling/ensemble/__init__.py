@@ -1,4 +1,4 @@
-"""The ensemble head, which `tagpipe label` uses. docs/ensemble.md describes it."""
+"""The ensemble head, which `tagpipe label` uses. docs/labelling/ensemble.md describes it."""
 
 from tagpipe.labelling.ensemble.head import Ensemble
 

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagpipe.heads.base import Embeddings
-from tagpipe.labelling.ensemble.evidence import Evidence
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings, FeatureViews
+from tagpipe.labelling.ensemble.tuned import NEAREST_LABELLED, UNFAMILIAR_REGION_SHARE, UNFAMILIAR_SHARE
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense, unit_rows
 
-NEAREST = 10
 MAX_REFERENCES = 2000
-UNFAMILIAR_SHARE = 0.05  # of the random sample
-UNFAMILIAR_REGION_SHARE = 0.01
 SAME_TEXT = 0.9999  # a cosine
 
 
@@ -27,7 +24,11 @@ class Acceptance:
 
 
 def familiarity(
-    embeddings: Embeddings, evidence: Evidence, unscaling: np.ndarray, labelled: np.ndarray, sample: np.ndarray
+    embeddings: EnsembleEmbeddings,
+    feature_views: FeatureViews,
+    unscaling: np.ndarray,
+    labelled: np.ndarray,
+    sample: np.ndarray,
 ) -> np.ndarray:
     """[N]: 1 for a text that is as near to the labelled texts as nearly all of the random `sample` is.
 
@@ -36,7 +37,7 @@ def familiarity(
     """
     random = np.random.default_rng(0)
     references = _text_rows(embeddings, unscaling, np.sort(random.permutation(labelled)[:MAX_REFERENCES]))
-    nodes, count = np.arange(len(embeddings)), min(NEAREST, references.shape[0])
+    nodes, count = np.arange(len(embeddings)), min(NEAREST_LABELLED, references.shape[0])
     nearness = np.zeros(len(nodes))
     for part in scratch.chunks(len(nodes), max(references.shape[0], embeddings.features.shape[1])):
         cosines = dense(_text_rows(embeddings, unscaling, nodes[part]) @ references.T)
@@ -44,7 +45,7 @@ def familiarity(
         nearness[part] = np.partition(cosines, -count, axis=1)[:, -count:].mean(axis=1)
     found = np.minimum(
         _against_sample(nearness, sample, UNFAMILIAR_SHARE),
-        _against_sample(evidence.similar @ nearness[evidence.pool], sample, UNFAMILIAR_REGION_SHARE),
+        _against_sample(feature_views.similar @ nearness[feature_views.pool], sample, UNFAMILIAR_REGION_SHARE),
     )
     return found if embeddings.words is None else found * (np.diff(embeddings.words.indptr) > 0)
 
@@ -55,7 +56,7 @@ def _against_sample(nearness: np.ndarray, sample: np.ndarray, share: float) -> n
     return 1 - np.square(np.clip((least - nearness) / (usual - least + 1e-9), 0, 1))
 
 
-def _text_rows(embeddings: Embeddings, unscaling: np.ndarray, nodes: np.ndarray) -> Matrix:
+def _text_rows(embeddings: EnsembleEmbeddings, unscaling: np.ndarray, nodes: np.ndarray) -> Matrix:
     """Return a sentence encoder's own rows if there is one. Centring would hide how far a text is from all others."""
     if embeddings.sentences is not None:
         return embeddings.sentences[nodes]

@@ -3,11 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tagpipe.labelling.ensemble.tuned import PERSISTENT_TRUST, TRUST_COMPONENTS
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import Matrix, dense, unit_rows
 
-TOPICS = 8  # leading principal components
-PERSISTENT = 0.6  # the trust in links whose correlation is weak, but lasts over two steps
 SAMPLED_LINKS = 2000
 
 
@@ -21,7 +20,7 @@ def trust_in_links(components: np.ndarray, links: sp.csr_array) -> float:
     linked, forks = degree > 0, degree > 1
     if not linked.any():
         return 0.0
-    topics = components[:, :TOPICS] - components[linked, :TOPICS].mean(axis=0)
+    topics = components[:, :TRUST_COMPONENTS] - components[linked, :TRUST_COMPONENTS].mean(axis=0)
     sums, variance = links @ topics, np.square(topics[linked]).sum(axis=1).mean() + 1e-12
     first = ((topics * sums).sum(axis=1)[linked] / degree[linked]).mean() / variance
     among_neighbours = (np.square(sums) - links @ np.square(topics)).sum(axis=1)[forks]
@@ -29,7 +28,7 @@ def trust_in_links(components: np.ndarray, links: sp.csr_array) -> float:
     error = (links.nnz / 2) ** -0.5
     strong = np.interp(first - 2 * error, [0.1, 0.5], [0, 1])
     lasting = np.interp(first / error, [4, 7], [0, 1]) * np.interp(second / max(first, error), [0.5, 0.8], [0, 1])
-    return float(max(strong, PERSISTENT * lasting))
+    return float(max(strong, PERSISTENT_TRUST * lasting))
 
 
 def find_look_alikes(rows: Matrix, links: sp.csr_array) -> np.ndarray:

@@ -7,28 +7,31 @@ from typing import NamedTuple
 import numpy as np
 
 from tagpipe.heads.folds import is_clearly_better, stratified_folds
-from tagpipe.labelling.ensemble.evidence import TWINS
+from tagpipe.labelling.ensemble.feature_views import TWINS
 from tagpipe.labelling.ensemble.link_trust import lead_of_neighbours, share_of_trust
 from tagpipe.labelling.ensemble.name_scores import names_posterior
 from tagpipe.labelling.ensemble.ridge import Kernel, counted_labels, fit_weights, held_out_loss, inverse_of
-from tagpipe.labelling.ensemble.scoring import INTERCEPT, INTERCEPT_WEIGHT, Choices, Problem
+from tagpipe.labelling.ensemble.scoring import INTERCEPT, Choices, RidgeProblem
+from tagpipe.labelling.ensemble.tuned import (
+    FEW_PER_CLASS,
+    INTERCEPT_WEIGHT,
+    MAX_LEVELLING,
+    MAX_NAME_ONLY,
+    MIN_NAME_BELIEF,
+    MIN_WEIGHT_LABELS,
+    NAME_ONLY_WEIGHT,
+    SELF_TRAINING,
+)
 
-MIN_WEIGHT_LABELS = 100  # labels
-MAX_WEIGHT_LABELS = 800  # labels
+MAX_WEIGHT_LABELS = 800  # that the views' weights are fitted on
 FOLDS = 10
 MANY_LABELS = 3000
 FOLDS_OF_MANY = 5
 MAX_FOLD_POOL = 2500  # the nodes that a fold takes its statistics from, and self-trains on
-SELF_TRAINING = 0.5
-MAX_LEVELLING = 0.5
-NAME_ONLY = 1.6  # the weight of the name of a class that has no label
-MAX_NAME_ONLY = 20  # classes without a label; with more, self-training hands their nodes to the labelled classes
-MIN_BELIEF = 0.05  # in the names; below that they get no weight at all
-FEW_PER_CLASS = 10  # below that, self-training is on unless it is clearly worse; above, off unless clearly better
 
 
 class Chosen(NamedTuple):
-    problem: Problem  # with the share of the links that was chosen
+    problem: RidgeProblem  # with the share of the links that was chosen
     choices: Choices
     scores: np.ndarray  # [N, classes]
     held_out: np.ndarray  # [labels, classes]: each label's scores from a fit without its fold
@@ -41,7 +44,9 @@ class Trial(NamedTuple):
     grams: dict[str, np.ndarray]  # by view
 
 
-def choose(linked: Problem, unlinked: Problem | None, copies: np.ndarray, self_training: float | None) -> Chosen:
+def choose(
+    linked: RidgeProblem, unlinked: RidgeProblem | None, copies: np.ndarray, self_training: float | None
+) -> Chosen:
     """`unlinked` is the same problem without edges, and None where the links have no trust to lose.
 
     Labels with the same number in `copies` are of one text. A `self_training` of None is chosen too.
@@ -49,7 +54,7 @@ def choose(linked: Problem, unlinked: Problem | None, copies: np.ndarray, self_t
     distinct = np.sort(np.unique(copies, return_index=True)[1])
     among = np.random.default_rng(0).permutation(distinct)[:MAX_WEIGHT_LABELS]
     widest = linked if unlinked is None else linked.blended(unlinked, 0.5)
-    trial = Trial(among, widest.kernel(widest.evidence.prior_weights, among).grams())
+    trial = Trial(among, widest.kernel(widest.feature_views.prior_weights, among).grams())
     share = 1.0 if unlinked is None else _link_share(linked, unlinked, trial)
     problem = linked if unlinked is None else linked.blended(unlinked, share)
     choices = replace(_with_names(problem, trial, _view_weights(problem, trial)), link_share=share)
@@ -67,7 +72,7 @@ def choose(linked: Problem, unlinked: Problem | None, copies: np.ndarray, self_t
     return Chosen(problem, candidates[best], problem.scores(candidates[best], kernel, duals[-1]), held_out[best])
 
 
-def _strengths(problem: Problem, wanted: float | None) -> list[float]:
+def _strengths(problem: RidgeProblem, wanted: float | None) -> list[float]:
     """The strengths of self-training that are tried. The first is the default."""
     if problem.multi_label:
         return [0.0]
@@ -81,20 +86,20 @@ def _strengths(problem: Problem, wanted: float | None) -> list[float]:
     return strengths[:1] if len(problem.truth) > MANY_LABELS else strengths
 
 
-def _link_share(linked: Problem, unlinked: Problem, trial: Trial) -> float:
+def _link_share(linked: RidgeProblem, unlinked: RidgeProblem, trial: Trial) -> float:
     """Weigh the links by the leave-one-out loss, and by what a fit without them says of linked nodes."""
     twins = {name: trial.grams[twin] for name, twin in TWINS.items()}
     loss, _ = _try_prior(linked, trial)
     loss_without, predict = _try_prior(unlinked, Trial(trial.among, trial.grams | twins))
     counted = counted_labels(linked.targets[trial.among], linked.multi_label).sum()
-    at, places = np.unique(linked.evidence.look_alikes, return_inverse=True)
+    at, places = np.unique(linked.feature_views.look_alikes, return_inverse=True)
     lead = lead_of_neighbours(predict(at)[places.reshape(3, -1)])
     return share_of_trust(lead, (loss_without - loss) / max(1, counted) ** 0.5, linked.per_class)
 
 
-def _try_prior(problem: Problem, trial: Trial) -> tuple[float, Callable[[np.ndarray], np.ndarray]]:
+def _try_prior(problem: RidgeProblem, trial: Trial) -> tuple[float, Callable[[np.ndarray], np.ndarray]]:
     """The leave-one-out loss of the prior weights, and the function from nodes to their first scores."""
-    weights = problem.evidence.prior_weights
+    weights = problem.feature_views.prior_weights
     nodes, targets = problem.labelled[trial.among], problem.targets[trial.among]
     choices = _with_names(problem, trial, weights)
     if not problem.can_regress:
@@ -106,9 +111,9 @@ def _try_prior(problem: Problem, trial: Trial) -> tuple[float, Callable[[np.ndar
     return loss, lambda at: problem.first_scores(problem.kernel(weights, trial.among), [dual], choices, at)[0]
 
 
-def _view_weights(problem: Problem, trial: Trial) -> dict[str, float]:
+def _view_weights(problem: RidgeProblem, trial: Trial) -> dict[str, float]:
     """With few labels the prior is better than any fit."""
-    prior = problem.evidence.prior_weights
+    prior = problem.feature_views.prior_weights
     if len(trial.among) < MIN_WEIGHT_LABELS or not problem.can_regress:
         return prior
     targets = problem.targets[trial.among]
@@ -116,7 +121,7 @@ def _view_weights(problem: Problem, trial: Trial) -> dict[str, float]:
     return {name: weights[name] for name in prior}
 
 
-def _with_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> Choices:
+def _with_names(problem: RidgeProblem, trial: Trial, weights: dict[str, float]) -> Choices:
     """Return the choices for these weights of the views, with the weights that the labels give the names."""
     counts = problem.truth.sum(axis=0)
     if not problem.can_regress:
@@ -124,14 +129,14 @@ def _with_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> Ch
     belief, slope = _belief_in_names(problem, trial, weights) if problem.names.any() else (0.0, 0.0)
     # Labels cannot contradict the names of the classes that they have not reached. Laplace's rule gives those a share.
     belief = max(belief, problem.name_only_classes / float(counts.sum() + len(counts)))
-    belief = belief if belief > MIN_BELIEF else 0.0
+    belief = belief if belief > MIN_NAME_BELIEF else 0.0
     # Accuracy is best somewhat below the slope that the likelihood prefers. A class with few labels needs its name.
-    name_weights = belief * np.maximum(slope * (0.5 + 0.6 / problem.per_class), NAME_ONLY / (1 + counts))
+    name_weights = belief * np.maximum(slope * (0.5 + 0.6 / problem.per_class), NAME_ONLY_WEIGHT / (1 + counts))
     levelling = min(MAX_LEVELLING, float(counts.std() / counts.mean()))  # equal counts shrink all classes alike
     return Choices(weights, name_weights.tolist(), levelling=levelling, name_belief=belief)
 
 
-def _belief_in_names(problem: Problem, trial: Trial, weights: dict[str, float]) -> tuple[float, float]:
+def _belief_in_names(problem: RidgeProblem, trial: Trial, weights: dict[str, float]) -> tuple[float, float]:
     """No name fits a node of a class without one, such as `none`. Its labels are left out, if two classes remain."""
     truth, named = problem.truth[trial.among], problem.names.any(axis=0)
     if np.count_nonzero(truth[:, named].any(axis=0)) < 2:
@@ -144,11 +149,14 @@ def _belief_in_names(problem: Problem, trial: Trial, weights: dict[str, float]) 
 
 
 def _cross_validate(
-    problem: Problem, kernel: Kernel, duals: list[np.ndarray], folds: np.ndarray, candidates: list[Choices]
+    problem: RidgeProblem, kernel: Kernel, duals: list[np.ndarray], folds: np.ndarray, candidates: list[Choices]
 ) -> np.ndarray:
     """Held-out scores, [candidates, labels, classes]. The candidates differ only in their self-training."""
-    pool = np.sort(np.random.default_rng(0).permutation(problem.evidence.pool)[:MAX_FOLD_POOL])
-    problem, at = replace(problem, evidence=replace(problem.evidence, pool=pool)), np.union1d(pool, problem.labelled)
+    pool = np.sort(np.random.default_rng(0).permutation(problem.feature_views.pool)[:MAX_FOLD_POOL])
+    problem, at = (
+        replace(problem, feature_views=replace(problem.feature_views, pool=pool)),
+        np.union1d(pool, problem.labelled),
+    )
     own = np.searchsorted(at, problem.labelled)
     held_out, classes = np.zeros((len(candidates), *problem.truth.shape), np.float32), problem.truth.shape[1]
     together = max(1, 256 // classes)  # folds that share a pass over the views

@@ -8,14 +8,13 @@ from scipy.linalg import cholesky, get_lapack_funcs
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from tagpipe.labelling.ensemble.tuned import PRIOR_INVERSE_TEMPERATURE, PRIOR_SPREAD
 from tagpipe.runtime.arrays import Matrix, dense
 
 MAX_EXACT_LABELS = 3000  # labels; beyond that, conjugate gradients may replace the inverse
 EXACT_LABELS_PER_ROOT = 700  # times the root of the classes: where the two cost about the same
 MAX_STEPS = 100  # of conjugate gradients
 TOLERANCE = 0.01
-PRIOR_SPREAD = 1.2  # the standard deviation of each log weight around its prior
-PRIOR_INVERSE_TEMPERATURE = 7.0  # turns ridge scores into logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +140,9 @@ def _solve_iteratively(kernel: Kernel, targets: np.ndarray, masks: list[np.ndarr
     precondition = _nystrom_preconditioner(kernel, len(targets))
     residual = np.tile(targets, len(masks) + 1) * kept
     goal = TOLERANCE * np.linalg.norm(residual, axis=0)
-    dual, direction, previous = np.zeros_like(residual), np.zeros_like(residual), np.ones_like(goal)
+    dual = np.zeros_like(residual)
+    direction = np.zeros_like(residual)
+    previous = np.ones_like(goal)
     for _ in range(MAX_STEPS):
         if (np.linalg.norm(residual, axis=0) <= goal).all():
             break

@@ -6,17 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from tagpipe.labelling.ensemble.evidence import TWINS, Evidence
+from tagpipe.labelling.ensemble.feature_views import TWINS, FeatureViews
 from tagpipe.labelling.ensemble.name_scores import target_spread
+from tagpipe.labelling.ensemble.refinements import (
+    least_shares,
+    levelled,
+    name_only_bonus,
+    raised_to,
+    self_train,
+    whitened,
+)
 from tagpipe.labelling.ensemble.ridge import Kernel, solve
-from tagpipe.labelling.ensemble.self_training import self_train, whitened
-from tagpipe.labelling.ensemble.small_classes import least_shares, levelled, name_only_bonus, raised_to
+from tagpipe.labelling.ensemble.tuned import INTERCEPT_WEIGHT, SCORE_SPREAD
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import dense
 
 INTERCEPT = "intercept"
-INTERCEPT_WEIGHT = 3.0  # large, so that it is hardly penalised
-SPREAD = 0.7  # of the scores, as a share of the targets'
 
 
 @dataclass(frozen=True)
@@ -24,16 +29,16 @@ class Choices:
     weights: dict[str, float]  # by view
     name_weights: list[float] = field(default_factory=list)  # by class
     self_training: float = 0.0
-    link_share: float = 1.0  # see `Evidence.blended`
+    link_share: float = 1.0  # see `FeatureViews.blended`
     levelling: float = 0.0  # the power by which the classes' spreads are levelled
     name_belief: float = 0.0  # the chance that the names mean something, by which they protect small classes
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """A graph's evidence, with some labels."""
+class RidgeProblem:
+    """The data of the ridge regression: a graph's views, its labels and the class names' scores."""
 
-    evidence: Evidence
+    feature_views: FeatureViews
     labelled: np.ndarray
     truth: np.ndarray  # boolean [labels, classes]
     names: np.ndarray  # [N, classes]: the class names' scores, or zeros
@@ -59,19 +64,22 @@ class Problem:
     @cached_property
     def basis(self) -> np.ndarray:
         """Self-training's rows. The regression on them mixes that with the links and that without."""
-        views, share = self.evidence.views, self.evidence.link_share
+        views, share = self.feature_views.views, self.feature_views.link_share
         parts = [(name, part) for name, part in (("compact", share), (TWINS["compact"], 1 - share)) if part]
-        return np.hstack([part**0.5 * whitened(dense(views[name]), self.evidence.pool) for name, part in parts])
+        return np.hstack([part**0.5 * whitened(dense(views[name]), self.feature_views.pool) for name, part in parts])
 
     def blended(self, unlinked: Self, link_share: float) -> Self:
         """Return the problem that keeps this share of the trust in the links."""
         names = link_share * self.names + (1 - link_share) * unlinked.names
-        return replace(self, evidence=self.evidence.blended(unlinked.evidence, link_share), names=names)
+        return replace(self, feature_views=self.feature_views.blended(unlinked.feature_views, link_share), names=names)
 
     def kernel(self, weights: dict[str, float], among: np.ndarray | slice = slice(None)) -> Kernel:
         """A graph that has lost its links lacks some views, which are then left out."""
-        nodes, weights = self.labelled[among], {name: weights[name] for name in weights if name in self.evidence.views}
-        rows = {name: scratch.gather(self.evidence.views[name], nodes) for name in weights}
+        nodes, weights = (
+            self.labelled[among],
+            {name: weights[name] for name in weights if name in self.feature_views.views},
+        )
+        rows = {name: scratch.gather(self.feature_views.views[name], nodes) for name in weights}
         return Kernel(rows | {INTERCEPT: np.ones((len(nodes), 1), np.float32)}, weights | {INTERCEPT: INTERCEPT_WEIGHT})
 
     def duals(self, kernel: Kernel, choices: Choices, folds: np.ndarray | None = None) -> list[np.ndarray]:
@@ -87,7 +95,7 @@ class Problem:
         self, kernel: Kernel, duals: list[np.ndarray], choices: Choices, at: np.ndarray
     ) -> list[np.ndarray]:
         """For each dual, the scores of the nodes `at`."""
-        mixed, views = np.hstack(duals), self.evidence.views
+        mixed, views = np.hstack(duals), self.feature_views.views
         scores = np.tile(self.prior_mean(choices, at), len(duals))
         scores += INTERCEPT_WEIGHT * mixed.sum(axis=0)
         for name in filter(kernel.weights.__contains__, views):
@@ -103,7 +111,9 @@ class Problem:
         """
         if self.multi_label:
             return first
-        pool, names, counts = np.searchsorted(at, self.evidence.pool), self.names[at], self.truth[kept].sum(axis=0)
+        pool = np.searchsorted(at, self.feature_views.pool)
+        names = self.names[at]
+        counts = self.truth[kept].sum(axis=0)
         if kept.any() and self.can_regress:
             # The mean score estimates the graph's class shares. Labels that were collected class by class hide them.
             gap = first[pool].mean(axis=0) - self.targets[kept].mean(axis=0)
@@ -114,12 +124,14 @@ class Problem:
             first = self_train(first, self.basis[at], pool, known, self.truth[kept], choices.self_training)
         first = raised_to(choices.name_belief * least_shares(names[pool], counts), first, pool)
         first = first - first.mean(axis=1, keepdims=True)
-        return first * (SPREAD * target_spread(first.shape[1]) / (float(first[pool].std()) + 1e-12))
+        return first * (SCORE_SPREAD * target_spread(first.shape[1]) / (float(first[pool].std()) + 1e-12))
 
     def influence(self, choices: Choices, node: int) -> np.ndarray:
         """[labels]: each label's weight in one node's first scores, which are linear in the labels."""
         kernel = self.kernel(choices.weights)
-        own = {name: view[[node]] for name, view in self.evidence.views.items()} | {INTERCEPT: np.ones((1, 1), "f")}
+        own = {name: view[[node]] for name, view in self.feature_views.views.items()} | {
+            INTERCEPT: np.ones((1, 1), "f")
+        }
         similarities = sum(weight * dense(kernel.rows[name] @ own[name].T) for name, weight in kernel.weights.items())
         return solve(kernel, np.asarray(similarities), np.full(len(self.labelled), -1))[-1][:, 0]
 

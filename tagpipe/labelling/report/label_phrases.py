@@ -108,7 +108,9 @@ def confidence_sentence(summary: LabelSummary) -> str:
 
 def reason_for_next_step(summary: LabelSummary) -> str:
     """Return the next step and why it is that, without saying where to do it."""
-    audit, moved, rest = summary.audit, summary.moved, summary.nodes - summary.labelled
+    audit = summary.audit
+    moved = summary.moved
+    rest = summary.nodes - summary.labelled
     movement = f"your last {moved.labels:,} labels changed {moved.share:.1%} of the other answers" if moved else ""
     if summary.next_step == "classes":
         return "choose your classes, starting from the groups."

@@ -16,7 +16,7 @@ from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tagpipe.labelling.tables import TABLES
+from tagpipe.labelling.round_tables import TABLES
 from tagpipe.labelling.web.endpoints import Endpoints, StaleWriteError
 from tagpipe.labelling.web.session import Session
 from tagpipe.runtime.errors import TagpipeError
@@ -41,7 +41,8 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token.encode()
+        self._app = app
+        self._token = token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:

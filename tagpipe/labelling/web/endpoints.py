@@ -13,9 +13,9 @@ from tagpipe.data.labels import spelling_key
 from tagpipe.labelling.answers import Answers, Source
 from tagpipe.labelling.report import label_phrases
 from tagpipe.labelling.summary import samples_of
-from tagpipe.labelling.web.cards import Cards
-from tagpipe.labelling.web.search import Query, Search
+from tagpipe.labelling.web.node_cards import Cards
 from tagpipe.labelling.web.session import Queue, Session
+from tagpipe.labelling.web.text_search import Query, Search
 from tagpipe.runtime.errors import TagpipeError, recorded_warnings
 from tagpipe.runtime.text import printable
 
@@ -65,8 +65,11 @@ class Count(Record):
 
 class Endpoints:
     def __init__(self, session: Session) -> None:
-        self._session, self._project, self._graph = session, session.project, session.graph
-        self._cards, self._search = Cards(session), Search(session.graph)
+        self._session = session
+        self._project = session.project
+        self._graph = session.graph
+        self._cards = Cards(session)
+        self._search = Search(session.graph)
 
     def state(self, _: Nothing) -> Json:
         """What every screen shows. The page asks again and again, and so learns if it has lost its server."""
@@ -147,7 +150,9 @@ class Endpoints:
         }
 
     def classes(self, _: Nothing) -> Json:
-        labelling, groups, answers = self._session.labelling, self._project.embedded.groups, self._project.answers
+        labelling = self._session.labelling
+        groups = self._project.embedded.groups
+        answers = self._project.answers
         figures = {each.label: each for each in labelling.summary.per_class} if labelling else {}
         given = [label for own in answers.standing.values() for label in own[-1].labels]
         rows = [

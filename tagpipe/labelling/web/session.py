@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from tagpipe.labelling.answers import Answers
-from tagpipe.labelling.job import Fit, Labelling
+from tagpipe.labelling.job import Fit
 from tagpipe.labelling.project import Project
+from tagpipe.labelling.round_tables import Labelling
 from tagpipe.runtime.errors import TagpipeError, cause_of, log, recorded_warnings, traceback_of
 
 Queue = Literal["label", "audit", "suspects"]
@@ -21,7 +22,8 @@ class Session:
     """`fit` and `labelling` are replaced whole, so a request reads each once and needs no lock."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self.graph = project, project.embedded.graph
+        self.project = project
+        self.graph = project.embedded.graph
         project.set_options(suggest=max(project.options.suggest, MIN_SUGGESTIONS))
         self.fit: Fit | None = None
         self.labelling: Labelling | None = None
@@ -30,7 +32,8 @@ class Session:
         self.changes = 1
         self.fitted = 0
         self.summarised = 0
-        self._changed, self._is_closed = threading.Condition(), False
+        self._changed = threading.Condition()
+        self._is_closed = False
         self._fitting = threading.Lock()
         self._thread = threading.Thread(target=self._keep_up, name="refit", daemon=True)
         self._thread.start()
@@ -42,7 +45,9 @@ class Session:
 
     def waiting(self, queue: Queue, answers: Answers) -> Sequence[int]:
         """Return the nodes that a screen still asks for, in order."""
-        fit, ids, standing = self.fit, self.graph.ids, answers.standing
+        fit = self.fit
+        ids = self.graph.ids
+        standing = answers.standing
         if queue == "audit":
             return self.project.audit(answers).open.tolist()
         if queue == "suspects":
@@ -86,9 +91,12 @@ class Session:
                     fit = self._fit(changes)
                     if changes != self.changes and time.monotonic() - summarised_at < MAX_SUMMARY_AGE:
                         continue
-                    self.labelling, self.problem = self.project.refit(warnings, fit), ""
+                    self.labelling = self.project.refit(warnings, fit)
+                    self.problem = ""
             except Exception as error:  # the page must go on taking answers, and says why it does not learn
-                self.fit, self.labelling, self.problem = None, None, cause_of(error)
+                self.fit = None
+                self.labelling = None
+                self.problem = cause_of(error)
                 log.warning("The model cannot be fitted. %s", traceback_of(error) or error)
             self.fitted = self.summarised = changes
             summarised_at = time.monotonic()
@@ -96,5 +104,6 @@ class Session:
     def _fit(self, changes: int) -> Fit | None:
         if fit := self.project.fit():
             _ = fit.to_label, fit.suspects  # computed here, and not in a request
-        self.fit, self.fitted = fit, changes
+        self.fit = fit
+        self.fitted = changes
         return fit

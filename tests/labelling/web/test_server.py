@@ -14,7 +14,7 @@ import pytest
 
 import tagpipe
 from tagpipe.labelling.answers import Answers
-from tagpipe.labelling.web.search import Query, Search
+from tagpipe.labelling.web.text_search import Query, Search
 from tests.helpers import TOPICS
 from tests.labelling.user import BARE, TRUTH, UNLINKED, fill_in, rows
 

@@ -1,11 +1,17 @@
-"""What keeps a class with few labels, or only a name, from losing all its nodes to the classes with many."""
+"""Refinements of the ridge scores: corrections for classes with few labels or only a name, and self-training."""
 
 import numpy as np
+from scipy.special import softmax
 
-NAME_ONLY_BONUS = 0.4
-BONUS_FROM = 3  # labels a class, over the classes that have any
-FLOOR = 0.8  # of the share of the nodes that a class's name and its labels both allow
-MAX_FLOOR_LABELS = 2  # so that labels collected class by class do not inflate a small class
+from tagpipe.labelling.ensemble.tuned import (
+    BONUS_FROM,
+    CLASS_FLOOR,
+    MAX_FLOOR_LABELS,
+    NAME_ONLY_BONUS,
+    SELF_TRAINING_INVERSE_TEMPERATURE,
+    SELF_TRAINING_PENALTY,
+    SELF_TRAINING_ROUNDS,
+)
 
 
 def levelled(scores: np.ndarray, pool: np.ndarray, power: float) -> np.ndarray:
@@ -25,7 +31,7 @@ def least_shares(names: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The share of the nodes that each class keeps. `names` holds the pool's scores, and `counts` the labels."""
     by_name = np.bincount(names.argmax(axis=1), minlength=len(counts)) / len(names)
     by_labels = (np.minimum(counts, MAX_FLOOR_LABELS) + 1) / (counts.sum() + len(counts))
-    return FLOOR * np.minimum(by_name, by_labels)
+    return CLASS_FLOOR * np.minimum(by_name, by_labels)
 
 
 def raised_to(shares: np.ndarray, scores: np.ndarray, pool: np.ndarray) -> np.ndarray:
@@ -37,3 +43,32 @@ def raised_to(shares: np.ndarray, scores: np.ndarray, pool: np.ndarray) -> np.nd
         for short in np.flatnonzero((behind == 0).mean(axis=0) < shares):
             offsets[short] += np.quantile(behind[:, short], shares[short])
     return scores + offsets
+
+
+def whitened(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """A basis B in which the ridge regression of Y on the pool's rows predicts B · B[pool]ᵀ · Y."""
+    values, vectors = np.linalg.eigh(rows[pool].T @ rows[pool])
+    return rows @ (vectors / np.sqrt(np.maximum(values, 0) + SELF_TRAINING_PENALTY * len(pool)))
+
+
+def self_train(
+    first: np.ndarray, basis: np.ndarray, pool: np.ndarray, known: np.ndarray, truth: np.ndarray, strength: float
+) -> np.ndarray:
+    """Fit a ridge regression to all nodes' soft labels, and mix its scores into `first` with the weight `strength`.
+
+    The result has about the spread of `first`. The rows `known` keep their one-hot labels `truth` throughout.
+    """
+    spread = _spread(first[pool])
+    scores = first
+    within = basis[pool]
+    for _ in range(SELF_TRAINING_ROUNDS if strength else 0):
+        soft = softmax(SELF_TRAINING_INVERSE_TEMPERATURE / _spread(scores[pool]) * scores, axis=1)
+        soft[known] = truth
+        shares = soft[pool].mean(axis=0)
+        fitted = basis @ (within.T @ (soft[pool] - shares)) + shares
+        scores = strength * spread / _spread(fitted[pool]) * fitted + (1 - strength) * first
+    return scores
+
+
+def _spread(scores: np.ndarray) -> float:
+    return float(scores.std(axis=1).mean()) + 1e-12

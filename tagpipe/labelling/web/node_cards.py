@@ -17,13 +17,16 @@ NEIGHBOURS = 8
 
 class Cards:
     def __init__(self, session: Session) -> None:
-        self.session, self.graph = session, session.graph
+        self.session = session
+        self.graph = session.graph
         size, ends = len(self.graph), self.graph.edge_index
         self._links = sp.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (size, size))
 
     def row(self, node: int, answers: Answers, is_blind: bool = False) -> dict[str, Any]:
         """Return a node's line in a list. An answer that the model has not seen yet shows as given too."""
-        graph, fit, answer = self.graph, self.session.fit, answers.current(self.graph.ids[node])
+        graph = self.graph
+        fit = self.session.fit
+        answer = answers.current(self.graph.ids[node])
         row = {"node": node, "id": printable(graph.ids[node]), "text": printable(excerpt(self._text(node)))}
         row |= {"given": list(answer.labels) if answer else [], "source": answer.source if answer else None}
         row["skipped"] = answer is not None and not answer.labels

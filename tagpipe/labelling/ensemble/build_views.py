@@ -1,4 +1,4 @@
-"""Computes the ensemble's evidence from a graph's embeddings. No label is read here."""
+"""Computes the ensemble's views from a graph's embeddings. No label is read here."""
 
 from dataclasses import replace
 
@@ -8,9 +8,9 @@ import torch
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from tagpipe.heads.base import Embeddings
-from tagpipe.labelling.ensemble.evidence import MAX_LANDMARKS, WIDTH, Evidence, restart_for_names
+from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings, FeatureViews, restart_for_names
 from tagpipe.labelling.ensemble.link_trust import find_look_alikes, trust_in_links
+from tagpipe.labelling.ensemble.tuned import LANDMARK_INVERSE_TEMPERATURE, MAX_LANDMARKS, NODES_PER_LANDMARK, WIDTH
 from tagpipe.ops.pca import principal_axes
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 from tagpipe.ops.search import similarity_graph
@@ -18,11 +18,9 @@ from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import DenseRows, Matrix, dense
 
 MAX_POOL_NODES = 10_000
-NODES_PER_LANDMARK = 8
-LANDMARK_INVERSE_TEMPERATURE = 8.0
 
 
-def build_evidence(nodes: Embeddings, readout: str, link_trust: float | None = None) -> Evidence:
+def build_views(nodes: EnsembleEmbeddings, readout: str, link_trust: float | None = None) -> FeatureViews:
     x, size = nodes.features, len(nodes)
     trained_on = np.arange(size) if nodes.training_nodes is None else nodes.training_nodes
     pool = trained_on[np.sort(np.random.default_rng(0).permutation(len(trained_on))[:MAX_POOL_NODES])]
@@ -54,16 +52,16 @@ def build_evidence(nodes: Embeddings, readout: str, link_trust: float | None = N
     similar = similarity_graph(torch.from_numpy(compact), torch.from_numpy(compact[pool]))
     views["clustered"] = centred(diffuse_through_pool(similar, pool, compact), pool)
     views["local"] = _landmark_features(compact, pool)
-    return Evidence(views, trust, links, adjacency, similar, pool, find_look_alikes(views["text"], links))
+    return FeatureViews(views, trust, links, adjacency, similar, pool, find_look_alikes(views["text"], links))
 
 
-def through_sentences(evidence: Evidence, sentences: np.ndarray) -> Evidence:
-    """Return the evidence for class names under a sentence encoder, which also judges links and likeness."""
-    components = principal_components(sentences, evidence.pool)
-    trust = trust_in_links(components, evidence.links)
-    rows = centred(diffuse(evidence.adjacency, components, restart=restart_for_names(trust)), evidence.pool)
-    similar = similarity_graph(torch.from_numpy(rows), torch.from_numpy(rows[evidence.pool]))
-    return replace(evidence, views={"text": sentences}, link_trust=trust, similar=similar)
+def through_sentences(feature_views: FeatureViews, sentences: np.ndarray) -> FeatureViews:
+    """Return the views for class names under a sentence encoder, which also judges links and likeness."""
+    components = principal_components(sentences, feature_views.pool)
+    trust = trust_in_links(components, feature_views.links)
+    rows = centred(diffuse(feature_views.adjacency, components, restart=restart_for_names(trust)), feature_views.pool)
+    similar = similarity_graph(torch.from_numpy(rows), torch.from_numpy(rows[feature_views.pool]))
+    return replace(feature_views, views={"text": sentences}, link_trust=trust, similar=similar)
 
 
 def centred(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:

@@ -61,7 +61,9 @@ class Search:
             if (node := self.graph.positions.get(name)) is not None:
                 from_source[node] = query.source == (answer.source if answer.labels else "skipped")
                 if answer.labels:
-                    given[node], has_label[node], confidences[node] = True, query.label in answer.labels, 1
+                    given[node] = True
+                    has_label[node] = query.label in answer.labels
+                    confidences[node] = 1
         kinds = {"given": given, "predicted": ~given, "accepted": accepted & ~given, "unaccepted": ~accepted & ~given}
         kept = (confidences >= query.min_confidence) & (confidences <= query.max_confidence)
         if query.source:
