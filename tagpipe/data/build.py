@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import labels_from_cells
-from tagpipe.runtime.arrays import Matrix
-from tagpipe.runtime.errors import TagpipeError, log
+from tagpipe.runtime.arrays import Matrix, dense
+from tagpipe.runtime.errors import TagpipeError, first_line, log
 
 # pandas writes whole numbers as decimals once a column has a gap, and NumPy and R write them with an exponent.
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e\+\d+)?")
+SPARSE_BELOW = 0.1  # the share of entries that are not zero
 
 
 class UnknownNodeError(TagpipeError):
@@ -140,3 +142,15 @@ def index_ids(ids: Sequence[str], place: Callable[[int], str]) -> dict[str, int]
                 f"The id {node!r} appears twice: {place(position[node])} and {place(index)}. Keep one of the rows."
             )
     return position
+
+
+def compact(x: Any, what: str) -> Matrix:
+    """Validate features, and return them as float32: sparse if most are zero, as in a bag of words."""
+    try:
+        x = sp.csr_array(x, dtype=np.float32) if sp.issparse(x) else np.asarray(x, np.float32)
+    except (ValueError, TypeError) as error:
+        raise TagpipeError(f"{what} must be numbers, the same count for each node: {first_line(error)}.") from error
+    if x.ndim != 2 or 0 in x.shape or not np.isfinite(x.data if sp.issparse(x) else x).all():
+        raise TagpipeError(f"{what} must be a matrix of finite numbers with one row a node. Its shape is {x.shape}.")
+    filled = x.count_nonzero() if sp.issparse(x) else np.count_nonzero(x)
+    return sp.csr_array(x) if filled < SPARSE_BELOW * x.shape[0] * x.shape[1] else dense(x)

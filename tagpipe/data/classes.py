@@ -1,15 +1,21 @@
-"""A table of classes, and the text that stands for each class when its name is used as evidence."""
+"""A graph's classes: the table that describes them, their texts, and the same graph with other labels or classes."""
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.labels import spelling_key
+from tagpipe.data.labels import encode_labels, may_be_missing, spelling_key, without_missing
 from tagpipe.data.readers.formats import open_table
+from tagpipe.data.readers.node_columns import LABEL_NAMES
 from tagpipe.data.readers.rows import Table, as_name
-from tagpipe.data.readers.tables import LABEL_NAMES
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.arrays import UNLABELLED
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.spreadsheets import unprotected
 
 NONE = "none"  # the class of the nodes that fit no other
@@ -33,7 +39,7 @@ def class_names(source: Any, encoding: str | None = None) -> list[str]:
 
 
 def read_class_rows(source: Any, encoding: str | None = None) -> list[ClassRow]:
-    """`source` is a table, a mapping from label to description, a list of labels, or None."""
+    """Read the classes from a table, a mapping from label to description, a list of labels, or None."""
     if source is None or (isinstance(source, list | tuple) and all(isinstance(each, str) for each in source)):
         source = dict.fromkeys(source or (), "")
     if isinstance(source, Mapping):
@@ -73,3 +79,46 @@ def class_texts(graph: TextGraph) -> list[str]:
         descriptions.get(label) or (text if not numbered and any(map(str.isalpha, text)) else "")
         for label, text in zip(graph.classes, spelled, strict=True)
     ]
+
+
+def own_labels(graph: TextGraph) -> list[tuple[str, ...]]:
+    """Return each node's labels from the node table."""
+    if graph.label_sets is None:
+        return [() if code == UNLABELLED else (graph.classes[code],) for code in graph.y]
+    rows = np.split(graph.label_sets.indices, graph.label_sets.indptr[1:-1])
+    return [tuple(graph.classes[code] for code in codes) for codes in rows]
+
+
+def without_missing_labels(graph: TextGraph, classes: Collection[str] = ()) -> TextGraph:
+    """Return the graph without labels such as `NA`, unless its table of classes or `classes` lists them."""
+    if not any(map(may_be_missing, graph.classes)):
+        return graph
+    sets = without_missing(own_labels(graph), [*classes, *class_names(graph.class_table, graph.reading.encoding)])
+    names, y, members = encode_labels(sets, graph.label_sets is not None)
+    return replace(graph, classes=names, y=y, label_sets=members)
+
+
+def with_labels(graph: TextGraph) -> TextGraph:
+    """Return the graph with the classes of its table of classes too, which may have no label."""
+    descriptions = read_classes(graph.class_table, graph.reading.encoding)
+    if isinstance(graph.class_table, Path):
+        log.info("The %d classes of %s are used.", len(descriptions), graph.class_table)
+    warn_of_unlisted(graph.classes, descriptions)
+    return relabelled(graph, own_labels(graph), dict.fromkeys(graph.classes, "") | descriptions)
+
+
+def relabelled(graph: TextGraph, sets: Sequence[Sequence[str]], descriptions: Mapping[str, str]) -> TextGraph:
+    """Return the graph with these labels for its nodes. Its classes are those that are used or described."""
+    names, y, members = encode_labels(sets, graph.label_sets is not None, descriptions)
+    return replace(graph, classes=names, y=y, label_sets=members, class_table=dict(descriptions))
+
+
+def warn_of_unlisted(used: Collection[str], descriptions: Mapping[str, str]) -> None:
+    if descriptions and (unlisted := [label for label in used if label not in descriptions]):
+        close = difflib.get_close_matches(unlisted[0], descriptions, n=1)
+        log.warning(
+            "%d label(s) are not among the classes, and become classes of their own: %s.%s",
+            len(unlisted),
+            ", ".join(map(repr, unlisted[:5])),
+            f" Is {unlisted[0]!r} a misspelling of {close[0]!r}?" if close else "",
+        )

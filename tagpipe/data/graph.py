@@ -1,4 +1,4 @@
-"""A text-attributed graph, and a split of its labelled nodes."""
+"""A text-attributed graph, its statistics, and a split of its labelled nodes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -167,3 +167,34 @@ class Split:
     def fingerprint(self) -> str:
         parts = (np.sort(part).astype("<i8").tobytes() for part in (self.train, self.val, self.test))
         return xxhash.xxh3_64_hexdigest(b"|".join(parts))
+
+
+def summarise(graph: TextGraph) -> dict[str, Any]:
+    """Return the statistics that `inspect` shows."""
+    if (sets := graph.label_sets) is None:
+        labelled = graph.y != UNLABELLED
+        sizes = np.bincount(graph.y[labelled], minlength=len(graph.classes))
+    else:
+        labelled, sizes = sets.sum(axis=1) > 0, sets.sum(axis=0)
+    one, other = graph.edges[:, labelled[graph.edges].all(axis=0)]
+    agree = graph.y[one] == graph.y[other] if sets is None else sets[one].multiply(sets[other]).sum(axis=1) > 0
+    texts = [text for text in graph.texts or () if text.strip()]
+    return {
+        "name": graph.name,
+        "nodes": len(graph),
+        "edges": graph.edges.shape[1],
+        "classes": len(graph.classes),
+        "isolated": int((graph.degree == 0).sum()),
+        "unlabelled": int((~labelled).sum()),
+        "empty_texts": len(graph) - len(texts),
+        # Among edges between labelled nodes, the share whose ends have a class in common.
+        "homophily": float(agree.mean()) if agree.size else None,
+        "duplicate_texts": len(texts) - len(set(texts)),
+        "median_words": float(np.median([len(text.split()) for text in texts])) if texts else None,
+        "given_features": None if graph.x is None else graph.x.shape[1],
+        "columns": list(graph.columns),
+        "class_sizes": dict(zip(graph.classes, sizes.tolist(), strict=True)),
+        "dropped_edges": dict(graph.dropped),
+        "fingerprint": graph.fingerprint,
+        "warnings": list(graph.warnings),
+    }

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from tagpipe.config.plan import Roles, Splitting
-from tagpipe.data.domains import Values, as_number, quantile_groups, values_of
+from tagpipe.data.cells import as_number
+from tagpipe.data.domains import Values, quantile_groups, values_of
 from tagpipe.data.graph import Split, TextGraph
 from tagpipe.data.splits import part_of_each, telling_copies
 from tagpipe.runtime.arrays import UNLABELLED

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tagpipe.config.reading import Reading
+from tagpipe.data.classes import without_missing_labels
 from tagpipe.data.datasets.arxiv import find_arxiv, read_arxiv
 from tagpipe.data.datasets.catalogue import CATALOGUE
 from tagpipe.data.datasets.facebook import read_facebook, school_files
@@ -19,7 +20,6 @@ from tagpipe.data.readers.formats import HUB_PREFIX, SUFFIXES, is_saved_dataset
 from tagpipe.data.readers.networks import GRAPH_SUFFIXES, as_tables, has_base
 from tagpipe.data.readers.tables import read_tables
 from tagpipe.data.readers.text_files import suffix_of
-from tagpipe.data.relabelling import without_missing_labels
 from tagpipe.runtime.errors import TagpipeError, log, recorded_warnings
 
 _PYG_OPTIONS = ("id_column", "text_column", "label_column", "split_column")
@@ -83,7 +83,7 @@ def _warn_of_ignored_options(graph: TextGraph, reading: Reading, used: Collectio
 
 
 def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -> tuple[TextGraph, Collection[str]]:
-    """The graph, and the options that its reader takes."""
+    """Return the graph, and the names of the options that its reader used."""
     if isinstance(source, TextGraph):
         if edges is not None:
             log.warning("%s was already read with its edges, so --edges is ignored.", source.name)
@@ -120,8 +120,7 @@ def _read(source: Any, reading: Reading, edges: Any, known_ids: Sequence[str]) -
             )
             name, edges = source.resolve().parent.name if name.lower() == "nodes" else name, beside
     elif type(source) is dict or has_base(source, "torch_geometric"):
-        from tagpipe.data.readers.pickles import fields_of
-        from tagpipe.data.readers.pyg import from_fields
+        from tagpipe.data.readers.pyg import fields_of, from_fields
 
         _require_no_edges("A PyG Data", edges)
         return from_fields(name, fields_of(source, "The Data"), reading), _PYG_OPTIONS
@@ -188,7 +187,7 @@ def _main_file(path: Path, has_edges: bool = False) -> Path | None:
 
 
 def _read_research_files(path: Path, reading: Reading, edges: Any) -> tuple[TextGraph, Collection[str]] | None:
-    """The layouts in which data sets are published, or None for a file in another format."""
+    """Read a data set in the layout in which it was published, or return None for a file in another format."""
     is_pt = path.is_file() and path.suffix.lower() in (".pt", ".pth")
     if not (is_pt or path.is_dir() or content_files(path) or school_files(path) or is_wikics(path)):
         return None

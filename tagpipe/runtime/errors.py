@@ -1,10 +1,12 @@
-"""The one error that tagpipe raises on purpose, and its messages to the user."""
+"""The one error that tagpipe raises on purpose, and its messages to the user, such as for a missing extra."""
 
 import difflib
+import importlib
 import logging
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 log = logging.getLogger("tagpipe")
 FAILURES = (ValueError, RuntimeError, MemoryError)  # these end one cell or trial, and the others go on
@@ -26,6 +28,17 @@ def first_line(error: BaseException) -> str:
     """What another library's error says, without its pages of advice."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+@contextmanager
+def explained(problem: str, remedy: str) -> Iterator[None]:
+    """Turn another library's error into ours. A damaged file can make a library raise anything."""
+    try:
+        yield
+    except (TagpipeError, MemoryError):
+        raise
+    except Exception as error:
+        raise TagpipeError(f"{problem} ({first_line(error)[:200]}). {remedy}") from error
 
 
 def cause_of(error: BaseException) -> str:
@@ -52,3 +65,20 @@ def recorded_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         log.removeFilter(record)
+
+
+def install_hint(extra: str) -> str:
+    """Return the sentence that tells how to install an extra."""
+    return f'Install the extra `{extra}`: run `pip install ".[{extra}]"` in a clone of tagpipe.'
+
+
+def require_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import `module`, or raise an error that names the extra. `purpose` is its subject, such as "Tuning"."""
+    library = module.partition(".")[0]
+    try:
+        importlib.import_module(library)
+    except ModuleNotFoundError as error:
+        if error.name != library:  # the library is there but broken, and its own error says why
+            raise
+        raise TagpipeError(f"{purpose} needs {library}, which is not installed. {install_hint(extra)}") from None
+    return importlib.import_module(module)

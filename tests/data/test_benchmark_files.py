@@ -11,7 +11,7 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.datasets import CitationFull, WikiCS
 
 import tagpipe
-from tagpipe.data.datasets import download, full_cora, wikics
+from tagpipe.data.datasets import download, good, wikics
 from tagpipe.data.datasets.download import Remote
 from tagpipe.runtime.arrays import dense
 from tagpipe.runtime.errors import TagpipeError
@@ -94,16 +94,17 @@ def test_wikics_has_texts_and_class_names_where_its_metadata_is(root):
 
 
 def test_the_addresses_are_pygs():
-    assert (wikics.FILE.url, full_cora.FILE.url) == (f"{WikiCS.url}/data.json", CitationFull.url.format("cora"))
+    assert (wikics.FILE.url, good.CORA_FILE.url) == (f"{WikiCS.url}/data.json", CitationFull.url.format("cora"))
 
 
-@pytest.mark.parametrize(("name", "module"), [("wikics", wikics), ("good-cora", full_cora)])
-def test_an_absent_file_is_downloaded_into_the_cache(root, tmp_path, serve, closed_port, monkeypatch, name, module):
+@pytest.mark.parametrize("name", WRITERS)
+def test_an_absent_file_is_downloaded_into_the_cache(root, tmp_path, serve, closed_port, monkeypatch, name):
     path = WRITERS[name](tmp_path / "server")
     files = {path.name: path.read_bytes(), "metadata.json": json.dumps(METADATA).encode()}
 
     def point_at(address):
-        monkeypatch.setattr(module, "FILE", Remote(f"{address}/{path.name}"))
+        monkeypatch.setattr(good, "CORA_FILE", Remote(f"{address}/cora.npz"))
+        monkeypatch.setattr(wikics, "FILE", Remote(f"{address}/data.json"))
         monkeypatch.setattr(wikics, "METADATA", Remote(f"{address}/metadata.json"))
 
     monkeypatch.setattr(download, "RETRIES", 0)

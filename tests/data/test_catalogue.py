@@ -7,7 +7,7 @@ import pytest
 import tagpipe
 from tagpipe.data.datasets import catalogue
 from tagpipe.data.datasets.download import Remote
-from tagpipe.data.description import summarise
+from tagpipe.data.graph import summarise
 from tagpipe.runtime import progress
 from tagpipe.runtime.errors import TagpipeError
 

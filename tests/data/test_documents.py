@@ -10,7 +10,7 @@ import pytest
 import tagpipe
 from tagpipe.config.reading import Reading
 from tagpipe.data.classes import class_texts
-from tagpipe.data.description import summarise
+from tagpipe.data.graph import summarise
 from tagpipe.data.readers import limits
 from tagpipe.data.sources import load_graph
 from tagpipe.runtime.errors import TagpipeError

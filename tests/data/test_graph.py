@@ -6,7 +6,7 @@ import pytest
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, UnknownNodeError
-from tagpipe.data.description import summarise
+from tagpipe.data.graph import summarise
 from tagpipe.data.sources import load_graph
 from tagpipe.data.splits import make_split
 from tagpipe.runtime.errors import TagpipeError

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import tagpipe
-from tagpipe.data.datasets import twitch
+from tagpipe.data.datasets import good
 from tagpipe.runtime.errors import TagpipeError
 
 FILES = {
@@ -25,10 +25,10 @@ def roles(graph):
 def served(serve, monkeypatch):
     """Two tiny languages on a server of ours, by path."""
     files = {f"/{name.format(stem)}": text for name, text in FILES.items() for stem in ("ENGB", "RU")}
-    networks = {"EN": twitch.Network("ENGB", "train", 3, 2, 1), "RU": twitch.Network("RU", "test", 3, 2, 1)}
+    networks = {"EN": good.TwitchNetwork("ENGB", "train", 3, 2, 1), "RU": good.TwitchNetwork("RU", "test", 3, 2, 1)}
     monkeypatch.delenv("TAGPIPE_DATA", raising=False)
-    monkeypatch.setattr(twitch, "NETWORKS", networks)
-    monkeypatch.setattr(twitch, "ADDRESS", serve(lambda request, body: (200, files.pop(request.path).encode())))
+    monkeypatch.setattr(good, "TWITCH_NETWORKS", networks)
+    monkeypatch.setattr(good, "TWITCH_ADDRESS", serve(lambda request, body: (200, files.pop(request.path).encode())))
     return files
 
 

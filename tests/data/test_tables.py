@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tagpipe
-from tagpipe.data.description import summarise
+from tagpipe.data.graph import summarise
 from tagpipe.data.readers import limits
 from tagpipe.runtime.errors import TagpipeError
 from tests.data.samples import EDGES, EXPECTED, NODES, content

@@ -7,8 +7,7 @@ import torch
 
 import tagpipe
 from tagpipe.ops import search
-from tagpipe.runtime.errors import TagpipeError
-from tagpipe.runtime.extras import require_extra
+from tagpipe.runtime.errors import TagpipeError, require_extra
 from tests.helpers import topic_graph, vectors
 
 GRAPH = topic_graph(60)

@@ -1,16 +1,14 @@
 """ogbn-arxiv (Hu et al. 2020), in the folder that OGB unpacks."""
 
-import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from tagpipe.data.build import build_graph, index_ids
+from tagpipe.data.build import build_graph, compact, index_ids
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import compact
-from tagpipe.data.readers.text_files import chunks
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.data.readers.text_files import in_memory
+from tagpipe.runtime.errors import TagpipeError, explained, log
 
 TEXTS_ADDRESS = "https://snap.stanford.edu/ogb/data/misc/ogbn_arxiv/titleabs.tsv.gz"
 PAPERS, CLASSES = "mapping/nodeidx2paperid", "mapping/labelidx2arxivcategeory"  # the spelling is OGB's
@@ -58,35 +56,26 @@ def _file(folder: Path, stem: str) -> Path:
     return unpacked if unpacked.is_file() else folder / f"{stem}.csv.gz"
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
-    try:
-        yield from chunks(path)
-    except OSError as error:
-        raise TagpipeError(f"Cannot read {path}: {error.strerror}. {_REMEDY}") from error
-
-
 def _table(path: Path, kind: str, header: bool) -> np.ndarray:
-    """[rows, columns]. Through Arrow, since the features are 22 million numbers."""
+    """Return a CSV file as a [rows, columns] array. Arrow parses it, since the features are 22 million numbers."""
     import pyarrow as pa
     from pyarrow import csv
 
-    content = b"".join(_chunks(path))
-    names = [str(column) for column in range(io.BytesIO(content).readline().count(b",") + 1)]
-    try:
+    content = in_memory(path)
+    names = [str(column) for column in range(content.readline().count(b",") + 1)]
+    with explained(f"{path} is damaged", _REMEDY):
         table = csv.read_csv(
-            pa.py_buffer(content),
+            pa.py_buffer(content.getvalue()),
             read_options=csv.ReadOptions(column_names=names, skip_rows=int(header)),
             convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, kind), null_values=[]),
         )
-    except pa.ArrowInvalid as error:
-        raise TagpipeError(f"{path} is damaged ({first_line(error)[:120]}). {_REMEDY}") from error
     return np.column_stack([column.to_numpy() for column in table.columns])
 
 
 def _numbers(
     folder: Path, stem: str, shape: tuple[int | None, int | None], kind: str = "int64", header: bool = False
 ) -> np.ndarray:
-    """A table of `shape`, in which None stands for any length."""
+    """Read a table of numbers and check its `shape`, in which None stands for any length."""
     path = _file(folder, stem)
     table = _table(path, kind, header)
     for found, wanted, what in zip(table.shape, shape, ("row(s)", "column(s)"), strict=True):
@@ -124,7 +113,7 @@ def _find_texts(folder: Path) -> Path | None:
 def _read_texts(path: Path, position: Mapping[str, int]) -> tuple[list[str], list[str]]:
     """The file has no header, an order of its own, and some 10,000 papers that are not in the graph."""
     titles, abstracts = [""] * len(position), [""] * len(position)
-    for line in _lines(path):
+    for line in in_memory(path):
         paper, title, abstract, *_ = *line.decode(errors="replace").split("\t", 2), "", ""
         # Where the file is a tar archive under another name, the first id follows its header, which ends in NULs.
         node = position.get(paper.rpartition("\0")[2].removeprefix("\ufeff"))
@@ -136,14 +125,6 @@ def _read_texts(path: Path, position: Mapping[str, int]) -> tuple[list[str], lis
     if lacking:
         log.warning("%d paper(s) have no text in %s. If it is cut short, get %s again.", lacking, path, TEXTS_ADDRESS)
     return titles, abstracts
-
-
-def _lines(path: Path) -> Iterator[bytes]:
-    rest = b""
-    for chunk in _chunks(path):
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from lines
-    yield rest
 
 
 def _unquoted(cell: str) -> str:

@@ -9,14 +9,12 @@ from typing import Any
 
 from tagpipe.config.reading import Reading
 from tagpipe.data.build import build_graph, index_ids, resolve_edges
-from tagpipe.data.datasets.cbas import build_cbas
 from tagpipe.data.datasets.download import Remote, download_folder, fetch, local_folder
-from tagpipe.data.datasets.full_cora import read_full_cora
+from tagpipe.data.datasets.good import build_cbas, read_full_cora, read_twitch
 from tagpipe.data.datasets.scipy_docs import build_scipy_docs
-from tagpipe.data.datasets.twitch import read_twitch
 from tagpipe.data.datasets.wikics import read_wikics
 from tagpipe.data.graph import TextGraph
-from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.runtime.errors import explained
 
 _RAW = "https://raw.githubusercontent.com"
 _CITESEER = f"{_RAW}/franciscoliu/graphprompter/60d75b059dd8ca52a4d78eedcdcf1174de842036/dataset/citeseer_orig"
@@ -63,7 +61,7 @@ def _citeseer() -> TextGraph:
 
 
 def _benchmark(name: str, family: str, member: str) -> TextGraph:
-    """Through PyG's loaders. Its data set classes write beside the raw files, which TAGPIPE_DATA does not allow."""
+    """Load a graph with PyG. Its data set classes write beside the raw files, so TAGPIPE_DATA is read without them."""
     from torch_geometric import datasets, io
 
     from tagpipe.data.readers.pyg import from_fields
@@ -75,18 +73,14 @@ def _benchmark(name: str, family: str, member: str) -> TextGraph:
 
     relative = f"{family}/{member}/raw"
     local = local_folder(relative)
-    try:
+    places = f"{download_folder(relative)}, or in $TAGPIPE_DATA/{relative}"
+    with explained(f"Cannot get {name}", f"Put PyG's raw files for {family.title()} {member} in {places}."):
         if local and local.is_dir():
             data = read(local)
         else:
             loader = datasets.Planetoid if family == "planetoid" else datasets.Amazon
             with redirect_stdout(sys.stderr):
                 data = loader(str(download_folder(family)), member)[0]
-    except Exception as error:  # PyG passes on those of urllib, aiohttp and pickle
-        raise TagpipeError(
-            f"Cannot get {name} ({first_line(error)[:120]}). Put PyG's raw files for {family.title()} {member} in "
-            f"{download_folder(relative)}, or in $TAGPIPE_DATA/{relative}."
-        ) from error
     return from_fields(name, data.to_dict(), Reading())
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from tagpipe.data.build import build_graph
+from tagpipe.data.build import build_graph, compact
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import compact
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.runtime.errors import explained, log
 
 SOURCES = (
     "Amherst41",
@@ -63,7 +62,8 @@ def _read_school(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """[2, E] friendships and [N, 7] attribute codes."""
     from scipy.io import loadmat
 
-    try:
+    remedy = "Copy it again, or move it out of the folder. A graph of your own needs a nodes.csv."
+    with explained(f"{file} is not a school of Facebook100", remedy):
         stored = loadmat(file, variable_names=["A", "local_info"], spmatrix=False)
         if absent := [name for name in ("A", "local_info") if name not in stored]:
             raise ValueError(f"it has no {' or '.join(absent)}")
@@ -74,11 +74,6 @@ def _read_school(file: Path) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"A is {list(adjacency.shape)} and local_info {list(table.shape)}, not [N, N] and [N, 7]")
         if not (np.isfinite(table) & (table == table.round())).all():
             raise ValueError("local_info should hold whole numbers, with 0 for a missing one")
-    except Exception as error:  # a damaged file can raise anything
-        raise TagpipeError(
-            f"{file} is not a school of Facebook100 ({first_line(error)}). Copy it again, or move it out of the "
-            "folder. A graph of your own needs a nodes.csv."
-        ) from error
     if negative := int((table < 0).sum()):  # one school has such a year
         log.warning("%s has %d negative attribute(s), which are taken as missing.", file, negative)
     friends = adjacency != 0

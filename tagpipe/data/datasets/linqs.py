@@ -1,17 +1,18 @@
 """LINQS's `.content` and `.cites` files, and TAPE's `cora_orig` folder (He et al. 2024), which adds texts to them."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import build_graph, index_ids, resolve_edges
+from tagpipe.data.build import build_graph, compact, index_ids, resolve_edges
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import compact
+from tagpipe.data.readers.text_files import in_memory
 from tagpipe.runtime.errors import TagpipeError, log
 
 
 def content_files(path: Path) -> list[Path]:
-    """Those in a folder, or the one that a `.content` or `.cites` file stands for."""
+    """Return the `.content` files in a folder, or the one that a `.content` or `.cites` file stands for."""
     if path.is_dir():
         return sorted(path.glob("[!.]*.content"))
     return [path.with_suffix(".content")] if path.suffix in (".content", ".cites") else []
@@ -47,10 +48,7 @@ def read_linqs(path: Path, reading: Reading) -> TextGraph:
 
 
 def _lines(path: Path) -> list[str]:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    except OSError as error:
-        raise TagpipeError(f"Cannot read {path}: {error.strerror}. Unpack the whole archive again.") from error
+    return io.TextIOWrapper(in_memory(path), "utf-8-sig", errors="replace").read().split("\n")
 
 
 def _rows(path: Path) -> dict[int, list[str]]:

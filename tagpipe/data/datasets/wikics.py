@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tagpipe.data.build import build_graph
+from tagpipe.data.build import build_graph, compact
 from tagpipe.data.datasets.download import Remote, download_folder, errors_naming, fetch, local_folder
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import compact
 from tagpipe.runtime.errors import log
 
 FILE = Remote("https://github.com/pmernyei/wiki-cs-dataset/raw/master/dataset/data.json")

@@ -10,7 +10,7 @@ from posixpath import basename, splitext
 from typing import Any
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.documents.front_matter import Fields, split_front_matter
+from tagpipe.data.documents.front_matter import TAGS, Fields, add_tags, hide_tags, split_front_matter
 from tagpipe.data.documents.links import Resolver, folded, note_in, path_in
 from tagpipe.data.documents.markdown import read_markdown
 from tagpipe.data.documents.pages import (
@@ -23,7 +23,6 @@ from tagpipe.data.documents.pages import (
     unmarked,
     with_marked_wikilinks,
 )
-from tagpipe.data.documents.tags import TAGS, add_tags, hide_tags
 from tagpipe.data.documents.tree import HTML, MARKDOWN, Tree, list_tree, suffix
 from tagpipe.data.graph import LinkWords, TextGraph
 from tagpipe.data.readers import limits

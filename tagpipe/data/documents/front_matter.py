@@ -1,15 +1,17 @@
-"""The YAML, TOML or JSON at the top of a document."""
+"""The YAML, TOML or JSON at the top of a document, and its tags, which stand there or as `#tag` in the text."""
 
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import yaml
 
-from tagpipe.data.readers.rows import as_name
+from tagpipe.data.documents.links import folded
+from tagpipe.data.documents.pages import Page
+from tagpipe.data.readers.rows import as_name, header_key
 
 Fields = dict[str, str | list[str]]
 MAX_CHARACTERS = 1 << 15
@@ -24,6 +26,10 @@ _UNFENCED = re.compile(r"[Tt]itle: .*\n(?:[\w-]+:.*\n| {4}.*\n)*(?=\n)")
 _UNCLOSED = re.compile(r"\s*(---|\+\+\+)[ \t]*\n[\w-]+ *[:=].*(\n[^#\n].*)*")
 _JSON_START = re.compile(r'\s*(?=\{\s*")')  # Hugo's JSON has no fence
 _JSON_DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
+TAGS = "tags"
+# A tag follows a space or begins the marked words of a link, and is not a number.
+TAG = re.compile(r"#(?<![^\s\x05]#)(?![0-9]+(?![\w/-]))([\w/-]+)")
+_TAG_WITH_SPACE = re.compile(f"{TAG.pattern} ?")
 
 
 def split_front_matter(source: str, may_be_json: bool = True) -> tuple[Fields | None, str]:
@@ -88,3 +94,28 @@ def _flattened(found: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _text(value: Any) -> str:
     return "" if value in ("~", "null") else as_name(value)
+
+
+def add_tags(fields: Fields, in_text: Sequence[str]) -> None:
+    """Make the field `tags` hold all of a note's tags once, as Obsidian counts them."""
+    tags = {folded(tag): tag for tag in (*_tags_of(fields), *in_text)}
+    if tags:
+        fields[next((key for key in fields if header_key(key) == TAGS), TAGS)] = list(tags.values())
+
+
+def hide_tags(pages: Iterable[Page], fields: Iterable[Fields]) -> None:
+    """Take every `#tag` that is a label out of the texts, where it would give that label away."""
+    labels = {folded(tag) for each in fields for tag in _tags_of(each)}
+
+    def without(text: str) -> str:
+        text = _TAG_WITH_SPACE.sub(lambda found: "" if folded(found[1]) in labels else found[0], text)
+        return "\n".join(map(str.rstrip, text.strip().split("\n")))
+
+    for page in pages:
+        page.title, page.body = without(page.title), without(page.body)
+
+
+def _tags_of(fields: Fields) -> list[str]:
+    found = next((value for key, value in fields.items() if header_key(key) == TAGS), [])
+    names = re.split("[,;|]", found) if isinstance(found, str) else found
+    return [tag for name in names if (tag := name.strip().removeprefix("#"))]

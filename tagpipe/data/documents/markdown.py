@@ -14,6 +14,7 @@ from typing import Any
 import pyromark
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from tagpipe.data.documents.front_matter import TAG
 from tagpipe.data.documents.html_tags import (
     HTML_TAG,
     NEEDS_NO_END,
@@ -25,7 +26,6 @@ from tagpipe.data.documents.html_tags import (
 )
 from tagpipe.data.documents.navigation import remove_navigation
 from tagpipe.data.documents.pages import WIKILINK, Page, page_of, wikilink_words
-from tagpipe.data.documents.tags import TAG
 
 _MARKDOWN = pyromark.Markdown(
     options=pyromark.Options.ENABLE_TABLES

@@ -12,14 +12,14 @@ import scipy.sparse as sp
 import xxhash
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import find_node, index_ids
+from tagpipe.data.build import compact, find_node, index_ids
 from tagpipe.data.cells import as_number
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.readers.formats import open_table
 from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES
 from tagpipe.data.readers.rows import as_name, header_key, is_saved_index
-from tagpipe.runtime.arrays import DenseRows, Matrix, dense
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.runtime.arrays import DenseRows, Matrix
+from tagpipe.runtime.errors import TagpipeError, explained, log
 from tagpipe.runtime.files import check_format, digest, new_file, read_document, write_atomically
 from tagpipe.runtime.scratch import write_npy
 
@@ -28,19 +28,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 EXPORT_SUFFIXES = (".npy", ".pt")
-SPARSE_BELOW = 0.1  # the share of entries that are not zero
-
-
-def compact(x: Any, what: str) -> Matrix:
-    """Validate features, and return them as float32: sparse if most are zero, as in a bag of words."""
-    try:
-        x = sp.csr_array(x, dtype=np.float32) if sp.issparse(x) else np.asarray(x, np.float32)
-    except (ValueError, TypeError) as error:
-        raise TagpipeError(f"{what} must be numbers, the same count for each node: {first_line(error)}.") from error
-    if x.ndim != 2 or 0 in x.shape or not np.isfinite(x.data if sp.issparse(x) else x).all():
-        raise TagpipeError(f"{what} must be a matrix of finite numbers with one row a node. Its shape is {x.shape}.")
-    filled = x.count_nonzero() if sp.issparse(x) else np.count_nonzero(x)
-    return sp.csr_array(x) if filled < SPARSE_BELOW * x.shape[0] * x.shape[1] else dense(x)
 
 
 def ids_beside(path: Path) -> Path:
@@ -84,7 +71,7 @@ class FeatureFile:
     path: Path
     x: Matrix
     position: dict[str, int]  # of each id's row
-    has_ids: bool  # if not, they are those of the graph that it was read for
+    has_ids: bool  # if not, `position` holds the ids of the graph that the file was read for
 
     @classmethod
     def read(cls, path: Path, graph: TextGraph, reading: Reading) -> Self:
@@ -145,20 +132,16 @@ def _in_order(x: Matrix, path: Path, num_nodes: int, reading: Reading) -> Matrix
 
 
 def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any] | None, Any]:
-    """The ids, if the file has them, and the rows."""
+    """Return the ids, if the file has them, and the feature rows."""
     if path.suffix.lower() in (".pt", ".emb"):
-        from tagpipe.data.readers.pickles import load_pt, stored_fields
+        from tagpipe.data.readers.pyg import load_pt, stored_fields
 
         stored = load_pt(path, reading.trust_pickle)
         stored = stored if hasattr(stored, "shape") else stored_fields(stored) or stored
     else:
-        try:
+        with explained(f"Cannot read {path}", "Save ids as str, and x as numbers."):
             stored = np.load(path, allow_pickle=reading.trust_pickle)
             stored = stored if isinstance(stored, np.ndarray) else dict(stored)
-        except Exception as error:  # a damaged archive can raise anything
-            raise TagpipeError(
-                f"Cannot read {path} ({first_line(error)}). Save ids as str, and x as numbers."
-            ) from error
     fields = stored if isinstance(stored, dict) else {"x": stored}
     if {"format", "shape", "data"} <= fields.keys():
         fields = {"x": sp.load_npz(path)}
@@ -174,7 +157,7 @@ def _read_arrays(path: Path, reading: Reading) -> tuple[Sequence[Any] | None, An
 
 
 def _read_table(path: Path, graph: TextGraph, reading: Reading) -> tuple[Sequence[Any] | None, Any]:
-    """A column for each number or one column of lists, and perhaps ids. An index or a label is never a feature."""
+    """Return the ids, if any, and the feature rows of a table. An index or a label column is never a feature."""
     id_names = [reading.id_column or "id", *ID_NAMES]
     table = open_table(path, id_names, reading.encoding)
     indexes = [at for at, name in enumerate(table.header) if is_saved_index(name) or name in ("index", "level_0")]

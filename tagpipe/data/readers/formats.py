@@ -1,12 +1,11 @@
 """Opening a table in any format, from a file, the Hub or a Python object."""
 
-import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,10 @@ from tagpipe.data.readers import limits
 from tagpipe.data.readers.delimited import read_delimited
 from tagpipe.data.readers.headers import Expected
 from tagpipe.data.readers.json_files import JSON_SUFFIXES, read_json
-from tagpipe.data.readers.ris import is_ris, read_ris
 from tagpipe.data.readers.rows import Rows, Table, from_records, header_key
-from tagpipe.data.readers.text_files import TextFile, chunks, suffix_of
+from tagpipe.data.readers.text_files import TextFile, chunks, in_memory, suffix_of
 from tagpipe.data.readers.workbooks import WORKBOOK_SUFFIXES, read_workbook
-from tagpipe.runtime.errors import TagpipeError, first_line
+from tagpipe.runtime.errors import TagpipeError, explained
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edgelist", *JSON_SUFFIXES, ".parquet", ".ris", *WORKBOOK_SUFFIXES)
 HUB_PREFIX = "hf:"
@@ -28,6 +26,8 @@ _OTHER_FORMATS = {
     r"PMID- |FN .*\nVR |%0 \w": "the tagged text of PubMed, Web of Science or EndNote. Export it as CSV or RIS",
     r"@\w+\{|__label__": "in the format of BibTeX or fastText, which is not read. Export it as CSV or RIS",
 }
+_RIS_START = "TY  -"
+_RIS_COLUMNS = {"title": ("TI", "T1"), "abstract": ("AB", "N2"), "label": ("LB",)}
 
 
 def open_table(
@@ -51,11 +51,10 @@ def open_table(
         return _from_object(source)
     if str(source).startswith(HUB_PREFIX) or is_saved_dataset(source):
         return _from_hub(str(source))
-    path, expected = Path(source).expanduser(), Expected({header_key(name) for name in known}, ids)
-    try:
-        start, suffix = next(chunks(path), b""), suffix_of(path)
-    except OSError as error:
-        raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    path = Path(source).expanduser()
+    expected = Expected({header_key(name) for name in known}, ids)
+    start = next(chunks(path), b"")
+    suffix = suffix_of(path)
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
@@ -71,8 +70,8 @@ def open_table(
     file = TextFile(path, encoding)
     if suffix in JSON_SUFFIXES:
         return read_json(file, expected)
-    if suffix == ".ris" or (suffix == ".txt" and is_ris(file)):
-        return read_ris(file)
+    if suffix == ".ris" or (suffix == ".txt" and _is_ris(file)):
+        return _from_ris(file)
     return read_delimited(file, expected, or_lines and suffix == ".txt")
 
 
@@ -83,22 +82,16 @@ def is_saved_dataset(path: str | Path) -> bool:
 
 
 def _from_parquet(path: Path) -> Table:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    @contextmanager
-    def explained() -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise TagpipeError(f"{path} is not a sound Parquet file ({first_line(error)}). Save it again.") from error
+    damaged = partial(explained, f"{path} is not a sound Parquet file", "Save it again.")
 
     def rows() -> Rows:
-        with explained():
+        with damaged():
             yield from _arrow_rows(file.iter_batches(8192))
 
-    with explained():
-        file = pq.ParquetFile(io.BytesIO(b"".join(chunks(path))) if path.suffix.lower() == ".gz" else path)
+    with damaged():
+        file = pq.ParquetFile(in_memory(path) if path.suffix.lower() == ".gz" else path)
     limits.require_small(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
     table = Table(str(path), file.schema_arrow.names, rows(), "row")
     if described := (file.schema_arrow.metadata or {}).get(b"huggingface"):
@@ -145,16 +138,13 @@ def _from_hub(address: str) -> Table:
     import datasets
 
     name = address.removeprefix(HUB_PREFIX)
-    if is_saved_dataset(name):
-        load = partial(datasets.load_from_disk, str(Path(name).expanduser()))
-    elif match := re.fullmatch(r"([^:@]+)(?::([^@]+))?(?:@(.+))?", name):
-        load = partial(datasets.load_dataset, match[1], match[2], split=match[3])
-    else:
-        raise TagpipeError(f"Bad address {address!r}. Write hf:owner/name, with an optional :configuration and @split.")
-    try:
-        loaded = load()
-    except Exception as error:  # datasets passes on those of the Hub, fsspec and Arrow
-        raise TagpipeError(f"Cannot load {address}: {first_line(error)}. Check the name and your access.") from error
+    with explained(f"Cannot load {address}", "Check the name and your access."):
+        if is_saved_dataset(name):
+            loaded = datasets.load_from_disk(str(Path(name).expanduser()))
+        elif match := re.fullmatch(r"([^:@]+)(?::([^@]+))?(?:@(.+))?", name):
+            loaded = datasets.load_dataset(match[1], match[2], split=match[3])
+        else:
+            raise TagpipeError(f"Bad address {address!r}. Write hf:owner/name; :configuration and @split may follow.")
     return _from_dataset(loaded, address)
 
 
@@ -191,3 +181,28 @@ def _from_object(source: Any) -> Table:
     return Table(
         "the DataFrame", list(map(str, source.columns)), enumerate(cells.itertuples(index=False, name=None), 1), "row"
     )
+
+
+def _is_ris(file: TextFile) -> bool:
+    """Whether a RIS record begins near the top. Some databases write a few lines above the records."""
+    return any(line.startswith(_RIS_START) for line in islice(file.lines(limits.LINE_BYTES), 12))
+
+
+def _from_ris(file: TextFile) -> Table:
+    """Return a row for each reference of a RIS file. The columns are its tags, `title`, `abstract` and `label`."""
+    import rispy
+
+    lines = [line.rstrip("\r\n") for line in file.lines() if line.strip()]
+    if not (count := sum(line.startswith(_RIS_START) for line in lines)):
+        raise TagpipeError(f"{file.path} has no record that begins with `{_RIS_START}`. Export it again as RIS.")
+    tags = {line[:2] for line in lines if re.match(r"[A-Z]\w  -", line)} | {"UK"}
+    entries = rispy.loads("\n".join(lines), mapping={tag: tag for tag in tags}, list_tags=list(tags - {"TY"}))
+    if len(entries) != count:
+        raise TagpipeError(f"{file.path} has a record that no `ER  -` ends. It is cut short: export it again.")
+    for entry in entries:
+        for name, usual in _RIS_COLUMNS.items():
+            if values := next((entry[tag] for tag in usual if any(entry.get(tag, ()))), None):
+                entry[name] = " ".join(values)
+        # Ovid writes `DO` twice.
+        entry.update({tag: cell[0] for tag, cell in entry.items() if isinstance(cell, list) and len(set(cell)) == 1})
+    return from_records(str(file.path), lambda: enumerate(entries, 1), "record")

@@ -5,24 +5,22 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.labels import HASH
-from tagpipe.data.readers.annotations import (
-    Converted,
-    Record,
-    early_doccano,
-    label_studio,
-    label_studio_flat,
-    prodigy,
-    screening,
-)
 from tagpipe.data.readers.node_columns import ID_NAMES, LABEL_NAMES, text_columns
 from tagpipe.data.readers.rows import Table, as_name, find_heading, from_records, header_key
 from tagpipe.runtime.errors import TagpipeError
 
-NEO4J_ID = r".*:ID([({].*)?|[_~]id(:id)?"  # the heading of the ids by which Neo4j's relationships name their ends
+Record = dict[str, Any]
+# A converter takes the table's name, its records and the columns that the user named. It returns a record for each
+# node and the column of the tool's labels, if there is one.
+Converted = tuple[list[Record], str | None]
+_NEO4J_ID = r".*:ID([({].*)?|[_~]id(:id)?"  # the heading of the ids by which Neo4j's relationships name their ends
+_NEO4J_JSON = ("type|identity", "id|identity", "labels", "properties")
 
 
 def _neo4j(name: str, rows: list[Record], reading: Reading) -> Converted:
@@ -35,7 +33,7 @@ def _neo4j(name: str, rows: list[Record], reading: Reading) -> Converted:
         else:
             nodes.append(row)
     filled = dict.fromkeys(key for key in rows[0] if any(as_name(node[key]) for node in nodes))
-    if neighbours and (number := find_heading(NEO4J_ID, filled)):  # the other columns are the relationships'
+    if neighbours and (number := find_heading(_NEO4J_ID, filled)):  # the other columns are the relationships'
         nodes = [
             {key: node[key] for key in filled} | {"neighbours": neighbours[as_name(node[number])]} for node in nodes
         ]
@@ -70,7 +68,7 @@ def _vosviewer(name: str, items: list[Record], reading: Reading) -> Converted:
 
 
 class Layout(NamedTuple):
-    """Every field that speaks of headings holds regular expressions. Columns with the usual names need no field."""
+    """How to recognise and read one tool's export. Headings are regular expressions, and usual names need none."""
 
     tool: str
     marks: tuple[str, ...]  # each matches some heading
@@ -81,25 +79,19 @@ class Layout(NamedTuple):
     joined: tuple[str, str] = ("", "")  # a column whose cells join several labels, and what joins them
     fields: str = ""  # the name of an object whose fields are the user's columns
     convert: Callable[[str, list[Record], Reading], Converted] | None = None
+    edge_ids: str = ""  # the ids by which the tool's own edges name their ends, whichever column is the id
+    edges_refusal: str = ""  # why edges may not name the tool's numbers until the user confirms them
 
 
 LAYOUTS = (
-    Layout("Label Studio", ("data", "annotations|completions"), number="id", fields="data", convert=label_studio),
-    Layout("Label Studio", ("annotator", "annotation_id"), number="id", convert=label_studio_flat),
-    Layout("Prodigy", ("answer", "label|accept"), number="_input_hash", fields="meta", convert=prodigy),
-    Layout("doccano", ("annotation_approver", "annotations|user"), number="id", fields="meta", convert=early_doccano),
-    Layout("doccano", ("id", "text", "cats", "entities"), number="id", label="cats"),
-    Layout("doccano", ("id", "text", "labels?", "Comments"), number="id", joined=("labels?", HASH.pattern)),
-    Layout("doccano", ("id", "data", "labels?"), number="id", text=("data",), joined=("labels?", HASH.pattern)),
     Layout("Zotero", ("Key", "Item Type"), id="Key", joined=("Manual Tags", "; ")),
-    Layout("RIS", ("TY", "TI|T1"), number="ID", convert=screening),
-    Layout("Rayyan", ("key", "title", "notes", "pubmed_id"), number="key", convert=screening),
+    Layout("RIS", ("TY", "TI|T1"), number="ID"),
     Layout("ASReview", ("asreview_label",), label="asreview_label"),
     Layout("Scopus", ("Title", "EID"), number="EID"),
     Layout("Web of Science", ("PT", "TI", "UT"), id="UT", text=("TI", "AB")),  # its `ID` holds keywords
-    Layout("Neo4j", (r".*:ID([({].*)?",), id=NEO4J_ID, convert=_neo4j),
-    Layout("Neo4j", (NEO4J_ID, "[_~]labels(:label)?"), number=NEO4J_ID, convert=_neo4j),
-    Layout("Neo4j", ("type|identity", "id|identity", "labels", "properties"), number="_id", convert=_neo4j_json),
+    Layout("Neo4j", (r".*:ID([({].*)?",), id=_NEO4J_ID, convert=_neo4j, edge_ids=_NEO4J_ID),
+    Layout("Neo4j", (_NEO4J_ID, "[_~]labels(:label)?"), number=_NEO4J_ID, convert=_neo4j, edge_ids=_NEO4J_ID),
+    Layout("Neo4j", _NEO4J_JSON, number="_id", convert=_neo4j_json, edge_ids=_NEO4J_ID),
     Layout(
         "Cypher", (r".\.(text|title|label)",), id=r".\.id", text=(r".\.(text|title)", r".\.abstract"), label=r".\.label"
     ),
@@ -107,13 +99,23 @@ LAYOUTS = (
 )
 
 
+@cache
+def _all_layouts() -> tuple[Layout, ...]:
+    """Return the layouts in the order in which they are tried. The labelling application adds the annotation tools."""
+    if find_spec("tagpipe.labelling"):
+        return (*resolve_name("tagpipe.labelling.annotation_exports:LAYOUTS"), *LAYOUTS)
+    return LAYOUTS
+
+
 def apply_layout(table: Table, reading: Reading) -> tuple[Table, Reading]:
     """Return a tool's export with one row a node, and the columns that the tool means. Any other table is unchanged."""
-    matches = (each for each in LAYOUTS if all(find_heading(mark, table.header) for mark in each.marks))
-    layout = next((each for each in LAYOUTS if each.tool == table.tool) if table.tool else matches, None)
+    matches = (each for each in _all_layouts() if all(find_heading(mark, table.header) for mark in each.marks))
+    layout = next((each for each in _all_layouts() if each.tool == table.tool) if table.tool else matches, None)
     if layout is None:
         return table, Reading()
-    number, label, records = layout.number, None, []
+    number = layout.number
+    label = None
+    records: list[Record] = []
     if layout.convert and (records := [_record(table.header, row, layout) for _, row in table.rows]):
         # The user's own id has taken the place of the tool's number.
         number = "" if any(number in _fields(record, layout.fields) for record in records) else number
@@ -133,7 +135,9 @@ def apply_layout(table: Table, reading: Reading) -> tuple[Table, Reading]:
     ids = [name for name in ids if name != number and _is_key(records, name)]
     texts = [] if text_columns(table, ()) else [find_heading(part, table.header) for part in layout.text]
     has_labels = any(map(table.has, LABEL_NAMES))
-    return replace(table, tool=layout.tool, tool_number=number), Reading(
+    edge_ids = find_heading(layout.edge_ids, table.header)
+    table = replace(table, tool=layout.tool, tool_number=number, edges_refusal=layout.edges_refusal, edge_ids=edge_ids)
+    return table, Reading(
         id_column=find_heading(layout.id, table.header) or next(iter(ids), number or None),
         text_column=tuple(filter(None, texts)),
         label_column=label or (None if has_labels else find_heading(layout.label, table.header)),

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from tagpipe.data.readers.json_files import whole_document
 from tagpipe.data.readers.rows import Table, as_name, from_records, header_key
-from tagpipe.data.readers.text_files import TextFile, chunks, suffix_of
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.data.readers.text_files import TextFile, chunks, in_memory, suffix_of
+from tagpipe.runtime.errors import TagpipeError, explained, log
 
 GRAPH_SUFFIXES = (".graphml", ".gexf", ".gml", ".adjlist")
 
@@ -24,7 +24,7 @@ def has_base(value: Any, package: str) -> bool:
 
 
 def as_tables(source: Any, encoding: str | None) -> tuple[Table, Any] | None:
-    """The nodes and the edges of a source that is a whole graph, or None for any other source."""
+    """Return the nodes and the edges of a source that is a whole graph, or None for any other source."""
     if isinstance(source, Path):
         return _from_file(source, encoding)
     if has_base(source, "networkx") and hasattr(source, "adj"):
@@ -37,7 +37,7 @@ def as_tables(source: Any, encoding: str | None) -> tuple[Table, Any] | None:
 
 
 def as_edge_table(edges: Any, ids: Sequence[str], encoding: str | None) -> Any:
-    """Edges in a form that `open_table` takes. The rows of a matrix are the nodes `ids`, in order."""
+    """Return the edges in a form that `open_table` takes. The rows of a matrix are the nodes `ids`, in order."""
     if sp.issparse(edges):
         if edges.shape != (len(ids), len(ids)):
             raise TagpipeError(f"The matrix has the shape {edges.shape}. It needs a row and a column for each node.")
@@ -118,9 +118,10 @@ def _from_file(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
         return None
     import networkx as nx
 
-    try:
+    remedy = "Export it again, or export a table of nodes and a table of edges."
+    with explained(f"{path} is not a sound {suffix} file", remedy):
         if suffix == ".graphml":
-            return _from_networkx(str(path), nx.read_graphml(io.BytesIO(b"".join(chunks(path)))))
+            return _from_networkx(str(path), nx.read_graphml(in_memory(path)))
         if suffix == ".gexf":  # networkx knows only some of the namespaces in use, and they agree on what is read here
             content = re.sub(rb"<gexf\b[^>]*>", _in_known_namespace, b"".join(chunks(path)), count=1)
             return _from_networkx(str(path), nx.read_gexf(io.BytesIO(content)))
@@ -138,13 +139,6 @@ def _from_file(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
             return _bare_nodes(str(path), nx.parse_edgelist(lines, comments=None, data=False)), path
         graph = nx.parse_adjlist(lines, comments="\0", create_using=nx.MultiDiGraph)
         return _bare_nodes(str(path), graph), _from_networkx(str(path), graph)[1]
-    except (TagpipeError, MemoryError):
-        raise
-    except Exception as error:  # networkx passes on those of the XML parser and of its own conversions
-        raise TagpipeError(
-            f"{path} is not a sound {suffix} file ({first_line(error)[:200]}). Export it again, or export a table of "
-            "nodes and a table of edges."
-        ) from error
 
 
 def _in_known_namespace(tag: re.Match[bytes]) -> bytes:
@@ -152,7 +146,7 @@ def _in_known_namespace(tag: re.Match[bytes]) -> bytes:
 
 
 def _from_node_link(path: Path, encoding: str | None) -> tuple[Table, Any] | None:
-    """The JSON of networkx, D3 and VOSviewer. It is two tables, so unknown and repeated ids are refused as usual."""
+    """Read the JSON of networkx, D3 and VOSviewer as two tables, so that unknown and repeated ids are refused."""
     if not next(chunks(path), b"").lstrip(b"\xef\xbb\xbf\xff\xfe\0 \r\n\t").startswith(b"{"):
         return None
     document = whole_document(TextFile(path, encoding)) or {}

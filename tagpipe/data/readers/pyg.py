@@ -1,5 +1,7 @@
-"""A graph from the fields of a PyG `Data`."""
+"""A graph from a PyG `Data`, and `.pt` files, which are read without running the code in them."""
 
+import pickle
+import re
 from collections.abc import Mapping
 from itertools import compress
 from pathlib import Path
@@ -10,14 +12,12 @@ import scipy.sparse as sp
 import torch
 
 from tagpipe.config.reading import Reading
-from tagpipe.data.build import MissingColumnError, build_graph, index_ids
+from tagpipe.data.build import MissingColumnError, build_graph, compact, index_ids
 from tagpipe.data.graph import COLUMN_PREFIX, TextGraph
 from tagpipe.data.labels import MULTI_LABEL_ADVICE, with_own_class_list
-from tagpipe.data.readers.feature_files import compact
-from tagpipe.data.readers.pickles import fields_of, load_pt
 from tagpipe.data.readers.rows import as_name, as_text
 from tagpipe.runtime.arrays import Matrix
-from tagpipe.runtime.errors import TagpipeError, log, unknown
+from tagpipe.runtime.errors import TagpipeError, first_line, log, unknown
 
 TEXT_FIELDS = ("raw_texts", "raw_text", "texts", "text")
 CLASS_FIELDS = ("label_names", "label_name")
@@ -95,7 +95,7 @@ def _array(values: Any) -> np.ndarray:
 
 
 def _flat(values: Any) -> list[Any]:
-    """One entry a node. OGB stores a column as [N, 1], and collating wraps a list in a list."""
+    """Return a list with one entry per node. OGB stores a column as [N, 1], and collating wraps a list in a list."""
     if isinstance(values, list | tuple):
         return list(values[0] if len(values) == 1 and isinstance(values[0], list) else values)
     array = _array(values)
@@ -165,3 +165,54 @@ def _domain_column(name: str, fields: Mapping[str, Any], columns: Mapping[str, l
     if not len(set(zip(numbers, names, strict=True))) == len(set(numbers)) == len(set(names)):
         names = numbers
     return {"domain": ["" if number == "-1" else domain for number, domain in zip(numbers, names, strict=True)]}
+
+
+def _safe_types() -> list[Any]:
+    """Return the containers and arrays that may be unpickled, since building them runs none of the file's code."""
+    from torch_geometric.data import Data
+    from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+    from torch_geometric.data.storage import GlobalStorage
+
+    builders = {"_reconstruct": np.zeros(1).__reduce__()[0], "scalar": np.float32().__reduce__()[0]}
+    # NumPy 1 and 2 pickle the same functions under different module names.
+    arrays = [
+        (builder, f"numpy.{core}.multiarray.{name}") for name, builder in builders.items() for core in ("core", "_core")
+    ]
+    dtypes = [type(np.dtype(code)) for code in "?bBhHiIlLqQefdOSU"]
+    return [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, np.ndarray, np.dtype, *arrays, *dtypes]
+
+
+def load_pt(path: Path, trust_pickle: bool = False) -> Any:
+    try:
+        with torch.serialization.safe_globals(_safe_types()):
+            return torch.load(path, map_location="cpu", weights_only=not trust_pickle)
+    except Exception as error:  # a damaged pickle can raise anything
+        if trust_pickle or not isinstance(error, pickle.UnpicklingError):
+            raise TagpipeError(f"{path} is not a sound .pt file ({first_line(error)}). Copy it again.") from error
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        raise TagpipeError(
+            f"{path} holds {named[1] if named else 'something that is not plain data'}, and loading that could run "
+            "any code. If you trust whoever made the file, add --trust-pickle."
+        ) from error
+
+
+def fields_of(stored: Any, name: str) -> dict[str, Any]:
+    """Return the fields of a graph: a dict, a PyG `Data`, or the `(Data, slices)` pair of an `InMemoryDataset`."""
+    if isinstance(stored, tuple | list) and stored:
+        slices = stored[1] if isinstance(stored, tuple) and len(stored) > 1 else None
+        several = isinstance(slices, Mapping) and len(slices.get("edge_index", ())) > 2
+        if several or (isinstance(stored, list) and len(stored) > 1):
+            raise TagpipeError(f"{name} holds several graphs. Save the one you want by itself.")
+        stored = stored[0]
+    fields = stored_fields(stored)
+    if fields.get("edge_index") is None:
+        raise TagpipeError(f"{name} has no edge_index. It should hold a PyG Data, or a dict with the same fields.")
+    return fields
+
+
+def stored_fields(stored: Any) -> dict[str, Any]:
+    """Return the fields of a dict, or of a PyG `Data` of any version."""
+    fields = stored if isinstance(stored, Mapping) else getattr(stored, "__dict__", {})
+    if "_store" in fields:
+        fields = vars(fields["_store"])["_mapping"]
+    return {key: value for key, value in fields.items() if value is not None}

@@ -27,15 +27,17 @@ class Table:
     header: list[str]  # empty for a list of edges without one
     rows: Rows  # each as wide as the header, if there is one; can be read once
     unit: str = "line"
-    tool: str = ""  # that wrote it, if that is known
+    tool: str = ""  # the tool whose export this is, if that is known
     tool_number: str = ""  # the heading of a tool's own numbers for the rows, which need not be the nodes' ids
+    edges_refusal: str = ""  # why edges may not name those numbers until the user confirms them
+    edge_ids: str | None = None  # the heading of the ids by which the tool's own edges name their ends
     classes: Sequence[str] = ()  # the names of the classes, where the format lists them
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
 
     def column(self, named: str | None, usual: Sequence[str]) -> int | None:
-        """The column that the user named, which must exist, or else the first of the usual ones that does."""
+        """Return the index of the `named` column, which must exist, or else of the first `usual` one, or None."""
         keys = [header_key(name) for name in self.header]
         for name in [named] if named else usual:
             matches = [index for index, key in enumerate(keys) if key == header_key(name)]
@@ -59,7 +61,7 @@ class Table:
         return not {header_key(name), header_key(name.split(".")[0])}.isdisjoint(map(header_key, self.header))
 
     def with_fields(self, names: Iterable[str | None]) -> "Table":
-        """With a column for each dotted name, such as `topic.name`, that reaches into a column of objects."""
+        """Add a column for each dotted name, such as `topic.name`, that reaches into a column of objects."""
         keys = [header_key(name) for name in self.header]
         paths = {
             name: (keys.index(header_key(path[0])), path[1:])
@@ -82,7 +84,7 @@ class Table:
 
 
 def from_records(name: str, records: Callable[[], Iterable[tuple[int, Mapping[Any, Any]]]], unit: str) -> Table:
-    """Records may differ in their keys, so a first pass over `records()` collects them."""
+    """Return a table of records. They may differ in their keys, so `records` is called twice."""
     keys = list(dict.fromkeys(key for _, record in records() for key in record))
     rows = ((number, [record.get(key) for key in keys]) for number, record in records())
     return Table(name, list(map(str, keys)), rows, unit)
@@ -97,7 +99,7 @@ def _field(value: Any, path: Sequence[str]) -> Any:
 
 
 def dotted_names(name: str, value: Any) -> list[str]:
-    """The names of the plain values within a cell."""
+    """Return the dotted name of each plain value within a nested cell."""
     if isinstance(value, list) and value:
         return dotted_names(name, value[0])
     if isinstance(value, dict) and name.count(".") < limits.NESTING:
@@ -121,7 +123,7 @@ def header_key(name: str) -> str:
 
 
 def as_text(value: Any, depth: int = 0) -> str:
-    """A cell as the string that a CSV file would hold. Missing is empty, and 7.0 is the 7 that was typed."""
+    """Return a cell as the string that a CSV file would hold. A missing value gives "", and 7.0 gives "7"."""
     if isinstance(value, str):
         return value
     if type(value) is int:
@@ -146,5 +148,5 @@ def as_text(value: Any, depth: int = 0) -> str:
 
 
 def as_name(value: Any) -> str:
-    """A cell as an id, a label or a split: its text without the surrounding space."""
+    """Return a cell as an id, a label or a split: its text without the surrounding space."""
     return (value if type(value) is str else as_text(value)).strip()

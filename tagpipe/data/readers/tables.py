@@ -12,10 +12,9 @@ from tagpipe.data.build import MissingColumnError, build_graph, index_ids, resol
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.labels import with_own_class_list
 from tagpipe.data.readers import limits
-from tagpipe.data.readers.edge_shapes import counted_alike
-from tagpipe.data.readers.edge_tables import EdgeRows, read_edges
+from tagpipe.data.readers.edge_tables import EdgeRows, checked_numbering, read_edges
 from tagpipe.data.readers.formats import open_table
-from tagpipe.data.readers.layouts import NEO4J_ID, apply_layout
+from tagpipe.data.readers.layouts import apply_layout
 from tagpipe.data.readers.networks import as_edge_table
 from tagpipe.data.readers.node_columns import (
     ID_NAMES,
@@ -33,14 +32,14 @@ from tagpipe.data.readers.node_columns import (
     text_columns,
     with_flags,
 )
-from tagpipe.data.readers.rows import Table, as_name, as_text, find_heading, is_saved_index
+from tagpipe.data.readers.rows import Table, as_name, as_text, is_saved_index
 from tagpipe.runtime.errors import TagpipeError, log
 
 
 def read_tables(
     name: str, nodes: Any, edges: Any, reading: Reading, known_ids: Sequence[str] = (), needs_text: bool = True
 ) -> TextGraph:
-    """`nodes` is whatever `open_table` takes, and `edges` whatever `as_edge_table` takes, or None."""
+    """Read a graph. `nodes` is whatever `open_table` takes, and `edges` whatever `as_edge_table` takes, or None."""
     is_id_named = bool(reading.id_column)
     table, reading = _open_nodes(nodes, reading)
     id_at = table.column(reading.id_column, ID_NAMES)
@@ -72,9 +71,10 @@ def read_tables(
             log.warning("Some row numbers are also ids of known nodes. A link to one means the new row: add ids.")
         position = {node: len(ids) + index for index, node in enumerate(known_ids)} | position
 
-    ends, end_position = ids, position  # Neo4j's relationships name its own ids, whichever column is the id here
-    if table.tool == "Neo4j" and (own := find_heading(NEO4J_ID, table.header)) and own != reading.id_column:
-        ends = list(map(as_name, cells[table.header.index(own)]))
+    ends = ids
+    end_position = position
+    if table.edge_ids and table.edge_ids != reading.id_column:
+        ends = list(map(as_name, cells[table.header.index(table.edge_ids)]))
         end_position = index_ids(ends, lambda index: table.place(numbers[index]))
 
     parts = []
@@ -82,11 +82,8 @@ def read_tables(
         listed = zip(numbers, ends, cells[neighbours_at], strict=True)
         parts.append(_listed_edges(table, neighbours_at, listed, reading, end_position, has_ids))
     if edges is not None:
-        if table.tool == "Label Studio" and table.is_numbered(id_at, ids) and not is_id_named:
-            raise TagpipeError(
-                f"{table.name}: `id` may be Label Studio's number for a task, which replaces your own id in JSON-MIN. "
-                "Export as JSON, or add --id-column id if the edges do use these numbers."
-            )
+        if table.edges_refusal and table.is_numbered(id_at, ids) and not is_id_named:
+            raise TagpipeError(f"{table.name}: {table.edges_refusal}")
         has_ids = has_ids or not isinstance(edges, str | Path)
         parts.append(read_edges(as_edge_table(edges, ids, reading.encoding), reading, position, end_position, has_ids))
         _require_one_id_space(table.name, [*table.header, *parts[-1].read_from.values()])
@@ -154,7 +151,7 @@ def _require_one_id_space(name: str, headings: Iterable[Any]) -> None:
 def _read_columns(
     table: Table, text_at: Collection[int], raw: Collection[int | None]
 ) -> tuple[list[int], list[list[Any]]]:
-    """The rows' numbers, and the columns. Cells become strings, except in the columns `raw`."""
+    """Return the rows' numbers and the columns. Cells become strings, except in the columns `raw`."""
     numbers: list[int] = []
     columns: list[list[Any]] = [[] for _ in table.header]
     for number, row in table.rows:
@@ -179,7 +176,7 @@ def _listed_edges(
     has_ids: bool,
 ) -> EdgeRows:
     listed = ((number, node, other) for number, node, cell in rows for other in neighbours_in(cell, position) if other)
-    pairs = counted_alike(table.name, listed, position, has_ids, has_sources=False)
+    pairs = checked_numbering(table.name, listed, position, has_ids, has_sources=False)
     if table.header[column] != OPENALEX_REFERENCES:
         return EdgeRows(*resolve_edges(pairs, position, table.place, reading.drop_unknown_edges))
     references = list(pairs)  # most lie outside any export

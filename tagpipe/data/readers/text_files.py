@@ -31,9 +31,9 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def chunks(path: Path) -> Iterator[bytes]:
-    """The file's bytes after decompression, within the limit."""
-    room = limit = limits.unpacked_limit(path.stat().st_size)
+    """Yield the file's bytes a megabyte at a time, decompressed if it is gzipped."""
     try:
+        room = limit = limits.unpacked_limit(path.stat().st_size)
         with _open(path) as file:
             while chunk := file.read(_CHUNK):
                 room -= len(chunk)
@@ -44,6 +44,13 @@ def chunks(path: Path) -> Iterator[bytes]:
                 yield chunk
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise TagpipeError(f"{path} is cut short or damaged ({first_line(error)}). Copy it again.") from error
+    except OSError as error:
+        raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def in_memory(path: Path) -> io.BytesIO:
+    """Return the whole decompressed file, for a library that reads from a file object."""
+    return io.BytesIO(b"".join(chunks(path)))
 
 
 def encoding_of(sample: bytes) -> str:
@@ -74,11 +81,8 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         sample = b""  # the first megabyte that is not ASCII: decoding a whole file at once would multiply the memory
-        try:
-            for chunk in chunks(path):
-                sample = chunk if not sample or (sample.isascii() and not chunk.isascii()) else sample
-        except OSError as error:
-            raise TagpipeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        for chunk in chunks(path):
+            sample = chunk if not sample or (sample.isascii() and not chunk.isascii()) else sample
         self.path = path
         self.encoding = json.detect_encoding(sample).removesuffix("-sig")
         self._named = bool(encoding)

@@ -1,18 +1,17 @@
 """Spreadsheets, through calamine."""
 
-import io
 import re
 import zipfile
 from pathlib import Path
 
 from tagpipe.data.readers import limits
 from tagpipe.data.readers.headers import Expected, with_header
+from tagpipe.data.readers.node_columns import LABEL_NAMES
 from tagpipe.data.readers.rows import Table, from_records, header_key
-from tagpipe.data.readers.text_files import chunks
-from tagpipe.runtime.errors import TagpipeError, first_line, log
+from tagpipe.data.readers.text_files import in_memory
+from tagpipe.runtime.errors import TagpipeError, explained, log
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
-_LABELS = {"label", "labels", "class", "y"}  # a sheet of new texts lacks these
 _CLASS_COLUMNS = ({"label"}, {"class"}, {"label", "description"}, {"class", "description"})  # of a sheet of classes
 # calamine returns an error value, or a formula that was never calculated, as an empty cell.
 _WITHOUT_VALUE = re.compile(rb'<(?:\w+:)?c [^>]*\bt="e"|(?<!t="str")><f[ >][^<]*</f>(?:<v ?/>|<v></v>)?</c>')
@@ -23,8 +22,8 @@ def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
     """Return the sheets that hold the table. Each has one of the `needed` columns, or else the most known ones."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
-    content = io.BytesIO(b"".join(chunks(path)))
-    try:
+    content = in_memory(path)
+    with explained(f"{path} is not a sound workbook", "Save it again, without a password."):
         if zipfile.is_zipfile(content):
             _check_archive(path, zipfile.ZipFile(content))
         content.seek(0)
@@ -32,12 +31,6 @@ def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         cells = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
-    except TagpipeError:
-        raise
-    except Exception as error:  # from zipfile, zlib or calamine
-        raise TagpipeError(
-            f"{path} is not a sound workbook ({first_line(error)}). Save it again, without a password."
-        ) from error
     tables = {
         title: with_header(f"{path} (sheet {title})", enumerate(rows, 1), expected, "row")
         for title, rows in cells.items()
@@ -56,7 +49,8 @@ def read_workbook(path: Path, expected: Expected, needed: set[str]) -> Table:
     titles = [title for title, own in keys.items() if title == best or is_rival(own)]
     if len(titles) == 1:
         return tables[best]
-    if any(not keys[title] or keys[title] - keys[best] or keys[best] - keys[title] - _LABELS for title in titles):
+    required = keys[best].difference(LABEL_NAMES)  # a sheet of new texts has no labels
+    if any(not keys[title] or keys[title] - keys[best] or required - keys[title] for title in titles):
         raise TagpipeError(
             f"{path} could have this table in the sheets {' and '.join(titles)}, whose columns differ. Give them the "
             "same headers to have them joined, or save the right one as a file of its own."
