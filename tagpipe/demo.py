@@ -7,8 +7,7 @@ from rich.text import Text
 
 import tagpipe
 from tagpipe.cli.options import Device, Json
-from tagpipe.cli.output import show, show_json
-from tagpipe.cli.training import show_result
+from tagpipe.cli.output import show, show_json, show_result
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.files import cache_folder
 
@@ -31,9 +30,9 @@ def demo(*, device: Device = None, json: Json = False) -> int:
         "The graph is SciPy's functions: the text is a docstring's opening, the edges are its cross-references, and "
         "the label is the subpackage. The first run downloads MiniLM (90 MB)."
     )
-    from tagpipe.benchmark.results import cell_groups
+    from tagpipe.benchmark.cells import cell_groups
     from tagpipe.labelling.report.label_terminal import render_summary
-    from tagpipe.report.sentences import Verdict
+    from tagpipe.report.sentences import VerdictText
 
     summary, accuracy = _labelled(device or "auto")
     if not json:
@@ -51,7 +50,7 @@ def demo(*, device: Device = None, json: Json = False) -> int:
     else:
         show_result(result, json)
         show(NEXT)
-        if (verdict := Verdict(result, cell_groups(result.cells)[0])).advised:
+        if (verdict := VerdictText(result, cell_groups(result.cells)[0])).advised:
             show(Text(f"\nThe verdict on {GRAPH}: {verdict.headline()} To train and save that:", "bold"))
             show(*verdict.command())
         show(Text("\nTo label this graph yourself, in the browser:", "bold"))

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from tagpipe.benchmark.results import Cell, Run
+from tagpipe.benchmark.cells import Cell, Run
 
 
 def cell(model, method, accuracy, *, data="g", nodes=3000, seeds=5, spread=0.0, noise=0.02, cost=1.0, luck=0, **fields):

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 import tagpipe
-from tagpipe.benchmark.results import Cell, Run
+from tagpipe.benchmark.cells import Cell, Run
 from tagpipe.config.plan import Plan
 from tests.helpers import resolved
 

@@ -1,4 +1,4 @@
-"""From a public function's arguments to a plan, and to the experiment that runs it."""
+"""From a public function's arguments to a loaded graph, or to an experiment. Importing it needs no torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tagpipe.benchmark.results import Result
-from tagpipe.config.method_name import IMPORT_PATH
 from tagpipe.config.plan import Plan, split_methods
 from tagpipe.config.reading import Reading
+from tagpipe.config.registry import IMPORT_PATH
+from tagpipe.data.graph import TextGraph
+from tagpipe.data.sources import load_graph
 from tagpipe.runtime import processes
-from tagpipe.runtime.arguments import as_path
+from tagpipe.runtime.arguments import as_path, checks_arguments
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.files import read_document
 
@@ -96,3 +98,22 @@ def _with_components_by_name(options: dict[str, Any]) -> dict[str, Any]:
                 name_of_method(each) for each in (methods if isinstance(methods, Sequence) else [methods])
             ]
     return options
+
+
+@checks_arguments(Reading)
+def load(data: Any, edges: Any = None, **options: Any) -> TextGraph:
+    """Read a graph. A column that is not named is found by its usual names.
+
+    Args:
+        data: A catalogue name, a path, a table of nodes (a DataFrame or a `datasets.Dataset`), a PyG `Data`, a
+            networkx graph, a list of pairs, or a SciPy adjacency matrix.
+        edges: The edges that go with a table of nodes: a path, a table, a list of pairs or a SciPy matrix.
+
+    Example:
+        >>> import pandas as pd
+        >>> nodes = pd.DataFrame({"id": ["a", "b"], "text": ["one paper", "another"], "label": ["x", "y"]})
+        >>> tagpipe.load(nodes, [("a", "b")])
+        TextGraph('graph', nodes=2, edges=1, classes=2)
+    """
+    reading, in_memory = reading_of(options | {"edges": edges})
+    return load_graph(data, Reading.parse(reading, "option"), in_memory)

@@ -1,4 +1,4 @@
-"""The stages one at a time: `encode`, `pretrain` and `probe`."""
+"""The stages one at a time: `encode`, `pretrain`, `probe` and `predict`."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from tagpipe.api.keywords import experiment_of, given
-from tagpipe.api.load_function import load
-from tagpipe.benchmark.results import Run
+from tagpipe.api.keywords import experiment_of, given, load, reading_of
+from tagpipe.benchmark.cells import Run
 from tagpipe.config.model_spec import GIVEN, ModelOptions
 from tagpipe.config.plan import DEFAULT_METHOD, DEFAULT_SPLIT, Splitting, Training
 from tagpipe.config.reading import Reading
 from tagpipe.config.settings import merged
+from tagpipe.data.build import compact
 from tagpipe.data.graph import TextGraph
-from tagpipe.data.readers.feature_files import EXPORT_SUFFIXES, compact
+from tagpipe.data.readers.feature_files import EXPORT_SUFFIXES
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.scaling import Scaler
 from tagpipe.graph.method import Method
@@ -25,6 +25,9 @@ from tagpipe.graph.nn.pyg_network import Network
 from tagpipe.graph.readouts import READOUTS
 from tagpipe.heads.probe import Probe
 from tagpipe.pipeline import export
+from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.new_nodes import read_like
+from tagpipe.pipeline.prediction import Prediction
 from tagpipe.runtime import processes
 from tagpipe.runtime.arguments import as_path, checks_arguments, plain
 from tagpipe.runtime.devices import planning
@@ -129,11 +132,13 @@ def pretrain(
     """
     options |= {"methods": method, "backbone": backbone, "settings": settings, "method_settings": method_settings}
     with experiment_of([data], [model], options | {"seeds": [seed]}, labelled=False) as experiment:
-        task, featurizer = experiment.only("pretrain")
+        from tagpipe.benchmark.runs import prepared_runs
+
+        task, grid_model = experiment.only("pretrain")
         if len(experiment.methods) > 1:
             raise TagpipeError("pretrain takes one method. Call it once for each.")
-        ((spec,),) = experiment.runs([task], featurizer)
-        _, pipeline = spec.fit(spec.pretrain())
+        (spec,) = prepared_runs(experiment, task, grid_model)
+        _, pipeline = spec.fit()
     log.info("The embeddings are the readout `%s`: %s.", pipeline.readout_, READOUTS[pipeline.readout_])
     return pipeline.prediction().embeddings
 
@@ -161,7 +166,8 @@ def probe(
         >>> tagpipe.probe(graph, tagpipe.pretrain(graph, "tfidf", "ppr")).test_accuracy > 0.8
         True
     """
-    (seed,), graph = parse_seeds([seed]), load(data, **given(options, Reading.model_fields))
+    (seed,) = parse_seeds([seed])
+    graph = load(data, **given(options, Reading.model_fields))
     rows = compact(
         embeddings.detach().float().cpu() if isinstance(embeddings, torch.Tensor) else embeddings, "embeddings"
     )
@@ -170,11 +176,46 @@ def probe(
     settings = Probe.Settings.parse(merged(settings or {})).model_dump(exclude_unset=True)
     asked = given(options, Splitting.model_fields) | {"methods": "raw", "seeds": [seed], "settings": settings}
     with experiment_of([replace(graph, x=rows, x_origin=None)], [GIVEN], asked) as experiment:
-        task, featurizer = experiment.only("probe")
+        from tagpipe.benchmark.runs import prepared_runs
+
+        task, grid_model = experiment.only("probe")
         if not task.is_scored:
             raise TagpipeError(f"{graph.name} has no labels to score on. Name them with label_column.")
-        ((spec,),) = experiment.runs([task], featurizer)
+        (spec,) = prepared_runs(experiment, task, grid_model)
         if not scaled:
             as_they_are = replace(spec.featurizer, scaler=Scaler.identity(rows.shape[1]))
             spec = replace(spec, featurizer=as_they_are.keeping(task.graph, as_they_are.encode(task.graph)))
-        return spec.test(*spec.fit(spec.pretrain()))
+        return spec.test(*spec.fit())
+
+
+@checks_arguments(Reading)
+def predict(
+    run: str | Path,
+    data: Any,
+    *,
+    encoder: Encoder | None = None,
+    device: str = "auto",
+    trust_remote_code: bool = False,
+    **options: Any,
+) -> Prediction:
+    """Embed and label a graph, or new documents alone, with a saved pipeline.
+
+    Args:
+        run: The folder that `train`, `label` or `Pipeline.save` wrote.
+        data: Anything that `load` takes. It is read by the columns that training read, and its edges may name
+            nodes of the training graph.
+        encoder: Needed only if the run's model was a Python object.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, the best one present.
+        trust_remote_code: Run the Python code that comes with the run's model.
+
+    Example:
+        >>> import pandas as pd
+        >>> tagpipe.Pipeline("tfidf", "ppr").fit(graph).save("topics")
+        >>> tagpipe.predict("topics", pd.DataFrame({"id": ["new"], "text": ["fin gill river swim"]})).labels
+        ['fish']
+    """
+    pipeline = Pipeline.load(run, encoder=encoder, device=device, trust_remote_code=trust_remote_code)
+    prediction = pipeline.prediction(read_like(pipeline.graph_, data, *reading_of(options)))
+    if pipeline.head_ and not pipeline.calibrated_:
+        log.warning("This run had too few labels to calibrate on, or no audit, so its confidences are not chances.")
+    return prediction

@@ -1,1 +1,1 @@
-"""Hides some labels, fits a pipeline and scores its answers: train, compare, tune and diagnose."""
+"""Hides some labels, fits a pipeline and scores its answers: screen, train, compare, tune and diagnose."""

@@ -1,23 +1,23 @@
 """Runs every cell of an experiment, without repeating a finished run. Several processes share the runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
-from tagpipe.benchmark.experiment import Experiment
-from tagpipe.benchmark.results import RESULT_FILE, Cell, Result, Run
-from tagpipe.benchmark.runs import RunSpec
+from tagpipe.benchmark.cells import Cell, Run
+from tagpipe.benchmark.experiment import Experiment, GridModel
+from tagpipe.benchmark.results import RESULT_FILE, Result
+from tagpipe.benchmark.runs import PlannedRun, RunPreparer, RunSpec, plan_runs
 from tagpipe.benchmark.store import RunStore
 from tagpipe.benchmark.tasks import Task
 from tagpipe.benchmark.verdicts import conclude, differences
-from tagpipe.config.method_name import MethodName
-from tagpipe.config.plan import LOOKS, Plan
+from tagpipe.config.plan import ALPHA_SPENDING, Plan
+from tagpipe.config.registry import MethodName
 from tagpipe.pipeline.export import cache_together
-from tagpipe.pipeline.featurizer import Featurizer
 from tagpipe.runtime import processes
 from tagpipe.runtime.errors import FAILURES, TagpipeError, cause_of, log, traceback_of
 
 CellKey = tuple[str, str, str]  # on one graph: the split, the model and the method
-Wanted = Mapping[CellKey, Sequence[int]]  # the seeds to run
 
 
 def compare(experiment: Experiment, out: Path | None = None) -> Result:
@@ -40,124 +40,132 @@ def require_labels(experiment: Experiment) -> None:
 
 
 def _compare_on(graph: str, experiment: Experiment, store: RunStore | None) -> list[Cell]:
-    """Run every cell at the first look, and then those that are in a question which is still open."""
-    plan, tasks, featurizers = experiment.plan, experiment.tasks[graph], experiment.featurizers[graph]
-    cache_together(featurizers, tasks[0].graph)
-    featurizers = [*featurizers, *experiment.reading_controls(graph)]
-    first_look = plan.all_seeds[: min(LOOKS)] if plan.seeds == "auto" else plan.all_seeds
-    wanted: Wanted = {
-        (task.split_name, featurizer.label, str(method)): first_look
-        for featurizer in featurizers
-        for method in experiment.methods
-        for task in tasks
-        if experiment.can_run(method, task.split_name)
-    }
+    """Run the first seeds of every cell. Under `--seeds auto`, go on with the cells whose differences are undecided."""
+    plan = experiment.plan
+    tasks = experiment.tasks[graph]
+    models = experiment.models[graph]
+    cache_together([model.featurizer for model in models], tasks[0].graph)
+    planned = plan_runs(experiment, tasks, [*models, *experiment.reading_controls(graph)])
+    first_seeds = plan.all_seeds[: min(ALPHA_SPENDING)] if plan.seeds == "auto" else plan.all_seeds
+    due = [run for run in planned if run.seed in first_seeds]
     cells: dict[CellKey, Cell] = {}
-    while wanted:
-        for featurizer in featurizers:
-            # `--layer auto` reads a split's labels, so then the splits have neither features nor training in common.
-            for together in [[task] for task in tasks] if featurizer.chooses_layer else [tasks]:
-                for cell in _cells(experiment, together, featurizer, wanted, store):
-                    key = cell.split, cell.model, cell.method
-                    earlier = None if cell.error else cells.get(key)
-                    cells[key] = earlier.updated(runs=[*earlier.runs, *cell.runs]) if earlier else cell
-        wanted = further_seeds(plan, list(cells.values()))
-        if wanted:
-            log.info("%s: %d cells are in a question that is still open, and get more seeds.", graph, len(wanted))
+    while due:
+        for _, runs in groupby(due, _shared_features):
+            for key, cell in _run_model(experiment, list(runs), store).items():
+                if key in cells and not cell.error:
+                    cells[key] = cells[key].updated(runs=[*cells[key].runs, *cell.runs])
+                else:
+                    cells[key] = cell
+        further = further_seeds(plan, list(cells.values()))
+        if further:
+            log.info("%s: %d cells are in a question that is still open, and get more seeds.", graph, len(further))
+        due = [run for run in planned if run.seed in further.get(_cell_key(run), ())]
     return list(cells.values())
 
 
-def further_seeds(plan: Plan, cells: Sequence[Cell]) -> Wanted:
-    """Return the seeds that take both sides of each undecided difference to its next look."""
+def _cell_key(run: PlannedRun) -> CellKey:
+    return run.task.split_name, run.model.label, str(run.method)
+
+
+def _shared_features(run: PlannedRun) -> tuple[GridModel, Task | None]:
+    return run.model, run.task if run.model.featurizer.chooses_layer else None
+
+
+def further_seeds(plan: Plan, cells: Sequence[Cell]) -> dict[CellKey, Sequence[int]]:
+    """Return the seeds that take both sides of each undecided difference to the next count at which it is tested."""
     done = {(cell.split, cell.model, cell.method): len(cell.runs) for cell in cells}
     needed = dict(done)
     for each in differences(plan, cells) if plan.seeds == "auto" else ():
-        if each.answer == "undecided" and each.seeds < max(LOOKS):
+        if each.answer == "undecided" and each.seeds < max(ALPHA_SPENDING):
             for key in ((each.split, *each.first), (each.split, *each.second)):
-                needed[key] = max(needed[key], min(look for look in LOOKS if look > each.seeds))
+                needed[key] = max(needed[key], min(look for look in ALPHA_SPENDING if look > each.seeds))
     return {key: plan.all_seeds[done[key] : count] for key, count in needed.items() if count > done[key]}
 
 
-def _cells(
-    experiment: Experiment, tasks: Sequence[Task], featurizer: Featurizer, wanted: Wanted, store: RunStore | None
-) -> Iterator[Cell]:
-    """Yield one model's wanted runs on one graph. A method that fails keeps its error, and the others go on."""
-    group, graph, seeds, reused = processes.process_group(), tasks[0].graph.name, experiment.plan.all_seeds, 0
-
-    def seeds_of(task: Task, method: MethodName) -> Sequence[int]:
-        return wanted.get((task.split_name, featurizer.label, str(method)), ())
-
-    cells = {
-        (method, task.split_name): experiment.empty_cell(task, featurizer, method)
-        for method in experiment.methods
-        for task in tasks
-        if seeds_of(task, method)
-    }
-
-    def fail(method: MethodName, error: Exception) -> None:
-        cause, traceback = cause_of(error), traceback_of(error)
-        log.warning("%s on %s with %s failed: %s", method, graph, featurizer.label, traceback or cause)
-        cells.update(
-            {key: cell.updated(error=cause, traceback=traceback) for key, cell in cells.items() if key[0] == method}
-        )
-
+def _run_model(experiment: Experiment, planned: Sequence[PlannedRun], store: RunStore | None) -> dict[CellKey, Cell]:
+    """Do the runs that share one model's features. A method that fails keeps its error, and the others go on."""
+    group = processes.process_group()
+    model = planned[0].model
+    preparer = RunPreparer(experiment, model, list(dict.fromkeys(run.task for run in planned)))
+    cells = {_cell_key(run): experiment.empty_cell(run.task, model, run.method) for run in planned}
+    reused = 0
     try:
-        for specs in experiment.runs(tasks, featurizer, lambda task, method, seed: seed in seeds_of(task, method)):
-            method, row = specs[0].settings.name, seeds.index(specs[0].seed)
-            keys = [(method, spec.cell.split) for spec in specs]
-            if cells[keys[0]].error:
+        for (seed, method), same_training in groupby(planned, lambda run: (run.seed, run.method)):
+            runs = list(same_training)
+            specs = dict(zip(map(_cell_key, runs), preparer.prepare(runs), strict=True))
+            if any(cells[key].error for key in specs):
                 continue
-            cells.update({key: spec.cell_with(cells[key].runs) for key, spec in zip(keys, specs, strict=True)})
-            if not group.takes(_turn(experiment, method, row)):
+            for key, spec in specs.items():
+                cells[key] = spec.cell_with(cells[key].runs)
+            if not group.takes(_turn(experiment, method, seed)):
                 continue
-            stored = [_stored(spec, store) for spec in specs]
-            reused += sum(map(bool, stored))
+            stored = {key: run for key, spec in specs.items() if (run := _stored(spec, store))}
+            reused += len(stored)
             try:
-                new = _run([spec for spec, run in zip(specs, stored, strict=True) if not run], store, row == 0)
+                new = _run_splits({key: spec for key, spec in specs.items() if key not in stored}, store)
             except FAILURES as error:
-                fail(method, error)
+                _fail(cells, [str(method)], error)
                 continue
-            for key, run in zip(keys, stored, strict=True):
-                cells[key] = cells[key].updated(runs=[*cells[key].runs, run or new.pop(0)])
-    except FAILURES as error:  # in encoding
+            for key, run in (stored | new).items():
+                cells[key] = cells[key].updated(runs=[*cells[key].runs, run])
+    except FAILURES as error:  # in encoding, so no method can run
         if group.size > 1 and not isinstance(error, processes.SharedError):
             raise
-        for method in dict.fromkeys(method for method, _ in cells):
-            fail(method, error)
+        _fail(cells, dict.fromkeys(cell.method for cell in cells.values()), error)
     if reused := sum(group.gather(reused)):
-        log.info("%s, %s: %d finished run(s) were reused.", graph, featurizer.label, reused)
-    for shares in zip(*group.gather(list(cells.values())), strict=True):
-        failed = next((share for share in shares if share.error), None)
-        runs = sorted((run for share in shares for run in share.runs), key=lambda run: seeds.index(run.seed))
-        yield (failed or shares[0]).updated(runs=[] if failed else runs)
+        log.info("%s, %s: %d finished run(s) were reused.", planned[0].task.graph.name, model.label, reused)
+    shares = group.gather(cells)
+    return {key: _joined([share[key] for share in shares], experiment.plan) for key in cells}
 
 
-def _turn(experiment: Experiment, method: MethodName, row: int) -> int:
-    """Rotate runs over the ranks, so that slow methods are spread evenly. Untrained ones cost little, and go apart."""
-    peers = [name for name, each in experiment.methods.items() if each.trains == experiment.methods[method].trains]
-    return row * len(peers) + (peers.index(method) + row) % len(peers)
+def _run_splits(specs: Mapping[CellKey, RunSpec], store: RunStore | None) -> dict[CellKey, Run]:
+    """Fit and test one seed of one method under each split. Splits share the pre-training if it sees no label."""
+    runs = {}
+    pretrained = None
+    checkpoints = []
+    with processes.alone():
+        for key, spec in specs.items():
+            if pretrained is None:
+                checkpoints.append(spec.checkpoint())
+            run, pipeline = spec.fit(pretrained, checkpoints[-1])
+            runs[key] = spec.test(run, pipeline, sampled=store is not None and spec.seed == spec.plan.all_seeds[0])
+            if store:
+                store.write(spec, runs[key].model_dump(mode="json"))
+            if not pipeline.embedder_.is_supervised:
+                pretrained = pipeline.embedder_
+    for checkpoint in checkpoints:
+        checkpoint.remove()
+    return runs
 
 
 def _stored(spec: RunSpec, store: RunStore | None) -> Run | None:
     run = store.read(spec, Run.parse) if store else None
-    return run and run.updated(truncated_share=spec.featurizer.truncated_share)
+    return run.updated(truncated_share=spec.featurizer.truncated_share) if run else None
 
 
-def _run(specs: Sequence[RunSpec], store: RunStore | None, sampled: bool) -> list[Run]:
-    """Run one seed of one method under each split. Pre-training sees no label, so the splits share it."""
-    if not specs:
-        return []
-    if len(specs) > 1 and specs[0].cell.kind == "supervised":
-        return [run for spec in specs for run in _run([spec], store, sampled)]
-    runs = []
-    with processes.alone():
-        checkpoint = specs[0].checkpoint()
-        embedder = specs[0].pretrain(checkpoint)
-        for spec in specs:
-            run, pipeline = spec.fit(embedder)
-            runs.append(spec.test(run, pipeline, sampled and store is not None))
-            if store:
-                store.write(spec, runs[-1].model_dump(mode="json"))
-            embedder = pipeline.embedder_  # which has any auxiliary one too
-    checkpoint.remove()
-    return runs
+def _fail(cells: dict[CellKey, Cell], methods: Iterable[str], error: Exception) -> None:
+    """Warn of the error, and keep it in these methods' cells."""
+    cause = cause_of(error)
+    traceback = traceback_of(error)
+    for method in methods:
+        own = {key: cell for key, cell in cells.items() if cell.method == method}
+        first = next(iter(own.values()))
+        log.warning("%s on %s with %s failed: %s", method, first.data, first.model, traceback or cause)
+        for key, cell in own.items():
+            cells[key] = cell.updated(error=cause, traceback=traceback)
+
+
+def _turn(experiment: Experiment, method: MethodName, seed: int) -> int:
+    """Rotate runs over the ranks, so that slow methods are spread evenly. Untrained ones cost little, and go apart."""
+    row = experiment.plan.all_seeds.index(seed)
+    peers = [name for name, each in experiment.methods.items() if each.trains == experiment.methods[method].trains]
+    return row * len(peers) + (peers.index(method) + row) % len(peers)
+
+
+def _joined(shares: Sequence[Cell], plan: Plan) -> Cell:
+    """Join the runs that the processes did of one cell. If one of them failed, the cell has failed."""
+    for share in shares:
+        if share.error:
+            return share.updated(runs=[])
+    runs = [run for share in shares for run in share.runs]
+    return shares[0].updated(runs=sorted(runs, key=lambda run: plan.all_seeds.index(run.seed)))

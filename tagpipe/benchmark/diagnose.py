@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from tagpipe.benchmark import measurements
+from tagpipe.benchmark.cells import Cell, Run
 from tagpipe.benchmark.experiment import Experiment
 from tagpipe.benchmark.measurements import Measurement
-from tagpipe.benchmark.results import RESULT_FILE, Cell, Diagnostic, Result, Run
-from tagpipe.benchmark.runs import RunSpec
+from tagpipe.benchmark.results import RESULT_FILE, Diagnostic, Result
+from tagpipe.benchmark.runs import RunSpec, prepared_runs
 from tagpipe.benchmark.store import RunStore
 from tagpipe.benchmark.tasks import Task
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
+from tagpipe.config.registry import MethodName
 from tagpipe.graph.contrastive import ContrastiveMethod
 from tagpipe.graph.corrections.ifl import IFLCorrection
 from tagpipe.graph.corrections.nap import NaPCorrection
@@ -45,13 +46,15 @@ CHECKPOINTS = 20
 
 def diagnose(experiment: Experiment, out: Path) -> Result:
     """Each method is run beside its uncorrected base."""
-    (task, featurizer), plan = experiment.only("diagnose"), experiment.plan
+    task, model = experiment.only("diagnose")
+    plan = experiment.plan
     if not task.splits:
         raise TagpipeError(f"diagnose needs labels to classify {task.graph.name} by. Name them with --label-column.")
     for method, settings in experiment.methods.items():
         if not issubclass(settings.components.method, ContrastiveMethod):
             raise TagpipeError(f"The diagnostics are about InfoNCE on two views, not {method.base}. Use grace or gca.")
-    wanted, store = _wanted(experiment, task), RunStore(out)
+    wanted = _wanted(experiment, task)
+    store = RunStore(out)
     experiment.methods = {
         each: experiment.methods.get(each, settings)
         for name, settings in experiment.methods.items()
@@ -59,8 +62,9 @@ def diagnose(experiment: Experiment, out: Path) -> Result:
     }
     cells: dict[str, Cell] = {}
     tables: dict[str, list[Measurement]] = {name: [] for name in wanted}
-    for seed, own in groupby((spec for (spec,) in experiment.runs([task], featurizer)), lambda spec: spec.seed):
-        specs, is_first = list(own), seed == plan.all_seeds[0]
+    for seed, own in groupby(prepared_runs(experiment, task, model), lambda spec: spec.seed):
+        specs = list(own)
+        is_first = seed == plan.all_seeds[0]
         if "removal" in wanted and any(spec.settings.batch_size for spec in specs):
             raise TagpipeError(
                 "removal needs the whole graph. Name the other diagnostics with --only, or --set batch_size=0."
@@ -105,19 +109,21 @@ def _wanted(experiment: Experiment, task: Task) -> list[str]:
 
 
 class _Diagnosis:
-    """Of one seed."""
+    """Computes the diagnostics for one seed, and stores each as it finishes."""
 
     def __init__(self, base: RunSpec, store: RunStore) -> None:
-        self._base, self._store = base, store
+        self._base = base
+        self._store = store
 
     @cached_property
     def _gat(self) -> Pipeline:
-        name, base = MethodName(SupervisedGAT.name), self._base
+        name = MethodName(SupervisedGAT.name)
+        base = self._base
         settings = resolve_settings(name, Context(), {"scaling": base.settings.stages.scaling})
         spec = replace(base, cell=base.cell.updated(method=str(name)), settings=settings)
-        return spec.fit(spec.pretrain())[1]
+        return spec.fit()[1]
 
-    def _kept(self, part: str, spec: RunSpec, compute: Callable[[], Any]) -> Any:
+    def _stored_or_computed(self, part: str, spec: RunSpec, compute: Callable[[], Any]) -> Any:
         if (value := process_group().gather(self._store.read(spec, _checked, part))[0]) is None:
             value = compute()
             if process_group().is_main_process:
@@ -125,11 +131,12 @@ class _Diagnosis:
         return value
 
     def of(self, spec: RunSpec, wanted: list[str]) -> tuple[Cell, dict[str, list[Measurement]]]:
-        settings, corrections = spec.settings.values(), spec.settings.name.corrections
+        settings = spec.settings.values()
+        corrections = spec.settings.name.corrections
         rounds = -(-settings["epochs"] // settings["ifl_interval"]) if IFL in corrections else 0
         watched = spec.changed(checkpoints=max(settings["checkpoints"], CHECKPOINTS, rounds))
         own = [name for name in wanted if name in WATCHED and NEEDS[name] in (None, "domains", *corrections)]
-        found = self._kept(",".join(own), watched, partial(self._watched, watched, own))
+        found = self._stored_or_computed(",".join(own), watched, partial(self._watched, watched, own))
         variants = {} if corrections else {"removal": measurements.REMOVALS}
         if IFL in corrections:
             variants = {
@@ -143,14 +150,14 @@ class _Diagnosis:
 
     def _variant(self, spec: RunSpec) -> Measurement:
         def compute() -> Measurement:
-            run, _ = spec.fit(spec.pretrain())
+            run, _ = spec.fit()
             own = {"pairs": run.pairs[IFL]} if run.pairs else {"discrepancy": run.checkpoints[-1].discrepancy}
             return {"val_accuracy": run.val_accuracy} | own
 
-        return self._kept("variant", spec, compute)
+        return self._stored_or_computed("variant", spec, compute)
 
     def _watched(self, spec: RunSpec, wanted: list[str]) -> dict[str, Any]:
-        rounds = dict[int, Measurement]()
+        rounds: dict[int, Measurement] = {}
 
         def watch(pipeline: Pipeline) -> None:
             if "mined-pairs" in wanted and (
@@ -158,7 +165,7 @@ class _Diagnosis:
             ):
                 rounds[row["mined_at"]] = row
 
-        run, pipeline = spec.fit(spec.pretrain(), watch)
+        run, pipeline = spec.fit(on_checkpoint=watch)
         run = spec.test(run, pipeline)
         accuracy = {point.epoch: point.val_accuracy for point in run.checkpoints}
         tables: dict[str, Iterator[Measurement]] = {
@@ -170,7 +177,9 @@ class _Diagnosis:
         return {"run": run.model_dump(mode="json"), "tables": {name: list(tables[name]) for name in wanted}}
 
     def sampling_bias(self, spec: RunSpec) -> list[Measurement]:
-        return self._kept("sampling-bias", spec, lambda: list(measurements.sampling_bias(spec, self._gat)))
+        return self._stored_or_computed(
+            "sampling-bias", spec, lambda: list(measurements.sampling_bias(spec, self._gat))
+        )
 
 
 def _checked(stored: Any) -> Any:

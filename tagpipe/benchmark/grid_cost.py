@@ -13,9 +13,9 @@ from tagpipe.benchmark.experiment import Experiment
 from tagpipe.benchmark.reading_controls import needing_controls
 from tagpipe.benchmark.tasks import Task
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import GIVEN, TFIDF, ModelSpec, model_label
-from tagpipe.config.plan import LOOKS
+from tagpipe.config.plan import ALPHA_SPENDING
+from tagpipe.config.registry import MethodName
 from tagpipe.data.graph import TextGraph
 from tagpipe.graph.inputs import Inputs
 from tagpipe.heads.base import Labels
@@ -30,18 +30,22 @@ TRIAL_NODES = 3000
 TRIAL_EPOCHS = 10
 TFIDF_WIDTH = 256
 USUAL_WIDTH = 768  # for a model whose width only its server knows
+ENCODING_FACTS = (
+    *("dim", "to_encode", "to_generate", "truncated_share"),
+    *("estimated_seconds", "estimated_bytes", "operations_per_second", "rate_is_assumed"),
+)
 
 
 def grid_cost(experiment: Experiment) -> dict[str, Any]:
     """Return what `--json` prints. A part that several models share is encoded, and counted, once."""
-    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()  # its first use imports for seconds
     encoding: list[dict[str, Any]] = []
     training: list[dict[str, Any]] = []
     is_auto = experiment.plan.seeds == "auto"
-    seeds = min(LOOKS) if is_auto else len(experiment.plan.all_seeds)
+    seeds = min(ALPHA_SPENDING) if is_auto else len(experiment.plan.all_seeds)
     growth = len(experiment.plan.all_seeds) // seeds  # if every question stays open to the last look
     for name, tasks in experiment.tasks.items():
-        graph, models = tasks[0].graph, experiment.featurizers[name]
+        graph = tasks[0].graph
+        models = [model.featurizer for model in experiment.models[name]]
         specs = {spec: model for model in models for spec in model.specs}
         parts = {spec: _encoding_cost(graph, model, spec, experiment.device) for spec, model in specs.items()}
         encoding += [facts for spec, facts in parts.items() if spec.name != GIVEN and not spec.is_file]
@@ -77,49 +81,44 @@ def _encoding_cost(graph: TextGraph, model: Featurizer, spec: ModelSpec, device:
         plan = {"dim": model.file(spec, graph).x.shape[1]}
     else:
         plan = {"dim": TFIDF_WIDTH if spec.name == TFIDF or graph.x is None else graph.x.shape[1]}
-    keys: tuple[str, ...] = (
-        "dim",
-        "to_encode",
-        "to_generate",
-        "truncated_share",
-        "estimated_seconds",
-        "estimated_bytes",
-    )
-    keys += ("operations_per_second", "rate_is_assumed")
-    return {"data": graph.name, "model": model_label([spec])} | {key: plan.get(key) for key in keys}
+    return {"data": graph.name, "model": model_label([spec])} | {key: plan.get(key) for key in ENCODING_FACTS}
 
 
 def _seconds_of_one_seed(experiment: Experiment, tasks: Sequence[Task], method: MethodName, width: int) -> float:
     """Time a few epochs and each split's head on a sample of the graph with made-up features, and scale that up."""
-    graph, random = tasks[0].graph, np.random.default_rng(0)
+    graph = tasks[0].graph
+    random = np.random.default_rng(0)
     device = "cpu" if is_absent(experiment.device) else experiment.plan.device
-    context, changes = (
-        Context(experiment.plan.preset, graph.name, len(graph)),
-        experiment.changes(graph.name, "", method),
-    )
+    context = Context(experiment.plan.preset, graph.name, len(graph))
+    changes = experiment.changes(graph.name, "", method)
     nodes = np.sort(random.permutation(len(graph))[:TRIAL_NODES])
     classes = max(len(graph.classes), 2)
     y = random.integers(classes, size=len(nodes))
     x = random.standard_normal((len(nodes), width), np.float32)
     x += 2 / width**0.5 * random.standard_normal((classes, width), np.float32)[y]
-    sample, growth = replace(graph.only(nodes).unlabelled(), x=x), len(graph) / len(nodes)
+    sample = replace(graph.only(nodes).unlabelled(), x=x)
+    growth = len(graph) / len(nodes)
 
     with _quietly():
         settings = sized_settings(method, context, changes, GraphSize.of(graph, width, choose_device(device)))
         epochs, checkpoints = (settings.values().get(key, 0) for key in ("epochs", "checkpoints"))
         short = settings.updated(epochs=min(epochs, TRIAL_EPOCHS), checkpoints=1)
         featurizer = Featurizer.of(GIVEN, sample, {}, device).fit(sample, settings.stages.scaling)
-        embedder, domains = Embedder(short, 0, device), None if tasks[0].domains is None else nodes % 2
+        embedder = Embedder(short, 0, device)
+        domains = None if tasks[0].domains is None else nodes % 2
         inputs = Inputs.on(embedder.inputs_device, featurizer.transform(sample), sample.edge_index, domains)
         seconds = 0.0
         for task in tasks:
-            split, order, labels = next(iter(task.splits.values()), None), np.arange(len(nodes)), None
+            split = next(iter(task.splits.values()), None)
+            order = np.arange(len(nodes))
+            labels = None
             if split:
                 train, val = (max(round(len(part) / growth), 2 * classes) for part in (split.train, split.val))
                 labels = Labels.of_split(y, order[:train], order[train : train + val], split.selects)
             if not embedder.snapshots or embedder.is_supervised:
                 embedder = embedder.fit(inputs, labels)
-                updates, is_exact = embedder.snapshot.seconds, settings.negatives == 0 and not settings.batch_size
+                updates = embedder.snapshot.seconds
+                is_exact = settings.negatives == 0 and not settings.batch_size
                 seconds += growth * (embedder.seconds - updates)
                 seconds += growth ** (2 if is_exact else 1) * updates * max(epochs / TRIAL_EPOCHS, 1)
             pipeline = Pipeline(featurizer, embedder, settings=short, device=device).fit(sample, labels)

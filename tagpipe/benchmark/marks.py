@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tagpipe.benchmark.results import Cell, Result, Run
+from tagpipe.benchmark.cells import Cell, Run
 from tagpipe.config.settings import WITHOUT_TRAINING
 
 MARKS = "†‡§¶!"
@@ -39,7 +39,7 @@ def readouts(*cells: Cell) -> list[str]:
     return [name for name, _ in Counter(names).most_common()]
 
 
-def setup(result: Result, cells: Sequence[Cell], by_method: bool = True) -> str:
+def setup(preset: str, cells: Sequence[Cell], by_method: bool = True) -> str:
     """Name the preset, and each method's backbone and readouts. A table with columns for those needs no `by_method`."""
     methods: dict[tuple[str, str], list[Cell]] = {}
     for cell in cells:
@@ -48,16 +48,12 @@ def setup(result: Result, cells: Sequence[Cell], by_method: bool = True) -> str:
     alike: dict[str, list[str]] = {}
     for (method, network), own in methods.items():
         alike.setdefault(f"backbone {network}, readout {' or '.join(readouts(*own))}", []).append(method)
-    sentences = [f"Preset: {preset(result)}."]
+    sentences = [f"Preset: {preset}."]
     if by_method:
         sentences += [f"For {', '.join(names)}: {parts}." for parts, names in alike.items()]
     used = {*map(backbone, cells), *readouts(*cells)}
     sentences += [f"“{name}” is {gloss}." for name, gloss in _GLOSSES.items() if name in used]
     return " ".join(sentences)
-
-
-def preset(result: Result) -> str:
-    return result.plan.get("preset", "default")
 
 
 def is_below_majority(run: Run) -> bool:

@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from tagpipe.benchmark.results import Run
+from tagpipe.benchmark.cells import Run
 from tagpipe.benchmark.runs import RunSpec
 from tagpipe.benchmark.tasks import Task
 from tagpipe.data.domains import values_of
@@ -18,7 +18,7 @@ from tagpipe.data.shift import OWN_COLUMN
 from tagpipe.graph.corrections.ifl import IFLCorrection
 from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.trainer import Snapshot
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.runtime.arrays import UNLABELLED, dense
 
@@ -37,13 +37,15 @@ def _sample(size: int, most: int) -> np.ndarray:
 
 
 def mined_pairs(spec: RunSpec, snapshot: Snapshot, gat: Pipeline) -> Measurement | None:
-    """Of the round that a snapshot falls in, if any. `chance` is the same-class ratio of random pairs."""
+    """Measure the pairs of IFL's round at a snapshot, if any. `chance` is the same-class ratio of random pairs."""
     assert spec.settings.training is not None
     (ifl,) = (each for each in spec.settings.training.corrections() if isinstance(each, IFLCorrection))
-    anchors, y = spec.task.anchors, spec.task.graph.y
+    anchors = spec.task.anchors
+    y = spec.task.graph.y
     if snapshot.epoch <= ifl.warmup:
         return None
-    pairs, rows = anchors[snapshot.mining.mined], gat.prediction().rows
+    pairs = anchors[snapshot.mining.mined]
+    rows = gat.prediction().rows
     first, second = y[pairs[:, (y[pairs] != UNLABELLED).all(axis=0)]]
     left, right = pairs[:, _sample(pairs.shape[1], SIMILARITY_PAIRS)]
     shares = np.bincount(y[anchors][y[anchors] != UNLABELLED])
@@ -64,8 +66,10 @@ def _mean_cosine(left: np.ndarray, right: np.ndarray) -> float:
 @torch.no_grad()
 def _two_views(spec: RunSpec, pipeline: Pipeline) -> list[Tensor]:
     """What a loss would compare: the anchors' unit rows in two of `spec`'s views, through any projector."""
-    inputs, method = pipeline.embedder_.inputs, pipeline.embedder_.method
-    augmented, settings = spec.settings.components.method, spec.settings.training
+    inputs = pipeline.embedder_.inputs
+    method = pipeline.embedder_.method
+    augmented = spec.settings.components.method
+    settings = spec.settings.training
     assert inputs and settings and isinstance(method, TrainedMethod) and issubclass(augmented, TrainedMethod)
     inputs = inputs.visible or inputs
     project = getattr(method.to(inputs.device), "projector", torch.nn.Identity())
@@ -75,10 +79,12 @@ def _two_views(spec: RunSpec, pipeline: Pipeline) -> list[Tensor]:
 
 def sampling_bias(spec: RunSpec, gat: Pipeline) -> Iterator[Measurement]:
     """Under the supervised GAT: a node's cosine to its positive, and to the closest other nodes of the other view."""
-    (u, v), anchors = _two_views(spec, gat), spec.task.anchors
+    (u, v) = _two_views(spec, gat)
+    anchors = spec.task.anchors
     for node in _sample(len(u), BIAS_NODES):
         cosines = v @ u[node]
-        positive, cosines[node] = float(cosines[node]), -torch.inf
+        positive = float(cosines[node])
+        cosines[node] = -torch.inf
         closest = cosines.topk(min(CLOSEST, len(u) - 1)).values.tolist()
         row = {"id": spec.task.graph.ids[anchors[node]], "twin": positive}
         yield row | {f"other_{rank}": cosine for rank, cosine in enumerate(closest, 1)}
@@ -86,11 +92,13 @@ def sampling_bias(spec: RunSpec, gat: Pipeline) -> Iterator[Measurement]:
 
 def pair_table(spec: RunSpec, pipeline: Pipeline) -> Iterator[Measurement]:
     """The cross-domain pairs among a sample of nodes, and those that NaP would choose at the kept checkpoint."""
-    settings, domains = spec.settings.values(), spec.task.domains
+    settings = spec.settings.values()
+    domains = spec.task.domains
     assert domains is not None
     at = _sample(len(domains), TABLE_NODES)
     u, v = (rows[at].numpy() for rows in _two_views(spec, pipeline))
-    crossing, nodes = domains[at, None] != domains[at], spec.task.anchors[at]
+    crossing = domains[at, None] != domains[at]
+    nodes = spec.task.anchors[at]
     ranked = np.argsort(-(u @ (u if settings["nap_ranking"] == "within" else v).T)[crossing], kind="stable")
     count = round(settings["nap_ratio"] * len(ranked))
     x = dense(pipeline.embeddings_.features[nodes])
@@ -106,7 +114,8 @@ def by_epoch(run: Run) -> Iterator[Measurement]:
 
 
 def embedding_map(task: Task, domains: str | None, pipeline: Pipeline) -> Iterator[Measurement]:
-    graph, nodes = task.graph, _sample(len(task.graph), MAP_NODES)
+    graph = task.graph
+    nodes = _sample(len(task.graph), MAP_NODES)
     rows = normalize(pipeline.prediction().rows[nodes])
     places = np.pad(rows, ((0, 0), (0, 1)))[:, :2]
     if len(np.unique(rows, axis=0)) > 10 and rows.shape[1] > 2:
@@ -118,15 +127,18 @@ def embedding_map(task: Task, domains: str | None, pipeline: Pipeline) -> Iterat
 
 
 def _domain_names(task: Task, domains: str | None) -> np.ndarray:
-    names, shift = np.full(len(task.graph), "", object), task.shift
+    names = np.full(len(task.graph), "", object)
+    shift = task.shift
     if task.domains is None:
         return names
-    values, anchors = values_of(task.graph, domains or OWN_COLUMN), task.anchors
+    values = values_of(task.graph, domains or OWN_COLUMN)
+    anchors = task.anchors
     groups = [anchors[task.domains == code] for code in range(task.domains.max() + 1)]
     for nodes in groups:
         names[nodes] = values.span(nodes)
     if shift:
-        names[shift.val], names[np.concatenate(list(shift.tests.values()))] = "(validation)", "(test)"
+        names[shift.val] = "(validation)"
+        names[np.concatenate(list(shift.tests.values()))] = "(test)"
     return names
 
 

@@ -5,11 +5,11 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from tagpipe.benchmark.conclusions import Family
-from tagpipe.benchmark.results import Cell
+from tagpipe.benchmark.cells import Cell
+from tagpipe.benchmark.results import Family
 from tagpipe.benchmark.statistics import paired_gaps
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.plan import Score
+from tagpipe.config.registry import MethodName
 from tagpipe.config.settings import merged
 
 Pair = tuple[Cell, Cell]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from tagpipe.benchmark.conclusions import Rank
-from tagpipe.benchmark.results import Cell
+from tagpipe.benchmark.cells import Cell
+from tagpipe.benchmark.results import Rank
 from tagpipe.benchmark.statistics import Estimate, Interval, holm_divisor, paired_gaps
 from tagpipe.config.plan import Plan, Score
 
@@ -24,6 +24,14 @@ def rankings(cells: Sequence[Cell], plan: Plan) -> list[Rank]:
         if len(contenders) > 1 and len(contenders[0]) > 1:
             ranks += _ranked(sorted(contenders, key=lambda each: -_mean(each, plan.score)), plan)
     return ranks
+
+
+def cheapest_as_good(ranks: Sequence[Rank], margin: float) -> Rank | None:
+    """Return the cheapest entry that costs less than the first, and is shown to be within `margin` points of it."""
+    first, *others = ranks
+    cheaper = [rank for rank in others if rank.encoding_seconds < first.encoding_seconds]
+    as_good = [rank for rank in cheaper if rank.low is not None and -100 * rank.low < margin]
+    return min(as_good, key=lambda rank: rank.encoding_seconds, default=None)
 
 
 def _mean(contender: Contender, score: Score, part: str = "test") -> float:

@@ -46,7 +46,8 @@ def needing_controls(models: Sequence[Featurizer]) -> list[Featurizer]:
 
 def find_controls(models: Sequence[Featurizer], graph: TextGraph) -> tuple[list[ReadingControl], dict[str, str]]:
     """Return a control for each distinct way in which the models cut, and a warning for each model left without."""
-    controls, warnings = dict[str, ReadingControl](), {}
+    controls: dict[str, ReadingControl] = {}
+    warnings = {}
     for model in needing_controls(models):
         try:
             texts, is_cut = _read_by(model, graph)

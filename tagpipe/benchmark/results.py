@@ -1,14 +1,13 @@
 """What an experiment found. `result.json` is a `Result`, and reports are made from that alone."""
 
-import statistics
-from collections.abc import Sequence
+import html
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from tagpipe.benchmark.conclusions import Choice, Difference, Rank
-from tagpipe.benchmark.outcomes import Outcomes
+from tagpipe.benchmark.cells import Cell, CellGroup
+from tagpipe.benchmark.marks import backbone, caveats, legend, marks, readouts, setup
 from tagpipe.config.migrations import migrate_result
-from tagpipe.config.plan import DEFAULT_MARGIN, Roles, Score, TaskName
+from tagpipe.config.plan import DEFAULT_MARGIN, Score, TaskName
 from tagpipe.config.records import Record
 from tagpipe.runtime.arguments import as_path
 from tagpipe.runtime.errors import TagpipeError, cause_of
@@ -20,187 +19,64 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 RESULT_FILE = "result.json"
+# The columns of a result as a table.
+_NAMES = ("data", "model", "method", "split")
+_SCORES: dict[str, tuple[str, ...]] = {
+    "nodes": ("val_accuracy", "test_accuracy", "test_macro_f1", "test_roc_auc", "majority_accuracy", "train_seconds"),
+    "links": ("val_mrr", "val_roc_auc", "test_mrr", "test_roc_auc", "train_seconds"),
+    "clusters": ("test_nmi", "test_ari", "train_seconds"),
+}
+_SHIFT = ("in_domain_accuracy", "discrepancy")
+Answer = Literal["better", "worse", "as good", "undecided"]
+Family = Literal["models", "reading", "edges", "training", "corrections", "methods"]
+_OPPOSITES: dict[str, str] = {"better": "worse", "worse": "better"}
 
 
-class Checkpoint(Record):
-    epoch: int
-    val_accuracy: float | None = None
-    in_domain_val_accuracy: float | None = None
-    discrepancy: float | None = None
-    pairs: dict[str, int] = {}
+class Difference(Record):
+    """`first` minus `second` in the test score. Each is a cell's (model, method)."""
 
-
-class DomainScore(Record):
-    nodes: int
-    accuracy: float
-    roc_auc: float | None
-    majority_accuracy: float
-
-
-class MinedExample(Record):
-    ids: tuple[str, str]
-    texts: tuple[str, str]
-    labels: tuple[str, str]
-
-
-class Samples(Record):
-    """Material for the report, from a cell's first seed. Nothing is chosen on it."""
-
-    mined: list[MinedExample] = []
-    points: list[list[float]] = []  # some nodes' embeddings, in their leading principal components
-    point_labels: list[str] = []
-
-
-class Run(Record):
-    """One seed. Scores are fractions, and None where there were no labels to score on."""
-
-    seed: int
-    val_accuracy: float | None = None
-    val_macro_f1: float | None = None
-    val_roc_auc: float | None = None
-    val_mrr: float | None = None
-    test_accuracy: float | None = None
-    test_macro_f1: float | None = None
-    test_roc_auc: float | None = None
-    test_mrr: float | None = None
-    test_nmi: float | None = None
-    test_ari: float | None = None
-    test_calibration_error: float | None = None
-    majority_accuracy: float | None = None
-    in_domain_accuracy: float | None = None
-    test_domains: dict[str, DomainScore] = {}
-    discrepancy: float | None = None
-    train_seconds: float  # pre-training and embedding
-    epoch_seconds: float | None = None  # the mean, with mining
-    probe_seconds: float = 0.0
-    epoch: int  # the checkpoint that was kept
-    readout: str
-    probe_c: float | None = None
-    probe_weights: str | None = None  # of the classes, as validation chose them
-    class_names: bool = False  # whether the head used the class names as evidence
-    pairs: dict[str, int] = {}  # what each correction used in the last epoch
-    mining_recall: float | None = None  # of the approximate index, in IFL's last round
-    split_sizes: dict[str, int] = {}
-    split_fingerprint: str | None = None
-    features: list[dict[str, Any]] = []  # each part's recipe; under `--layer auto` they differ by seed
-    truncated_share: float = 0.0  # of the texts, in the part of the model that cut the most
-    device: str = "cpu"
-    versions: dict[str, str] = {}
-    warnings: list[str] = []
-    losses: list[float] = []  # one an epoch
-    checkpoints: list[Checkpoint] = []
-    outcomes: Outcomes | None = None
-    samples: Samples | None = None
-
-    def scored(self, score: Score, part: str = "test") -> float | None:
-        """Return the deciding score, on `test` or on `val`."""
-        return getattr(self, _field(score, part), None)
-
-
-def _field(score: Score, part: str) -> str:
-    return f"{part}_{score.replace('-', '_')}"
-
-
-class Summary(Record):
+    data: str
+    split: str
+    family: Family
+    first: tuple[str, str]
+    second: tuple[str, str]
     mean: float
-    std: float | None  # between seeds; None for one seed
+    low: float | None
+    high: float | None
+    answer: Answer
+    seeds: int  # that both cells have
+    seeds_needed: int | None = None  # to settle an undecided one; None if that is over 1,000
 
-    @classmethod
-    def of(cls, values: list[float]) -> Self:
-        return cls(mean=statistics.fmean(values), std=statistics.stdev(values) if len(values) > 1 else None)
-
-    def percent(self) -> str:
-        return f"{100 * self.mean:.1f}" + ("" if self.std is None else f" ± {100 * self.std:.1f}")
-
-
-class Cost(Record):
-    """What one model's features of one graph cost. A figure that is not known, or does not apply, is None."""
-
-    parameters: int | None = None
-    width: int
-    tokens: int | None = None  # that the language model read
-    truncated_share: float = 0.0  # of the texts
-    seconds: float
-    clock: Literal["cpu", "device", "wall"]  # the last for a server, and for vectors that 0.1.0 cached
-    earlier_share: float = 0.0  # of the seconds, that an earlier run spent and the cache recorded
-    peak_bytes: int | None = None
+    def reversed(self) -> Self:
+        low, high = (None if bound is None else -bound for bound in (self.high, self.low))
+        answer = _OPPOSITES.get(self.answer, self.answer)
+        return self.updated(first=self.second, second=self.first, mean=-self.mean, low=low, high=high, answer=answer)
 
 
-class Cell(Record):
-    """One method on one model's features of one graph."""
+class Choice(Record):
+    """The cell with the best validation score on a graph, under one split, of those that a user would run."""
 
     data: str
     model: str
     method: str
-    kind: Literal["control", "self-supervised", "supervised"] = "self-supervised"
-    uses_edges: bool = True
-    uses_features: bool = True
-    reads_like: str | None = None  # for a TF-IDF control, the model whose cut texts it read
-    also_reads_like: list[str] = []  # and any further models that cut them alike
-    model_name: str | None = None  # for reports, if the user gave one
-    method_name: str | None = None
     split: str
-    data_fingerprint: str
-    settings: dict[str, Any] = {}
-    domains: str | None = None
-    roles: Roles | None = None
-    encoding_seconds: float = 0.0  # what the features cost, whenever they were made
-    cost: Cost | None = None
-    warnings: list[str] = []
-    error: str | None = None
-    traceback: str | None = None  # if the error was one of programming
-    runs: list[Run] = []
-
-    def summary(self, score: str = "test_accuracy") -> Summary | None:
-        """The mean and spread of one of the runs' fields."""
-        values: list[Any] = [getattr(run, score, None) for run in self.runs]
-        return None if not values or None in values else Summary.of(values)
-
-    def scored(self, score: Score, part: str = "test") -> Summary | None:
-        """Return the summary of the deciding score, on `test` or on `val`."""
-        return self.summary(_field(score, part))
-
-    @property
-    def is_trained(self) -> bool:
-        return self.kind != "control" and self.settings.get("epochs") != 0
-
-    @property
-    def is_candidate(self) -> bool:
-        """Whether it can be recommended. A network with no epochs, or TF-IDF on cut texts, only answers a question."""
-        is_untrained_network = not self.is_trained and ("hidden" in self.settings or "epochs" in self.settings)
-        return not is_untrained_network and self.reads_like is None
-
-    @property
-    def has_fixed_test(self) -> bool:
-        """Whether every seed tests the same nodes."""
-        return self.split.partition(":")[0] in ("given", "domains", "clusters")
+    optimism: float | None = None  # of its test score, from choosing on nodes that other seeds test
 
 
-class CellGroup(NamedTuple):
-    """One graph under one split, with its cells."""
+class Rank(Record):
+    """One entry of a ranking across graphs. `mean`, `low`, `high` and `answer` compare it with the first entry."""
 
-    data: str
     split: str
-    cells: list[Cell]
-
-    @property
-    def seeds(self) -> int:
-        return max(len(cell.runs) for cell in self.cells)
-
-    @property
-    def labels(self) -> int:
-        """The number of training labels."""
-        return next((run.split_sizes.get("train", 0) for cell in self.cells for run in cell.runs), 0)
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """Those that all its cells share."""
-        return tuple(text for text in self.cells[0].warnings if all(text in cell.warnings for cell in self.cells))
-
-
-def cell_groups(cells: Sequence[Cell]) -> list[CellGroup]:
-    keys = dict.fromkeys((cell.data, cell.split) for cell in cells)
-    return [CellGroup(*key, [cell for cell in cells if (cell.data, cell.split) == key]) for key in keys]
+    model: str
+    method: str
+    score: float  # the mean over the graphs
+    mean: float
+    low: float | None  # None if the graphs are too few for an interval
+    high: float | None
+    answer: Answer | None
+    best_place: int
+    worst_place: int
+    encoding_seconds: float  # for all the graphs
 
 
 class Diagnostic(Record):
@@ -220,13 +96,17 @@ class Result(Record):
     ranking: list[Rank] = []
     level: float = 0.95  # of the intervals, within each family of questions
     diagnostics: list[Diagnostic] = []
-    # Up to format 2 the intervals were wider: they added the luck of the graph, from each node's community.
+    # Up to format 2 the intervals were wider: they added a variance between graphs, from node communities.
     paired_t: bool = True
     communities: dict[str, str] = {}
 
     @property
     def task(self) -> TaskName:
         return self.plan.get("task", "nodes")
+
+    @property
+    def preset(self) -> str:
+        return self.plan.get("preset", "default")
 
     @property
     def score(self) -> Score:
@@ -253,7 +133,7 @@ class Result(Record):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        """From a result file, or from the folder that holds one."""
+        """Read a result file, or the one in a folder."""
         path = as_path(path, "path")
         path = path / RESULT_FILE if path.is_dir() else path
         document = read_document(path)
@@ -265,7 +145,7 @@ class Result(Record):
         return cls.parse(document, f"key in {path}:")
 
     def brief(self) -> dict[str, Any]:
-        """As JSON, without the bulky material that only statistics and reports need."""
+        """Return it as JSON, without the bulky material that only statistics and reports need."""
         bulky = {"losses", "outcomes", "samples"}
         return self.model_dump(
             mode="json", exclude={"communities": True, "cells": {"__all__": {"runs": {"__all__": bulky}}}}
@@ -279,19 +159,20 @@ class Result(Record):
         """Return a table with one row for each run, or for each failed cell. It has the columns of `report.csv`.
 
         Example:
+            >>> from tagpipe.benchmark.cells import Run
             >>> run = Run(seed=0, test_accuracy=0.75, train_seconds=0, epoch=0, readout="learned")
             >>> cell = Cell(data="g", model="tfidf", method="ppr", split="given", data_fingerprint="", runs=[run])
             >>> Result(cells=[cell]).to_frame().groupby("method").test_accuracy.mean().to_dict()
             {'ppr': 0.75}
         """
-        from tagpipe.benchmark.frames import runs_frame
+        import pandas as pd
 
-        return runs_frame(self)
+        header, *rows = run_rows(self)
+        numbers = header[header.index("seed") + 1 : header.index("error")]
+        return pd.DataFrame(rows, columns=header).astype({"seed": "Int64"} | dict.fromkeys(numbers, float))
 
     def _repr_html_(self) -> str:
-        from tagpipe.benchmark.frames import cells_html
-
-        return cells_html(self)
+        return _cells_html(self)
 
     def __repr__(self) -> str:
         scores = [(cell, cell.scored(self.score)) for cell in self.cells]
@@ -302,3 +183,41 @@ class Result(Record):
         return f"Result({'; '.join(rows)})"
 
     __str__ = __repr__
+
+
+def run_rows(result: Result) -> list[list[object]]:
+    """Return a header, and then one row for each run or for each failed cell."""
+    domains = list(dict.fromkeys(name for cell in result.cells for run in cell.runs for name in run.test_domains))
+    scores = _SCORES[result.task]
+    if result.task == "nodes" and any(cell.domains or cell.roles for cell in result.cells):
+        scores += _SHIFT
+    columns = ["seed", *scores, *(f"accuracy:{name}" for name in domains)]
+    rows: list[list[object]] = [[*_NAMES, *columns, "error", "notes", "preset", "backbone", "readout"]]
+    for cell in result.cells:
+        names = [getattr(cell, name) for name in _NAMES]
+        for run in cell.runs:
+            by_domain = [run.test_domains[name].accuracy if name in run.test_domains else None for name in domains]
+            notes = " ".join([*caveats(run).values(), *cell.warnings])
+            numbers = [run.seed, *(getattr(run, score) for score in scores), *by_domain]
+            rows.append([*names, *numbers, None, notes, result.preset, backbone(cell), run.readout])
+        if cell.error:
+            rows.append([*names, *[None] * len(columns), cell.error, "", result.preset, None, None])
+    return rows
+
+
+def _cells_html(result: Result) -> str:
+    """Return an HTML table of each cell's scores in percent, as the mean ± the standard deviation over seeds."""
+    import pandas as pd
+
+    result = result.printable()
+    scores = [key for key in _SCORES[result.task] if key.startswith(("val_", "test_"))]
+    scores = [key for key in scores if any(cell.summary(key) for cell in result.cells)]
+    rows = [
+        {name: getattr(cell, name) for name in _NAMES}
+        | {"backbone": backbone(cell), "readout": " or ".join(readouts(cell)), "seeds": len(cell.runs)}
+        | {key: summary.percent() if (summary := cell.summary(key)) else "–" for key in scores}
+        | {"notes": cell.error or marks(cell)}
+        for cell in result.cells
+    ]
+    note = f"{setup(result.preset, result.cells, by_method=False)} {legend(result.cells)}"
+    return pd.DataFrame(rows).to_html(index=False, border=0) + f"<p>{html.escape(note)}</p>"

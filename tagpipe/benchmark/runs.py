@@ -1,24 +1,33 @@
-"""One seed of one cell: hide the test labels, fit a pipeline, and only then score it."""
+"""A run is one seed of one cell. It is planned, prepared, fitted and tested, in that order.
 
-from collections.abc import Callable, Mapping, Sequence
+`plan_runs` lists the runs. `RunPreparer` gives each its features and settings, which makes it a `RunSpec`.
+`RunSpec.fit` hands a `Pipeline` what the task does not hide, and only `RunSpec.test` reads the test labels.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
-from tagpipe.benchmark.discrepancy import discrepancy
+from tagpipe.benchmark.cells import Cell, Checkpoint, Cost, Run
+from tagpipe.benchmark.experiment import Experiment, GridModel
 from tagpipe.benchmark.marks import is_below_majority
-from tagpipe.benchmark.results import Cell, Checkpoint, Cost, Run
 from tagpipe.benchmark.samples import take_samples
 from tagpipe.benchmark.tasks import Task
+from tagpipe.config.component import Context
 from tagpipe.config.plan import Plan, Score
-from tagpipe.data.classes import class_texts
+from tagpipe.config.registry import MethodName
+from tagpipe.features.scaling import Scaling
 from tagpipe.graph.checkpoint import CheckpointFile
-from tagpipe.pipeline.class_names import sentence_encoder
 from tagpipe.pipeline.embedder import Embedder
 from tagpipe.pipeline.estimator import Pipeline
+from tagpipe.pipeline.extension import Extension
 from tagpipe.pipeline.featurizer import Featurizer
+from tagpipe.pipeline.resolution import resolve_settings
 from tagpipe.pipeline.run_settings import RunSettings
+from tagpipe.pipeline.sizing import GraphSize, sized_settings
 from tagpipe.runtime.devices import choose_device
 from tagpipe.runtime.errors import log, recorded_warnings
 from tagpipe.runtime.files import digest
@@ -31,9 +40,29 @@ def library_versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
 
 
+class PlannedRun(NamedTuple):
+    model: GridModel
+    task: Task
+    method: MethodName
+    seed: int
+
+
+def plan_runs(experiment: Experiment, tasks: Sequence[Task], models: Sequence[GridModel]) -> list[PlannedRun]:
+    """List the runs on one graph. Those that share features are neighbours, and so are those that share training."""
+    runs = []
+    for model in models:
+        # `--layer auto` reads a split's labels, so then the splits have neither features nor training in common.
+        sharing = [[task] for task in tasks] if model.featurizer.chooses_layer else [tasks]
+        for group in sharing:
+            for seed, method, task in product(experiment.plan.all_seeds, experiment.methods, group):
+                if experiment.can_run(method, task.split_name):
+                    runs.append(PlannedRun(model, task, method, seed))
+    return runs
+
+
 @dataclass(frozen=True, eq=False)
 class RunSpec:
-    """Everything that decides a run."""
+    """A prepared run: everything that decides its scores."""
 
     task: Task
     featurizer: Featurizer  # a fitted one
@@ -49,10 +78,7 @@ class RunSpec:
         """Return the name of its stored result, by these settings or else by its own."""
         fields = {"data_fingerprint", "method", "domains", "split"} | ({"roles"} if self.cell.roles else set())
         named = self.cell.model_dump(mode="json", include=fields) | {"settings": settings or self.settings.recorded()}
-        if self.settings.head.reads_class_names:
-            named["class_names"] = class_texts(self.task.graph)
-            if spec := sentence_encoder(self.featurizer):
-                named["sentence_encoder"] = spec.name
+        named |= Extension.of(self.settings).run_key(self.featurizer, self.task.graph)
         if self.cell.reads_like:
             named["cut_texts"] = self.task.graph.fingerprint
         if self.plan.task == "links":  # it chooses the readout
@@ -62,34 +88,58 @@ class RunSpec:
     def checkpoint(self) -> CheckpointFile:
         return CheckpointFile(digest([self.key(), self.settings.versions(), library_versions()]))
 
-    def pretrain(self, checkpoint: CheckpointFile | None = None) -> Embedder:
-        embedder = Embedder(self.settings, self.seed, self.plan.device)
-        inputs = self.task.inputs(self.featurizer, embedder.inputs_device)
-        return embedder.fit(inputs, self.task.labels(self.seed), checkpoint)
+    def fit(
+        self,
+        pretrained: Embedder | None = None,
+        checkpoint: CheckpointFile | None = None,
+        on_checkpoint: Callable[[Pipeline], None] | None = None,
+    ) -> tuple[Run, Pipeline]:
+        """Pre-train and fit the head. The run has no test scores yet, and the pipeline has seen no test label.
 
-    def fit(self, embedder: Embedder, on_checkpoint: Callable[[Pipeline], None] | None = None) -> tuple[Run, Pipeline]:
-        """Fit the head. The run has no test scores yet, and the pipeline has seen no test label."""
-        plan, points = self.plan, list[Checkpoint]()
-        options: dict[str, Any] = {"preset": plan.preset, "domains": plan.domains, "device": plan.device}
-        pipeline = Pipeline(self.featurizer, embedder, settings=self.settings, seed=self.seed, **options)
+        Args:
+            pretrained: The embedder of the same seed under another split, which spares the pre-training.
+            checkpoint: The file from which a killed pre-training goes on.
+            on_checkpoint: As for `Pipeline.fit`.
+        """
+        task = self.task
+        labels = task.labels(self.seed)
+        graph = task.graph if labels else task.graph.unlabelled()
+        points: list[Checkpoint] = []
 
         def record(pipeline: Pipeline) -> None:
             points.append(self._checkpoint_scores(pipeline))
             if on_checkpoint:
                 on_checkpoint(pipeline)
 
+        pipeline = Pipeline(
+            self.featurizer,
+            pretrained or self._untrained(checkpoint),
+            preset=self.plan.preset,
+            settings=self.settings,
+            domains=self.plan.domains,
+            seed=self.seed,
+            device=self.plan.device,
+        )
         with recorded_warnings() as warnings:
-            labels, graph = self.task.labels(self.seed), self.task.graph
-            choose = self.task.choose_readout if self.task.is_scored else None
-            pipeline.fit(graph if labels else graph.unlabelled(), labels, choose=choose, on_checkpoint=record)
-        last, epoch = embedder.snapshots[-1], pipeline.embedder_.epoch
+            pipeline.fit(graph, labels, choose=task.choose_readout if task.is_scored else None, on_checkpoint=record)
+        return self._run_of(pipeline, points, warnings), pipeline
+
+    def _untrained(self, checkpoint: CheckpointFile | None) -> Embedder:
+        """Return the method with the task's inputs, for the pipeline to pre-train. All methods share the inputs."""
+        embedder = Embedder(self.settings, self.seed, self.plan.device, checkpoint)
+        return replace(embedder, inputs=self.task.inputs(self.featurizer, embedder.inputs_device))
+
+    def _run_of(self, pipeline: Pipeline, points: list[Checkpoint], warnings: list[str]) -> Run:
+        """Record what a fitted pipeline did, with its validation scores."""
+        embedder = pipeline.embedder_
+        last = embedder.snapshots[-1]
         run = Run(
             seed=self.seed,
-            discrepancy=next(point.discrepancy for point in points if point.epoch == epoch),
+            discrepancy=next(point.discrepancy for point in points if point.epoch == embedder.epoch),
             train_seconds=embedder.seconds + pipeline.seconds_["embedding"],
             epoch_seconds=last.seconds / last.epoch if last.epoch else None,
             probe_seconds=pipeline.seconds_["head"],
-            epoch=epoch,
+            epoch=embedder.epoch,
             readout=pipeline.readout_,
             pairs=last.mining.pairs,
             mining_recall=last.mining.recall,
@@ -99,19 +149,21 @@ class RunSpec:
             truncated_share=self.featurizer.truncated_share,
             split_fingerprint=self.task.fingerprint(self.seed),
             warnings=list(dict.fromkeys([*embedder.warnings, *warnings])),
-            device=choose_device(plan.device).type,
+            device=choose_device(self.plan.device).type,
             versions=library_versions(),
         )
-        return run.updated(**self.task.validation_scores(pipeline, self.seed)), pipeline
+        return run.updated(**self.task.validation_scores(pipeline, self.seed))
 
     def _checkpoint_scores(self, pipeline: Pipeline) -> Checkpoint:
-        task, head, embeddings, embedder = self.task, pipeline.head_, pipeline.embeddings_, pipeline.embedder_
+        task = self.task
+        embedder = pipeline.embedder_
+        embeddings = pipeline.embeddings_
         point = Checkpoint(epoch=embedder.epoch, pairs=embedder.snapshot.mining.pairs)
-        if head:
+        if head := pipeline.head_:
             in_domain = head.accuracy(embeddings, task.graph.y, task.splits[self.seed].in_domain_val)
             point = point.updated(val_accuracy=head.val_accuracy, in_domain_val_accuracy=in_domain)
         if task.domains is not None:
-            point = point.updated(discrepancy=discrepancy(embeddings[pipeline.readout_], task.anchors, task.domains))
+            point = point.updated(discrepancy=task.discrepancy(embeddings[pipeline.readout_]))
         return point
 
     def test(self, run: Run, pipeline: Pipeline, sampled: bool = False) -> Run:
@@ -131,6 +183,83 @@ class RunSpec:
         featurizer = self.featurizer
         cost = Cost(width=featurizer.width, truncated_share=featurizer.truncated_share, **featurizer.spent._asdict())
         return self.cell.updated(settings=self.settings.recorded(), encoding_seconds=cost.seconds, cost=cost, runs=runs)
+
+
+class RunPreparer:
+    """Gives one model's planned runs on one graph their features and settings. It keeps what the next runs can share.
+
+    Every process must prepare every run, since they encode the texts and read the free memory together.
+    """
+
+    def __init__(self, experiment: Experiment, model: GridModel, tasks: Sequence[Task]) -> None:
+        self._experiment = experiment
+        self._model = model
+        self._tasks = tasks  # they differ only in their splits, so the features are fitted on the first
+        self._size: GraphSize | None = None
+        # These hold for the current seed.
+        self._seed: int | None = None
+        self._seen: dict[Task, Task] = {}  # each task as the seed sees it
+        self._layered = model.featurizer  # with each `auto` layer chosen
+        self._fitted: dict[Scaling, Featurizer] = {}
+
+    def prepare(self, runs: Sequence[PlannedRun]) -> list[RunSpec]:
+        """Prepare one seed of one method, under one or more splits. The language model is released on return."""
+        experiment = self._experiment
+        model, task, method, seed = runs[0]
+        if seed != self._seed:
+            self._start_seed(seed)
+        context = Context(experiment.plan.preset, task.graph.name, len(task.anchors), model.featurizer.is_given)
+        changes = experiment.changes(task.graph.name, model.label, method)
+        settings = model.sized_settings.get(method) or resolve_settings(method, context, *changes)
+        featurizer = self._featurizer(settings.stages.scaling)
+        specs = []
+        for run in runs:
+            cell = experiment.empty_cell(run.task, model, method)
+            specs.append(RunSpec(self._seen[run.task], featurizer, cell, settings, seed, experiment.plan))
+        if method not in model.sized_settings:
+            if self._size is None:  # the free memory is read once, so that it is the same for all methods
+                self._size = GraphSize.of(specs[0].task.visible or task.graph, featurizer.width, experiment.device)
+            has_checkpoint = partial(_has_checkpoint, specs)
+            model.sized_settings[method] = sized_settings(method, context, changes, self._size, has_checkpoint)
+        return [replace(spec, settings=model.sized_settings[method]) for spec in specs]
+
+    def _start_seed(self, seed: int) -> None:
+        """Hide what this seed holds out, and choose `--layer auto` anew: another seed validated on its test nodes."""
+        control = self._model.control
+        for task in self._tasks:
+            seen = task.at(seed)
+            if seen is not task or task not in self._seen:  # a task that no seed changes keeps its features
+                self._seen[task] = control.cut(seen) if control else seen
+                self._fitted.clear()
+        layered = self._seen[self._tasks[0]].with_layers(self._model.featurizer, seed)
+        if layered.specs != self._layered.specs:
+            self._fitted.clear()
+        self._layered = layered
+        self._seed = seed
+
+    def _featurizer(self, scaling: Scaling) -> Featurizer:
+        """Encode the texts and fit the scaling, unless an earlier run has."""
+        if scaling not in self._fitted:
+            with recorded_warnings() as warnings:
+                fitted = self._seen[self._tasks[0]].fit_featurizer(self._layered, scaling)
+            self._model.warnings += warnings
+            if control := self._model.control:
+                fitted = replace(fitted, truncated_share=control.truncated_share)
+            self._fitted[scaling] = fitted
+        return self._fitted[scaling]
+
+
+def prepared_runs(experiment: Experiment, task: Task, model: GridModel) -> Iterator[RunSpec]:
+    """Plan and prepare the runs of a command that takes one task and one model."""
+    preparer = RunPreparer(experiment, model, [task])
+    for run in plan_runs(experiment, [task], [model]):
+        yield from preparer.prepare([run])
+
+
+def _has_checkpoint(specs: Sequence[RunSpec], settings: RunSettings) -> bool:
+    """Whether any seed of these runs was killed while it trained with these settings."""
+    every = (replace(spec, settings=settings, seed=seed) for spec in specs for seed in spec.plan.all_seeds)
+    return any(spec.checkpoint().exists() for spec in every)
 
 
 def _progress(run: Run, score: Score) -> str:

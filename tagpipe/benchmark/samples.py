@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from tagpipe.benchmark.results import MinedExample, Samples
+from tagpipe.benchmark.cells import MinedExample, Samples
 from tagpipe.data.graph import TextGraph
-from tagpipe.ops.pca import principal_axes
+from tagpipe.ops.linalg import principal_axes
 from tagpipe.runtime.arrays import UNLABELLED, DenseRows
 
 PAIRS = 6

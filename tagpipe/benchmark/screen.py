@@ -38,10 +38,12 @@ class _Part:
 
 def screen(graph: TextGraph, models: Sequence[Featurizer], size: int) -> Screening:
     """If `tfidf` is among the models, each language model that stands alone is also scored joined with it."""
-    sample, texts = Sample.draw(graph, untested_nodes(graph), size), len(set(graph.texts or graph.ids))
+    sample = Sample.draw(graph, untested_nodes(graph), size)
+    texts = len(set(graph.texts or graph.ids))
     log.info("Screening by the %s of %d texts.", sample.evidence, len(sample.nodes))
     scored: dict[str, tuple[np.ndarray, dict[str, Any]]] = {}
-    failures, tfidf = {}, list[_Part]()
+    failures = {}
+    tfidf: list[_Part] = []
     for model in sorted(_named_apart(models), key=lambda each: each.label != TFIDF):
         try:
             specs = model.with_fast_recipes(graph).specs
@@ -92,7 +94,8 @@ def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> l
         fitted = model.fit(graph)
         rows = normalize(dense(fitted.transform(graph)[sample.nodes]))
         return [_Part(spec, fitted.recipes[0], rows, fitted.spent if spec.name == TFIDF else None)]
-    device, parts = choose_device(model.device), []
+    device = choose_device(model.device)
+    parts = []
     variants = variants_of(graph, spec, device, model.encoder)
     for variant, block in encode_sample(graph, sample.nodes, variants, device, model.encoder).items():
         spent = Spent.of(block.model_work, [], model.created)
@@ -104,7 +107,8 @@ def _parts(model: Featurizer, graph: TextGraph, sample: Sample, texts: int) -> l
 def _facts(parts: Sequence[_Part]) -> dict[str, Any]:
     """Return the fields of a `Candidate` that do not depend on its scores."""
     recipes = [part.recipe for part in parts if part.spec.is_language_model]
-    only, costs = recipes[0] if len(recipes) == 1 else {}, [part.spent for part in parts if part.spent]
+    only = recipes[0] if len(recipes) == 1 else {}
+    costs = [part.spent for part in parts if part.spent]
     return {
         "repositories": [recipe["model"] for recipe in recipes],
         "layer": only.get("layer"),
@@ -117,7 +121,8 @@ def _facts(parts: Sequence[_Part]) -> dict[str, Any]:
 
 def _ranked(scored: Mapping[str, tuple[np.ndarray, dict[str, Any]]]) -> list[Candidate]:
     ranked = sorted(scored, key=lambda spec: (-scored[spec][0].mean(), scored[spec][1]["cpu_seconds"] or 0))
-    candidates, cheapest = [], math.inf
+    candidates = []
+    cheapest = math.inf
     for spec in ranked:
         scores, facts = scored[spec]
         score, low, high = Estimate.of(scores.tolist()).interval()

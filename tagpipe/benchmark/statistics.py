@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 
 from scipy.special import stdtrit
 
-from tagpipe.benchmark.conclusions import Answer
-from tagpipe.benchmark.results import Run
-from tagpipe.config.plan import LOOKS, Score
+from tagpipe.benchmark.cells import Run
+from tagpipe.benchmark.results import Answer
+from tagpipe.config.plan import ALPHA_SPENDING, Score
 from tagpipe.runtime.errors import TagpipeError
 
 LEVEL = 0.95
@@ -79,12 +79,12 @@ def paired_gaps(first: Sequence[Run], second: Sequence[Run], score: Score, part:
 def paired_difference(
     first: Sequence[Run], second: Sequence[Run], score: Score = "accuracy", sequential: bool = False
 ) -> Estimate:
-    """Estimate first minus second in the test score. If `sequential`, their seeds are one of `LOOKS`.
+    """Estimate first minus second in the test score. If `sequential`, their count of seeds is in `ALPHA_SPENDING`.
 
     The looks' shares add up to 1, so the chance of a false call at any look is at most 5%, wherever the runs stop.
     """
     gaps = paired_gaps(first, second, score)
-    estimate = Estimate.of(gaps, LOOKS[len(gaps)] if sequential else 1.0)
+    estimate = Estimate.of(gaps, ALPHA_SPENDING[len(gaps)] if sequential else 1.0)
     if abs(estimate.mean) > ROUNDING and len({run.split_fingerprint for run in first}) > 1:
         # Scores move in whole test nodes, so a few random splits can give equal gaps by chance.
         return replace(estimate, deviation=max(estimate.deviation, 0.5 / first[0].split_sizes["test"]))

@@ -29,8 +29,9 @@ class RunStore:
         return self._folder / f"{key if part is None else digest([part, key])}.json"
 
     def read(self, spec: RunSpec, parse: Callable[[Any], Stored], part: str | None = None) -> Stored | None:
-        """None if it must be run. Where an earlier one is passed over, a message says why."""
-        path, what = self._path(spec.key(), part), f"{spec.cell.method} on {spec.cell.data}"
+        """Return the stored value, or None if it must be computed. A warning says why a stored one is not used."""
+        path = self._path(spec.key(), part)
+        what = f"{spec.cell.method} on {spec.cell.data}"
         if not path.exists():
             path = self._path(spec.key(format_2_key_settings(spec.settings.recorded())), part)
         if not path.exists():
@@ -42,7 +43,8 @@ class RunStore:
         if isinstance(document.get("format"), int):
             check_format(document, FORMAT, path)
         try:
-            value, before = parse(document["run" if part is None else "diagnosis"]), dict(document.get("versions", {}))
+            value = parse(document["run" if part is None else "diagnosis"])
+            before = dict(document.get("versions", {}))
         except (LookupError, TypeError, ValueError):
             log.warning("%s is damaged, so that run is repeated.", path)
             return None

@@ -11,6 +11,7 @@ import numpy as np
 
 from tagpipe.benchmark.experiment import Experiment
 from tagpipe.benchmark.results import RESULT_FILE, Result
+from tagpipe.benchmark.runs import prepared_runs
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.plan import DEFAULT_SPLIT
 from tagpipe.data.classes import read_classes
@@ -28,7 +29,7 @@ FEW_LABELS = 500
 
 def train(experiment: Experiment, out: Path | None = None) -> Result:
     """Every seed is scored. The first is the one that is saved: picking the best would pick the luckiest split."""
-    task, featurizer = experiment.only("train")
+    task, model = experiment.only("train")
     graph = task.graph
     if len(experiment.methods) > 1:
         raise TagpipeError("train takes one method. Use compare for several.")
@@ -47,10 +48,12 @@ def train(experiment: Experiment, out: Path | None = None) -> Result:
             "comes closer, and `tagpipe label` uses them all.",
             count,
         )
-    runs, first, checkpoints = [], None, []
-    for (spec,) in experiment.runs([task], featurizer):
+    runs = []
+    checkpoints = []
+    first = None
+    for spec in prepared_runs(experiment, task, model):
         checkpoints.append(spec.checkpoint())
-        run, pipeline = spec.fit(spec.pretrain(checkpoints[-1]))
+        run, pipeline = spec.fit(checkpoint=checkpoints[-1])
         runs.append(spec.test(run, pipeline, sampled=bool(out) and first is None))
         first = first or pipeline
         if not task.is_scored:
@@ -66,14 +69,14 @@ def train(experiment: Experiment, out: Path | None = None) -> Result:
 
 def _on_whole_graph(pipeline: Pipeline, graph: TextGraph) -> Pipeline:
     """Embed the graph with all its edges, by the checkpoint and the readout that were kept."""
-    readout, kept = pipeline.readout_, replace(pipeline.embedder_, snapshots=())
+    readout = pipeline.readout_
+    kept = replace(pipeline.embedder_, snapshots=())
     return pipeline.set_params(method=kept).fit(graph.unlabelled(), choose=lambda _: (readout, 0.0))
 
 
 def _save(out: Path, result: Result, graph: TextGraph, pipeline: Pipeline) -> None:
     """For use, every known label counts: the head is chosen and fitted again, on the checkpoint that was kept."""
-    head = pipeline.run_settings_.head
-    if result.task == "nodes" and (graph.classes or (head.reads_class_names and graph.class_table is not None)):
+    if result.task == "nodes" and (graph.classes or pipeline.extension_.with_classes(graph).classes):
         pipeline.fit_head(graph)
     prediction = pipeline.prediction()
     with new_folder(out) as folder:

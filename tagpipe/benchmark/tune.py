@@ -12,7 +12,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from tagpipe.benchmark.experiment import Experiment
-from tagpipe.benchmark.runs import RunSpec
+from tagpipe.benchmark.runs import RunSpec, prepared_runs
 from tagpipe.config.component import Range
 from tagpipe.config.migrations import format_2_key_settings
 from tagpipe.config.settings import merged
@@ -63,7 +63,8 @@ def _open_journal(path: Path) -> JournalStorage:
 
 def tune(experiment: Experiment, out: Path) -> list[Tuned]:
     """Give each method the plan's trials, counting those already in `out`, and write the best settings there."""
-    (task, featurizer), trials = experiment.only("tune"), experiment.plan.trials or TRIALS
+    task, model = experiment.only("tune")
+    trials = experiment.plan.trials or TRIALS
     if controls := [name.base for name, each in experiment.methods.items() if each.components.method.kind == "control"]:
         raise TagpipeError(f"{controls[0]} is a control, with a fixed definition. Tune a trained method.")
     if not (task.splits and all(len(split.val) for split in task.splits.values())):
@@ -71,7 +72,7 @@ def tune(experiment: Experiment, out: Path) -> list[Tuned]:
     group = processes.process_group()
     if group.is_main_process and not (out / JOURNAL).exists():
         require_unused(out)
-    every = [spec for (spec,) in experiment.runs([task], featurizer)]
+    every = list(prepared_runs(experiment, task, model))
     specs = {method: [spec for spec in every if spec.settings.name == method] for method in experiment.methods}
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     # The main process draws the trials and keeps the journal. All processes run them.
@@ -97,7 +98,8 @@ def tune(experiment: Experiment, out: Path) -> list[Tuned]:
 
 
 def _tune_method(experiment: Experiment, specs: Sequence[RunSpec], trials: int, storage: Any) -> Tuned | None:
-    method, start = specs[0].settings.name, specs[0].settings
+    method = specs[0].settings.name
+    start = specs[0].settings
     fixed = merged(experiment.plan.settings, dict(method.changes))
     space = {key: values for key, values in search_space(start).items() if key not in fixed}
     # Trials are only comparable under the same conditions, so other conditions are another search.
@@ -115,7 +117,7 @@ def _tune_method(experiment: Experiment, specs: Sequence[RunSpec], trials: int, 
         try:
             with processes.alone():
                 changed = [spec.changed(**changes) for spec in specs]
-                runs = [spec.fit(spec.pretrain())[0] for spec in changed]
+                runs = [spec.fit()[0] for spec in changed]
         except FAILURES as error:
             return traceback_of(error) or cause_of(error)
         return statistics.fmean(run.val_accuracy or 0.0 for run in runs)

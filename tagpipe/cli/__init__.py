@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from tagpipe.cli import cache_commands, compare_command, encode, screen_command, stored, training
+from tagpipe.cli import cache_commands, data_commands, experiment_commands
 from tagpipe.cli.output import messages_shown, say_error
 from tagpipe.config.plan import Plan
 from tagpipe.runtime import processes
@@ -31,15 +31,15 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., int | None]] = [
-    encode.inspect,
-    encode.encode_features,
-    screen_command.screen,
-    training.train,
-    compare_command.compare,
-    training.tune,
-    training.diagnose,
-    stored.report,
-    stored.predict,
+    data_commands.inspect,
+    data_commands.encode_features,
+    experiment_commands.screen,
+    experiment_commands.train,
+    experiment_commands.compare,
+    experiment_commands.tune,
+    experiment_commands.diagnose,
+    experiment_commands.report,
+    data_commands.predict,
 ]
 if find_spec("tagpipe.labelling"):  # an application on top of the core, which knows it only by these names
     _COMMANDS.insert(0, resolve_name("tagpipe.demo:demo"))

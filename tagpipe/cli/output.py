@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
@@ -15,6 +15,9 @@ from tagpipe.runtime import progress
 from tagpipe.runtime.errors import log
 from tagpipe.runtime.processes import launched
 from tagpipe.runtime.text import printable
+
+if TYPE_CHECKING:
+    from tagpipe.benchmark.results import Result
 
 LINE_EVERY = 30.0  # seconds between lines of progress where there is no terminal
 _stderr = Console(stderr=True, highlight=False)
@@ -40,6 +43,17 @@ def show_facts(facts: Iterable[tuple[str, object]]) -> None:
     from tagpipe.report.terminal import table
 
     show(table(["", ""], [(name, value) for name, value in facts if value not in (None, "")]))
+
+
+def show_result(result: "Result", json: bool) -> int:
+    """Return the exit status, which is 1 if a cell failed."""
+    from tagpipe.report.terminal import render
+
+    if json:
+        show_json(result.brief())
+    else:
+        show(*render(result))
+    return 1 if any(cell.error for cell in result.cells) else 0
 
 
 def say_error(message: str) -> None:
@@ -72,7 +86,8 @@ def _bar(description: str, total: int) -> Iterator[progress.Advance]:
 
 @contextmanager
 def _lines(description: str, total: int) -> Iterator[progress.Advance]:
-    done, said = 0, time.monotonic()
+    done = 0
+    said = time.monotonic()
 
     def advance(steps: int) -> None:
         nonlocal done, said
@@ -86,7 +101,8 @@ def _lines(description: str, total: int) -> Iterator[progress.Advance]:
 
 @contextmanager
 def messages_shown() -> Iterator[None]:
-    handler, level = _Handler(), log.level
+    handler = _Handler()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO if launched().is_main_process else logging.WARNING)
     try:

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
-from tagpipe.benchmark.results import Cell, Result
+from tagpipe.benchmark.cells import Cell
+from tagpipe.benchmark.results import Result
 from tagpipe.config.model_spec import DEFAULT_MODEL, GIVEN, split_name, split_options
 from tagpipe.config.plan import DEFAULT_SPLIT, Training
 from tagpipe.config.reading import Reading
@@ -22,7 +23,8 @@ class Command(str):
 
 def train_command(result: Result, cell: Cell) -> Command | None:
     """Return None if the graph or the model was an object in Python, which a command cannot name."""
-    plan, graphs = result.plan, list(dict.fromkeys(each.data for each in result.cells))
+    plan = result.plan
+    graphs = list(dict.fromkeys(each.data for each in result.cells))
     is_default = "+".join(split_options(part)[0] for part in cell.model.split("+")) in (DEFAULT_MODEL, GIVEN)
     if len(plan.get("data", ())) != len(graphs) or not (plan.get("models") or is_default):
         return None

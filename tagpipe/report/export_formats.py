@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from tagpipe.benchmark.frames import run_rows
-from tagpipe.benchmark.results import Result
+from tagpipe.benchmark.results import Result, run_rows
 from tagpipe.report import markup
 from tagpipe.runtime.errors import unknown
 from tagpipe.runtime.files import write_atomically

@@ -5,12 +5,14 @@ from typing import Any
 
 import jinja2
 
-from tagpipe.benchmark.results import CellGroup, Result, cell_groups
+from tagpipe.benchmark.cells import CellGroup, cell_groups
+from tagpipe.benchmark.results import Result
+from tagpipe.benchmark.verdicts import Verdict, standing
 from tagpipe.report import layout, phrases, plots
 from tagpipe.report.command import Command
 from tagpipe.report.diagnostic_plots import drawn
 from tagpipe.report.names import ShortNames
-from tagpipe.report.sentences import Verdict, headline, standing, verdicts
+from tagpipe.report.sentences import headline, verdicts
 
 
 def html(result: Result) -> str:
@@ -20,7 +22,8 @@ def html(result: Result) -> str:
     environment.filters["svg"] = lambda data: "data:image/svg+xml;base64," + base64.b64encode(data).decode()
     environment.tests["bold"] = lambda text: isinstance(text, layout.Bold)
     environment.tests["command"] = lambda text: isinstance(text, Command)
-    names, tasks = ShortNames.of(result.cells), cell_groups(result.cells)
+    names = ShortNames.of(result.cells)
+    tasks = cell_groups(result.cells)
     by_graph = {task.data: task for task in sorted(tasks, key=lambda task: task.labels)}  # each at its most labels
     with plots.styled():
         page = {

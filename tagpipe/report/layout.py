@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from tagpipe.benchmark.cells import Cell, CellGroup, Summary, cell_groups
 from tagpipe.benchmark.marks import MARKS, WARNED, fallbacks, legend, marks, setup
 from tagpipe.benchmark.ranking import MIN_GRAPHS
-from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary, cell_groups
-from tagpipe.config.method_name import MethodName
+from tagpipe.benchmark.results import Result
 from tagpipe.config.model_spec import GIVEN
 from tagpipe.config.plan import Score
+from tagpipe.config.registry import MethodName
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
 from tagpipe.runtime.text import duration
@@ -51,9 +52,11 @@ def shown_scores(result: Result) -> list[Score]:
 
 def scores_table(result: Result, groups: Sequence[CellGroup], score: Score) -> ReportTable:
     """A row for each method and a column for each model, graph by graph. With one model, the graphs are the columns."""
-    names, cells = ShortNames.of(result.cells), [cell for group in groups for cell in group.cells]
+    names = ShortNames.of(result.cells)
+    cells = [cell for group in groups for cell in group.cells]
     entries = [_entries(result, group, score) for group in groups]
-    title, note = f"Test {phrases.SCORE_NAMES[score]}", _note(result, cells, score)
+    title = f"Test {phrases.SCORE_NAMES[score]}"
+    note = _note(result, cells, score)
     if not has_several_models(result):
         models = [group.cells[0].model for group in groups]
         shown = [names.model(model) if len(names.models) > 1 else "" for model in models]
@@ -86,8 +89,10 @@ def paper_tables(result: Result, score: Score) -> Iterator[ReportTable]:
 
 
 def _paper_table(result: Result, title: str, groups: Sequence[CellGroup], score: Score) -> ReportTable:
-    names, whole = ShortNames.of(result.cells), {group[:2]: group for group in cell_groups(result.cells)}
-    columns, spans = [], []
+    names = ShortNames.of(result.cells)
+    whole = {group[:2]: group for group in cell_groups(result.cells)}
+    columns = []
+    spans = []
     for group in groups:
         shown = {(cell.model, cell.method) for cell in group.cells}
         entries = {key: text for key, text in _entries(result, whole[group[:2]], score).items() if key[:2] in shown}
@@ -114,7 +119,9 @@ def _entries(result: Result, task: CellGroup, score: Score) -> Entries:
         summary = cell.scored(score)
         return round(100 * summary.mean, 1) if summary and 2 * fallbacks(cell) <= len(cell.runs) else -1
 
-    choice, highest, entries = result.choice_of(task), max(0, *map(shown, task.cells)), {}
+    choice = result.choice_of(task)
+    highest = max(0, *map(shown, task.cells))
+    entries = {}
     for cell in task.cells:
         text = phrases.score(cell, score, task.warnings)
         if choice and (choice.model, choice.method) == (cell.model, cell.method):
@@ -131,7 +138,8 @@ def _rows(names: ShortNames, columns: Sequence[tuple[Entries, str]]) -> list[lis
     """Each method stands above its corrected forms, and each of those above its difference from it."""
     keys = list(dict.fromkeys(key[1:] for entries, _ in columns for key in entries))
     bases = {method: str(MethodName.parse(method).uncorrected) for method, _ in keys}
-    methods, order = list(bases), list(bases.values())
+    methods = list(bases)
+    order = list(bases.values())
     keys.sort(key=lambda key: (order.index(bases[key[0]]), key[0] != bases[key[0]], methods.index(key[0]), key[1]))
     rows = []
     for method, is_delta in keys:
@@ -148,9 +156,13 @@ def _heading(group: CellGroup, model: str = "") -> str:
 
 def _note(result: Result, cells: Sequence[Cell], score: Score) -> str:
     """Say what a table of these cells' scores shows, and what ran."""
-    names, keys = ShortNames.of(result.cells), {(cell.data, cell.split, (cell.model, cell.method)) for cell in cells}
+    names = ShortNames.of(result.cells)
+    keys = {(cell.data, cell.split, (cell.model, cell.method)) for cell in cells}
     model = f" with {next(iter(names.models.values()))}" if len(names.models) == 1 else ""
-    notes = [f"Test {phrases.SCORE_NAMES[score]} in percent{model}, {phrases.spread(cells)}", setup(result, cells)]
+    notes = [
+        f"Test {phrases.SCORE_NAMES[score]} in percent{model}, {phrases.spread(cells)}",
+        setup(result.preset, cells),
+    ]
     corrected = {(each.data, each.split, each.first) for each in result.differences if each.family == "corrections"}
     if corrected & keys and score == result.score:
         notes.append(f"Δ is the paired difference, with its {result.level:.0%} interval after Holm's correction.")
@@ -175,20 +187,22 @@ def ranking_tables(result: Result) -> Iterator[ReportTable]:
     names = ShortNames.of(result.cells)
     for split, ranks in result.rankings().items():
         cells = [cell for cell in result.cells if cell.split == split and cell.scored(result.score)]
-        rows, ranked = [], []
+        rows = []
+        ranked = []
         for rank in ranks:
             own = [c for c in cells if c.method == rank.method and c.model in (rank.model, *rank.model.split(", "))]
             ranked += own
             found = "".join(dict.fromkeys("".join(map(marks, own))))
             places = "–".join(dict.fromkeys(map(str, (rank.best_place, rank.worst_place))))
             gap = [phrases.points(rank), rank.answer] if rank.answer else ["", ""]
-            score, cost = f"{100 * rank.score:.1f} {found}".strip(), duration(rank.encoding_seconds)
+            score = f"{100 * rank.score:.1f} {found}".strip()
+            cost = duration(rank.encoding_seconds)
             rows.append([places, names.model(rank.model), names.method(rank.method), score, *gap, cost])
         name = phrases.SCORE_NAMES[result.score]
         notes = [f"Mean test {name} over the graphs."]
         if has_several_models(result):
             notes.append(f"A model has its best method, {'on validation' if result.recommended else 'by that score'}.")
-        notes += [ranking_scope(result, split), setup(result, ranked), legend(ranked)]
+        notes += [ranking_scope(result, split), setup(result.preset, ranked), legend(ranked)]
         note = " ".join([*notes, "The table of costs names the clocks."])
         header = ["place", "model", "method", name, "against the first", "answer", "encoding"]
         if all(rank.low is None for rank in ranks):  # no place and no answer can be told
@@ -209,7 +223,9 @@ def ranking_scope(result: Result, split: str) -> str:
 
 def cost_table(result: Result) -> ReportTable:
     """A row for each model on each graph."""
-    names, rows, before = ShortNames.of(result.cells), [], None
+    names = ShortNames.of(result.cells)
+    rows = []
+    before = None
     cells = {(cell.data, cell.model): cell for cell in result.cells if cell.runs and not cell.reads_like}
     for (data, model), cell in cells.items():
         row = ["" if data == before else data, names.model(model)]
@@ -229,14 +245,15 @@ def cost_table(result: Result) -> ReportTable:
         "“Earlier” is the share of the seconds that the cache recorded in an earlier run, perhaps on another machine. "
         "The peak is how far the memory in use rose. A dash is not known, or does not apply."
     )
-    if any(GIVEN in phrases.parts_of(cell) for cell in cells.values()):
+    if any(GIVEN in cell.feature_sources for cell in cells.values()):
         note += " The cost of features that were made elsewhere is not counted."
     return ReportTable("Cost of encoding", header, rows, note, 2, grouped=True)
 
 
 def shift_table(result: Result, task: CellGroup) -> ReportTable | None:
     """The scores in each domain, if the graph was split by domain."""
-    names, cells = ShortNames.of(result.cells), [cell for cell in task.cells if cell.runs and cell.runs[0].test_domains]
+    names = ShortNames.of(result.cells)
+    cells = [cell for cell in task.cells if cell.runs and cell.runs[0].test_domains]
     if not cells or (roles := cells[0].roles) is None:
         return None
     domains = cells[0].runs[0].test_domains
@@ -258,18 +275,20 @@ def shift_table(result: Result, task: CellGroup) -> ReportTable | None:
     note += ", with ROC-AUC in brackets." if any(each.roc_auc is not None for each in domains.values()) else "."
     counts = ", ".join(f"{name} {each.nodes:,}" for name, each in domains.items())
     note += f" Every seed tests the same nodes ({counts}). Discrepancy is the mean distance between source domains."
-    note += f" {setup(result, cells)}"
+    note += f" {setup(result.preset, cells)}"
     header = ["model", "method", "in domain", *domains, "discrepancy"]
     return ReportTable(f"{task.data}, domain by domain", header, rows, note, 2)
 
 
 def differences_table(result: Result, task: CellGroup) -> ReportTable:
-    names, rows, before = ShortNames.of(result.cells), [], ""
+    names = ShortNames.of(result.cells)
+    rows = []
+    before = ""
     for each in result.differences_of(task):
         family = phrases.FAMILIES[each.family]
         found = [phrases.contrast(each, names), phrases.answer(each), phrases.points(each), str(each.seeds)]
         rows.append(["" if family == before else family, *found])
         before = family
     header = ["family", "difference", "answer", "points", "seeds"]
-    note = f"{phrases.scope(result, task.cells)} {setup(result, task.cells)}"
+    note = f"{phrases.scope(result, task.cells)} {setup(result.preset, task.cells)}"
     return ReportTable(f"Differences on {_heading(task)}", header, rows, note, 3, grouped=True)

@@ -6,8 +6,9 @@ from textwrap import indent
 
 from tabulate import tabulate
 
+from tagpipe.benchmark.cells import cell_groups
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, FALLBACK, NAMES
-from tagpipe.benchmark.results import Result, cell_groups
+from tagpipe.benchmark.results import Result
 from tagpipe.report import layout, phrases
 from tagpipe.report.command import Command
 from tagpipe.report.layout import CHOSEN, Bold, ReportTable, split_marks
@@ -41,7 +42,8 @@ def markdown_table(table: ReportTable) -> str:
 
 
 def markdown(result: Result) -> str:
-    parts, groups = [], cell_groups(result.cells)
+    parts = []
+    groups = cell_groups(result.cells)
     for heading, sentences in verdicts(result):
         parts += [f"**{escape_markdown(heading)}**", "\n".join(map(_markdown_item, sentences))]
     scores = [layout.scores_table(result, groups, score) for score in layout.shown_scores(result)]
@@ -83,16 +85,19 @@ def _latex_table(table: ReportTable) -> str:
         shown = rf"\textbf{{{escape(number)}}}" if isinstance(text, Bold) else escape(number)
         return shown + rf"\rlap{{{escape(marks)}}}" * bool(marks)
 
-    lines, column = [], table.names
+    lines = []
+    column = table.names
     if table.spans:
-        headings, rules = [], []
+        headings = []
+        rules = []
         for name, width in table.spans:
             headings.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(name)}}}")
             rules.append(rf"\cmidrule(lr){{{column + 1}-{column + width}}}")
             column += width
         lines += [" & ".join(["", *headings]) + r" \\", " ".join(rules)]
     lines.append(" & ".join(map(escape, table.header)) + r" \\")
-    rows, before = list(_with_intervals_below(table.rows)) if table.spans else table.rows, ""
+    rows = list(_with_intervals_below(table.rows)) if table.spans else table.rows
+    before = ""
     for number, row in enumerate(rows):
         follows_delta = bool(table.spans) and (not before or before.startswith("Δ"))
         if number == 0 or (row[0] and (table.grouped or follows_delta)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Self
 
-from tagpipe.benchmark.results import Cell
+from tagpipe.benchmark.cells import Cell
 from tagpipe.config.model_spec import ALIASES, split_options
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tagpipe.benchmark.conclusions import Difference, Rank
+from tagpipe.benchmark.cells import Cell, CellGroup, Summary
 from tagpipe.benchmark.marks import marks
-from tagpipe.benchmark.results import Cell, CellGroup, Result, Summary
-from tagpipe.config.model_spec import GIVEN
+from tagpipe.benchmark.results import Difference, Rank, Result
 from tagpipe.config.plan import SCORES, Roles, Score
 from tagpipe.report.names import ShortNames
 from tagpipe.runtime.text import duration
@@ -52,16 +51,6 @@ def share(fraction: float) -> str:
     return "under 1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
 
 
-def parts_of(cell: Cell) -> set[str]:
-    """Return the models that made the cell's features. A file counts as given, unless its cost came with it."""
-    recipes = [
-        each
-        for recipe in cell.runs[0].features
-        for each in (recipe["exported"]["recipes"] if recipe.get("has_cost") else [recipe])
-    ]
-    return {GIVEN if recipe.get("kind") == "file" else recipe["model"] for recipe in recipes}
-
-
 def encoding_time(cell: Cell) -> str:
     """Return what the cell's features took, with the clock."""
     if cell.cost is None:
@@ -77,7 +66,8 @@ def count(number: float, noun: str) -> str:
 
 
 def contrast(difference: Difference, names: ShortNames) -> str:
-    (model, method), (other_model, other_method) = difference.first, difference.second
+    (model, method) = difference.first
+    (other_model, other_method) = difference.second
     if model == other_model:
         where = f" on {names.model(model)}" if len(names.models) > 1 else ""
         return f"{names.method(method)} − {names.method(other_method)}{where}"

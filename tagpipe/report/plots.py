@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.manifold import TSNE
 
-from tagpipe.benchmark.conclusions import Difference
-from tagpipe.benchmark.results import Cell, CellGroup, Result, Samples
+from tagpipe.benchmark.cells import Cell, CellGroup, Samples
+from tagpipe.benchmark.results import Difference, Result
 from tagpipe.config.plan import Score
 from tagpipe.report import phrases
 from tagpipe.report.names import ShortNames
@@ -143,7 +143,8 @@ def curves(cells: Sequence[Cell], names: ShortNames) -> bytes:
 
 
 def embedding_map(samples: Samples) -> bytes:
-    points, labels = np.array(samples.points), np.array(samples.point_labels, object)
+    points = np.array(samples.points)
+    labels = np.array(samples.point_labels, object)
     places = np.pad(points, ((0, 0), (0, 1)))[:, :2]
     if len(np.unique(points, axis=0)) > 10 and points.shape[1] > 2:
         places = TSNE(perplexity=min(30, len(points) / 4), max_iter=500, random_state=0).fit_transform(points)

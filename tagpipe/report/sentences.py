@@ -1,15 +1,15 @@
-"""The verdict: a few plain sentences on what to use, and on what each part of the pipeline adds."""
+"""A verdict in a few sentences: what to use, and what each part of the pipeline adds. Nothing is decided here."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tagpipe.benchmark.conclusions import Difference, Rank
+from tagpipe.benchmark.cells import Cell, CellGroup, cell_groups
 from tagpipe.benchmark.marks import BELOW_MAJORITY, CUT, caveats, fallbacks, readouts
-from tagpipe.benchmark.questions import best_on_validation
-from tagpipe.benchmark.results import Cell, CellGroup, Result, cell_groups
-from tagpipe.config.method_name import MethodName
+from tagpipe.benchmark.ranking import cheapest_as_good
+from tagpipe.benchmark.results import Difference, Rank, Result
+from tagpipe.benchmark.verdicts import Verdict, standing
 from tagpipe.config.model_spec import GIVEN, TFIDF
-from tagpipe.config.registry import METHODS
+from tagpipe.config.registry import METHODS, MethodName
 from tagpipe.report import phrases
 from tagpipe.report.command import train_command
 from tagpipe.report.layout import ranking_scope
@@ -20,65 +20,18 @@ _QUESTIONS = {"edges": "Do the edges help?", "training": "Does training help?"}
 _REPLIES = {"better": "Yes", "worse": "No, it is worse", "as good": "No"}
 
 
-class Verdict:
-    """The sentences about one graph under one split.
+class VerdictText(Verdict):
+    """Puts the verdict on one graph and split into sentences."""
 
-    Attributes:
-        leader: The best cell on validation that a user would run. With no validation it is the highest on the test.
-        advised: The leader, or `ppr` on its model where a trained leader is shown to be within the margin of that.
-    """
-
-    def __init__(self, result: Result, task: CellGroup) -> None:
-        self.result, self.task, self.names = result, task, ShortNames.of(result.cells)
-        self.cells = {(cell.model, cell.method): cell for cell in task.cells}
-        self.differences = result.differences_of(task)
-        self.leader = self.advised = self._leader()
-        self.over_ppr = None
-        if self.leader and self.leader.is_trained:
-            self.over_ppr = self._gap(self.leader, self.cells.get((self.leader.model, "ppr")))
-        if self.over_ppr and self._is_within_margin(self.over_ppr):
-            self.advised = self.cells[self.over_ppr.second]
-
-    def _leader(self) -> Cell | None:
-        candidates = [cell for cell in self.task.cells if cell.scored(self.result.score) and cell.is_candidate]
-        if len(self.task.cells) < 2 or not candidates:
-            return None
-        choice = self.result.choice_of(self.task)
-        named = [(choice.model, choice.method)] if choice else []
-        named += [each.first for each in self.differences if each.family == "methods" and not choice]
-        if named and self.cells[named[0]].is_candidate:  # an earlier release could choose a network with no epochs
-            return self.cells[named[0]]
-        highest = max(candidates, key=lambda cell: (standing(cell, self.result), not cell.is_trained))
-        return best_on_validation(candidates, self.result.score) or highest
-
-    def _gap(self, first: Cell, second: Cell | None) -> Difference | None:
-        """Return `first` minus `second`, if the comparison asked about that pair."""
-        wanted = (first.model, first.method), second and (second.model, second.method)
-        both_ways = (gap for each in self.differences for gap in (each, each.reversed()))
-        return next((gap for gap in both_ways if (gap.first, gap.second) == wanted), None)
-
-    def _is_within_margin(self, gap: Difference) -> bool:
-        """Whether the first is shown to be less than the margin above the second."""
-        return gap.high is not None and 100 * gap.high < self.result.margin
-
-    def _overtaking(self, cell: Cell) -> list[Difference]:
-        """Return the differences that show a method to be better on the test, perhaps by more than the margin."""
-        rivals = [other for other in self.task.cells if other.model == cell.model and other.is_candidate]
-        gaps = filter(None, (self._gap(rival, cell) for rival in rivals))
-        return [gap for gap in gaps if gap.answer == "better" and not self._is_within_margin(gap)]
-
-    @property
-    def skips_training(self) -> bool:
-        """Whether a trained method was tried, and the advice is one with no training that none of those overtakes."""
-        cell = self.advised
-        if cell is None or cell.is_trained or any(self.cells[gap.first].is_trained for gap in self._overtaking(cell)):
-            return False
-        return any(other.is_trained and other.runs and other.model == cell.model for other in self.task.cells)
+    def __init__(self, result: Result, group: CellGroup) -> None:
+        super().__init__(result, group)
+        self.names = ShortNames.of(result.cells)
 
     def headline(self) -> str:
         if (cell := self.advised) is None:
             return ""
-        model, method = self.names.model(cell.model), self.names.method(cell.method)
+        model = self.names.model(cell.model)
+        method = self.names.method(cell.method)
         if self.skips_training:
             return f"Skip training: use {method}{f' on {model}' if cell.uses_features else ', which reads no text'}."
         name = f"{model} with {method}" if cell.uses_features else f"{method}, which reads no text"
@@ -89,9 +42,9 @@ class Verdict:
         found = []
         if self.leader and self.advised:
             found += [self._use(self.leader, self.advised), *self.command()]
-        found += failures(self.task.cells, self.names)
+        found += failures(self.group.cells, self.names)
         if self.differences:
-            found.append(phrases.scope(self.result, self.task.cells))
+            found.append(phrases.scope(self.result, self.group.cells))
         if self.leader:
             found += [*self._against_ppr(self.leader), *self._language_model(self.leader), *self._parts(self.leader)]
             found += [*self._cheapest(self.leader), *self._optimism()]
@@ -112,7 +65,8 @@ class Verdict:
         is_validated = leader.scored(score, "val") is not None
         best = "the best on validation" if is_validated else "the highest"
         test = f"Its test {phrases.SCORE_NAMES[score]} is {phrases.percent(advised.scored(score))}%."
-        parts, margin = [self.headline(), test], phrases.count(self.result.margin, "point")
+        parts = [self.headline(), test]
+        margin = phrases.count(self.result.margin, "point")
         if self.over_ppr and advised is not leader:
             name = self.names.method(leader.method)
             parts.append(f"{name} is {best}, but gains less than {margin} over it: {phrases.points(self.over_ppr)}.")
@@ -121,7 +75,7 @@ class Verdict:
             parts.append(f"It is {best}{unbeaten}.")
         if not is_validated:
             parts += ["With no validation, it is picked by its test score, which flatters it.", self._shown(leader)]
-        for gap in sorted(self._overtaking(advised), key=lambda gap: -gap.mean)[:1]:
+        for gap in sorted(self.overtaking(advised), key=lambda gap: -gap.mean)[:1]:
             parts.append(f"On the test, though, {self.names.method(gap.first[1])} is better: {phrases.points(gap)}.")
         if fell := fallbacks(advised):
             parts.append(f"In {fell} of {phrases.count(len(advised.runs), 'seed')} it fell back to untrained features.")
@@ -143,43 +97,27 @@ class Verdict:
         if (gain := self.over_ppr) is None or self.advised is not leader:
             return
         text = f"Does it beat ppr, which needs no training? {self._reply(gain)}"
-        own = (each for each in self.differences if each.family == "training" and each.first == gain.first)
-        if gain.answer == "better" and (training := next(own, None)) and training.high is not None:
-            most = training.mean if training.answer in ("as good", "worse") else training.high
-            if most < gain.mean / 2:
-                readout = readouts(leader)[0]
-                source = "the untrained backbone" if readout == "learned" else f"the readout ({readout})"
-                text += f" That gain comes mostly from {source}, and not from training."
+        if self.gains_without_training:
+            readout = readouts(leader)[0]
+            source = "the untrained backbone" if readout == "learned" else f"the readout ({readout})"
+            text += f" That gain comes mostly from {source}, and not from training."
         yield text
 
-    def _against_models(self, leader: Cell) -> list[tuple[Difference, Cell]]:
-        """Leave out features that were made elsewhere, whose cost is not known."""
-        own = [each for each in self.differences if each.first == (leader.model, leader.method)]
-        rivals = [(each, self.cells[each.second]) for each in own if each.family == "models"]
-        return [
-            (gap, rival) for gap, rival in rivals if GIVEN not in phrases.parts_of(rival) | phrases.parts_of(leader)
-        ]
-
     def _cheapest(self, leader: Cell) -> Iterator[str]:
-        if not (rivals := self._against_models(leader)):
+        if not self.model_gaps():
             return
-        name, cost = self.names.model(leader.model), phrases.encoding_time(leader)
-        cheaper = sorted(
-            (pair for pair in rivals if pair[1].encoding_seconds < leader.encoding_seconds),
-            key=lambda pair: pair[1].encoding_seconds,
-        )
-        close = [pair for pair in cheaper if self._is_within_margin(pair[0])]
-        open_ = sorted((pair for pair in cheaper if pair[0].answer != "better"), key=lambda pair: pair[0].mean)
-        if not cheaper:
+        name = self.names.model(leader.model)
+        cost = phrases.encoding_time(leader)
+        if (gap := self.over_cheaper_model()) is None:
             yield f"{name} is also the cheapest model to encode, at {cost}."
             return
-        gap, rival = (close or open_ or cheaper)[0]
+        rival = self.cells[gap.second]
         other = self.names.model(rival.model)
         costs = f"encodes in {phrases.encoding_time(rival)} against {cost}"
         lead = f"{name} − {other} is {phrases.points(gap)}"
-        if close:
+        if self.is_within_margin(gap):
             yield f"The cheapest model that is as good is {other}, which {costs}: {lead}."
-        elif open_:
+        elif gap.answer != "better":
             doubt = f"The closest, {other}, {costs}: {lead}. {_remedy(gap)}"
             yield f"No cheaper model is shown to be as good. {doubt}".strip()
         else:
@@ -192,14 +130,14 @@ class Verdict:
             for each in self.differences
             for gap in (each, each.reversed())
             if each.family == "models"
-            and phrases.parts_of(self.cells[gap.first]) - {TFIDF, GIVEN}
-            and phrases.parts_of(self.cells[gap.second]) == {TFIDF}
+            and self.cells[gap.first].feature_sources - {TFIDF, GIVEN}
+            and self.cells[gap.second].feature_sources == {TFIDF}
         ]
         if not gaps:
             return
         whole = max(gaps, key=lambda gap: (gap.first[1] == leader.method, standing(self.cells[gap.first], self.result)))
         model = self.cells[whole.first]
-        question = f"Does a language model {'add to' if TFIDF in phrases.parts_of(model) else 'beat'} TF-IDF"
+        question = f"Does a language model {'add to' if TFIDF in model.feature_sources else 'beat'} TF-IDF"
         if not (cut := model.runs[0].truncated_share):
             yield f"{question}? {self._reply(whole)}"
             return
@@ -231,8 +169,9 @@ class Verdict:
         return cell is leader, cell.model == leader.model, standing(cell, self.result)
 
     def _reply(self, gap: Difference) -> str:
-        reply, cell = _REPLIES.get(gap.answer, "Undecided"), self.cells[gap.first]
-        if gap.answer in ("better", "as good") and self._is_within_margin(gap):
+        reply = _REPLIES.get(gap.answer, "Undecided")
+        cell = self.cells[gap.first]
+        if gap.answer in ("better", "as good") and self.is_within_margin(gap):
             reply += f", {'by under' if gap.answer == 'better' else 'it is within'} "
             reply += phrases.count(self.result.margin, "point")
         parts = [f"{reply}: {phrases.contrast(gap, self.names)} is {phrases.points(gap)}."]
@@ -241,7 +180,7 @@ class Verdict:
         return " ".join([*parts, _remedy(gap)]).strip()
 
     def _optimism(self) -> Iterator[str]:
-        choice = self.result.choice_of(self.task)
+        choice = self.result.choice_of(self.group)
         if choice and choice.optimism is not None and round(100 * choice.optimism, 1) > 0:
             yield (
                 f"The leader's score may be optimistic by {100 * choice.optimism:.1f} points, since one seed's "
@@ -255,12 +194,6 @@ def _remedy(gap: Difference) -> str:
     if gap.low is None:
         return "One seed gives no interval: run more."
     return f"About {gap.seeds_needed} seeds may settle it." if gap.seeds_needed else ""
-
-
-def standing(cell: Cell, result: Result) -> float:
-    """Return the mean validation score, or the test score where there is no validation."""
-    summary = cell.scored(result.score, "val") or cell.scored(result.score)
-    return summary.mean if summary else 0.0
 
 
 def failures(cells: Sequence[Cell], names: ShortNames) -> list[str]:
@@ -278,7 +211,8 @@ def failures(cells: Sequence[Cell], names: ShortNames) -> list[str]:
 
 def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     """Return the sentences about one split's ranking."""
-    names, (first, *others) = ShortNames.of(result.cells), ranks
+    names = ShortNames.of(result.cells)
+    (first, *others) = ranks
     by_model = len({rank.model for rank in ranks}) > 1
 
     def name(rank: Rank) -> str:
@@ -291,11 +225,10 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
     close = [name(rank) for rank in others if rank.best_place == 1]
     rivals = f"These could be first too: {', '.join(close)}." if close else "It is better than every other."
     found = [f"{text} {rivals}", ranking_scope(result, first.split)]
-    if not by_model or any(GIVEN in phrases.parts_of(cell) for cell in result.cells if cell.runs):
+    if not by_model or any(GIVEN in cell.feature_sources for cell in result.cells if cell.runs):
         return found  # the cost of features that were made elsewhere is not known
     cheaper = [rank for rank in others if rank.encoding_seconds < first.encoding_seconds]
-    if as_good := [rank for rank in cheaper if rank.low is not None and -100 * rank.low < result.margin]:
-        best = min(as_good, key=lambda rank: rank.encoding_seconds)
+    if best := cheapest_as_good(ranks, result.margin):
         costs = (duration(rank.encoding_seconds) for rank in (best, first))
         found.append(
             f"The cheapest model that is as good is {name(best)}, which takes {' to encode against '.join(costs)}."
@@ -308,11 +241,12 @@ def across_graphs(result: Result, ranks: Sequence[Rank]) -> list[str]:
 
 def overview(result: Result) -> str:
     """Sum up the advice on several graphs or splits."""
-    every = [Verdict(result, group) for group in cell_groups(result.cells)]
+    every = [VerdictText(result, group) for group in cell_groups(result.cells)]
     advice = Counter(verdict.headline() for verdict in every if verdict.advised)
     if not advice:
         return ""
-    ((text, count),), skipped = advice.most_common(1), sum(verdict.skips_training for verdict in every)
+    ((text, count),) = advice.most_common(1)
+    skipped = sum(verdict.skips_training for verdict in every)
     cases = "graphs" if len({cell.split for cell in result.cells}) == 1 else "graphs and splits"
     cases = "splits" if len({cell.data for cell in result.cells}) == 1 else cases
     if count == len(every):
@@ -323,9 +257,10 @@ def overview(result: Result) -> str:
 
 def headline(result: Result) -> str:
     """Return the answer in a line."""
-    groups, rankings = cell_groups(result.cells), list(result.rankings().values())
+    groups = cell_groups(result.cells)
+    rankings = list(result.rankings().values())
     if len(groups) == 1:
-        return Verdict(result, groups[0]).headline()
+        return VerdictText(result, groups[0]).headline()
     if len(rankings) != 1:
         return overview(result)
     first = rankings[0][0]
@@ -339,7 +274,7 @@ def verdicts(result: Result) -> list[tuple[str, list[str]]]:
         for split, ranks in result.rankings().items()
     ]
     found += [
-        (f"{task.data}, {phrases.conditions(task)}", Verdict(result, task).sentences())
+        (f"{task.data}, {phrases.conditions(task)}", VerdictText(result, task).sentences())
         for task in cell_groups(result.cells)
     ]
     return [(heading, sentences) for heading, sentences in found if sentences]

@@ -8,12 +8,14 @@ from rich.constrain import Constrain
 from rich.table import Table
 from rich.text import Text
 
+from tagpipe.benchmark.cells import Cell, Summary, cell_groups
 from tagpipe.benchmark.marks import backbone, legend, marks, readouts, setup
-from tagpipe.benchmark.results import Cell, Result, Summary, cell_groups
+from tagpipe.benchmark.results import Result
+from tagpipe.benchmark.verdicts import standing
 from tagpipe.report import phrases
 from tagpipe.report.command import Command
 from tagpipe.report.names import ShortNames, repositories
-from tagpipe.report.sentences import Verdict, across_graphs, failures, overview, standing
+from tagpipe.report.sentences import VerdictText, across_graphs, failures, overview
 from tagpipe.runtime.text import printable
 
 WIDTH = 80  # at which lines are counted; a wider terminal needs no more of them
@@ -45,10 +47,11 @@ def as_typed(command: str) -> Text:
 def render(result: Result) -> list[RenderableType]:
     """Return the verdict and one table, in at most `MAX_LINES`. What does not fit is left to the report."""
     result = result.printable()
-    verdicts = [Verdict(result, group) for group in cell_groups(result.cells)]
+    verdicts = [VerdictText(result, group) for group in cell_groups(result.cells)]
     if len(verdicts) == 1:
-        group = verdicts[0].task
-        heading, cells = f"{group.data}, {phrases.conditions(group)}", _by_interest(verdicts[0])
+        group = verdicts[0].group
+        heading = f"{group.data}, {phrases.conditions(group)}"
+        cells = _by_interest(verdicts[0])
         said = _within([heading, *verdicts[0].sentences()], MAX_VERDICT_LINES)
         notes = _about_the_split(cells[0])
     else:
@@ -60,7 +63,7 @@ def render(result: Result) -> list[RenderableType]:
     def page(shown: list[Cell]) -> list[RenderableType]:
         is_scored = any(cell.scored(result.score) for cell in shown)
         scores = f"Test scores in percent, {phrases.spread(shown)}" if is_scored else "Nothing was scored."
-        below = [setup(result, shown, by_method=False), scores, legend(shown), *notes]
+        below = [setup(result.preset, shown, by_method=False), scores, legend(shown), *notes]
         below.append(repositories(cell.model for cell in shown if not cell.reads_like))
         parts = [*said, Text(), _scores(result, shown), *_within(list(filter(None, below)), MAX_NOTE_LINES, "dim")]
         if len(result.cells) > 1:
@@ -92,7 +95,7 @@ def _within(sentences: Sequence[str], lines: int, style: str = "") -> list[Text]
     return kept
 
 
-def _overall(result: Result, verdicts: Sequence[Verdict]) -> list[str]:
+def _overall(result: Result, verdicts: Sequence[VerdictText]) -> list[str]:
     """Return the sentences about several graphs or splits."""
     found = []
     if verdicts[0].advised:
@@ -106,14 +109,14 @@ def _overall(result: Result, verdicts: Sequence[Verdict]) -> list[str]:
     return found
 
 
-def _by_interest(verdict: Verdict) -> list[Cell]:
+def _by_interest(verdict: VerdictText) -> list[Cell]:
     """Order the cells: the pick, then those with its model or its method, then the rest, each by its standing."""
-    pick = verdict.advised or verdict.task.cells[0]
+    pick = verdict.advised or verdict.group.cells[0]
 
     def interest(cell: Cell) -> tuple[bool, bool, float]:
         return cell is pick, cell.model == pick.model or cell.method == pick.method, standing(cell, verdict.result)
 
-    return sorted(verdict.task.cells, key=interest, reverse=True)
+    return sorted(verdict.group.cells, key=interest, reverse=True)
 
 
 def _about_the_split(first: Cell) -> list[str]:
@@ -132,7 +135,8 @@ def _about_the_split(first: Cell) -> list[str]:
 
 def _scores(result: Result, cells: Sequence[Cell]) -> RenderableType:
     """A row for each cell. Several graphs or splits take the room of the lesser scores."""
-    names, other = ShortNames.of(result.cells), phrases.other_score(result)
+    names = ShortNames.of(result.cells)
+    other = phrases.other_score(result)
 
     def means(summaries: Iterable[Summary | None]) -> list[str]:
         return [f"{100 * each.mean:.1f}" if each else "–" for each in summaries]

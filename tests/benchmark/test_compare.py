@@ -71,7 +71,7 @@ def test_every_model_is_checked_before_the_first_is_run(folder, tiny, cache, fit
 
 
 def test_the_language_model_is_released_before_training(folder, tiny, monkeypatch):
-    loaded, load, pretrain = [], transformer.load_for_encoding, runs.RunSpec.pretrain
+    loaded, load, pretrain = [], transformer.load_for_encoding, runs.RunSpec.fit
 
     def watched(*arguments):
         found = load(*arguments)
@@ -83,7 +83,7 @@ def test_the_language_model_is_released_before_training(folder, tiny, monkeypatc
         return pretrain(*arguments, **more)
 
     monkeypatch.setattr(transformer, "load_for_encoding", watched)
-    monkeypatch.setattr(runs.RunSpec, "pretrain", fit)
+    monkeypatch.setattr(runs.RunSpec, "fit", fit)
     gc.disable()
     try:
         tagpipe.compare(folder, tiny(), "raw", controls=False, seeds=1)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tagpipe.benchmark.cells import Cell, Run
 from tagpipe.benchmark.compare import further_seeds
-from tagpipe.benchmark.results import Cell, Run
 from tagpipe.benchmark.statistics import Estimate, holm_divisor, paired_difference
 from tagpipe.benchmark.verdicts import differences, seeds_needed
-from tagpipe.config.plan import LOOKS, Plan
+from tagpipe.config.plan import ALPHA_SPENDING, Plan
 from tagpipe.runtime.errors import TagpipeError
 
 AUTO = Plan(seeds="auto")
@@ -41,9 +41,9 @@ def test_holms_last_step_calls_what_the_textbook_procedure_calls():
 
 def simulated(random, means, spread):
     """Run `--seeds auto` on models whose true scores are `means`. Validation shares each seed's luck."""
-    tests = np.array(means)[:, None] + spread * random.standard_normal((len(means), max(LOOKS)))
+    tests = np.array(means)[:, None] + spread * random.standard_normal((len(means), max(ALPHA_SPENDING)))
     vals = tests + spread * random.standard_normal(tests.shape)
-    counts = dict.fromkeys(range(len(means)), min(LOOKS))
+    counts = dict.fromkeys(range(len(means)), min(ALPHA_SPENDING))
     while True:
         cells = [
             Cell.model_construct(

@@ -6,8 +6,8 @@ import re
 import pytest
 from rich.console import Console
 
-from tagpipe.benchmark.conclusions import Choice
-from tagpipe.benchmark.results import Cost
+from tagpipe.benchmark.cells import Cost
+from tagpipe.benchmark.results import Choice
 from tagpipe.benchmark.verdicts import conclude
 from tagpipe.config.plan import Plan
 from tagpipe.report.export_formats import SUFFIXES, formatted

@@ -53,7 +53,8 @@ class ClusterTask(Task):
 
 def k_means(rows: DenseRows, count: int, seed: int) -> np.ndarray:
     """Return each node's cluster, from its row scaled to length 1."""
-    nodes, state = np.arange(rows.shape[0]), stream_seed(seed, "clusters")
+    nodes = np.arange(rows.shape[0])
+    state = stream_seed(seed, "clusters")
     fitted = np.random.default_rng(state).permutation(nodes)[:MAX_FITTED_NODES]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # equal rows give fewer clusters, and a low score

@@ -42,7 +42,8 @@ class Queries(NamedTuple):
         is_linked = adjacency[sources][:, candidates].toarray() > 0
         if not (usable := ~is_linked.all(axis=1)).any():
             raise TagpipeError("Nearly all pairs of nodes are linked, so there are no negatives. Use another --task.")
-        unlinked_first, counts = np.argsort(is_linked[usable], axis=1, kind="stable"), (~is_linked[usable]).sum(axis=1)
+        unlinked_first = np.argsort(is_linked[usable], axis=1, kind="stable")
+        counts = (~is_linked[usable]).sum(axis=1)
         draws = random.integers(counts[:, None], size=(len(counts), NEGATIVES))
         return cls(sources[usable], targets[usable], candidates, np.take_along_axis(unlinked_first, draws, axis=1))
 
@@ -82,7 +83,8 @@ class LinkTask(Task):
         return replace(super().of(graph, plan, split), score=plan.score, domains_by=plan.domains)
 
     def at(self, seed: int) -> Self:
-        whole, random = self.graph, np.random.default_rng(stream_seed(seed, "split"))
+        whole = self.graph
+        random = np.random.default_rng(stream_seed(seed, "split"))
         order = random.permutation(whole.edges.shape[1])
         test, validation, kept = np.split(
             order, np.cumsum([round(len(order) * s) for s in (TEST_SHARE, VALIDATION_SHARE)])

@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import f1_score, roc_auc_score
 
-from tagpipe.benchmark.outcomes import Outcomes
-from tagpipe.benchmark.results import DomainScore
+from tagpipe.benchmark.cells import DomainScore, Outcomes
 from tagpipe.benchmark.tasks.task import Task
 from tagpipe.config.plan import Plan
 from tagpipe.data.domains import domains_of
@@ -70,7 +69,8 @@ class NodeTask(Task):
 
 def score_on_test(head: Head, embeddings: Embeddings, y: np.ndarray, split: Split) -> dict[str, Any]:
     """The fields of a `Run` that come from the test nodes."""
-    truth, probabilities = y[split.test], head.predict_proba(embeddings, split.test)
+    truth = y[split.test]
+    probabilities = head.predict_proba(embeddings, split.test)
     predicted = head.classes[probabilities.argmax(axis=1)]
 
     def score(at: np.ndarray) -> DomainScore:
@@ -98,7 +98,8 @@ def score_on_test(head: Head, embeddings: Embeddings, y: np.ndarray, split: Spli
 def score_on_validation(head: Head, embeddings: Embeddings, y: np.ndarray, split: Split) -> dict[str, float]:
     if not len(split.val):
         return {}
-    truth, predicted = y[split.val], head.classes[head.predict_proba(embeddings, split.val).argmax(axis=1)]
+    truth = y[split.val]
+    predicted = head.classes[head.predict_proba(embeddings, split.val).argmax(axis=1)]
     return {
         "val_accuracy": float((predicted == truth).mean()),
         "val_macro_f1": float(f1_score(truth, predicted, average="macro")),

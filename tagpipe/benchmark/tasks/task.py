@@ -5,7 +5,10 @@ from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import scipy.sparse as sp
 import torch
+from scipy.spatial.distance import pdist
+from sklearn.preprocessing import normalize
 
 from tagpipe.config.plan import Plan
 from tagpipe.data.domains import domains_of
@@ -16,6 +19,8 @@ from tagpipe.graph.inputs import Inputs
 from tagpipe.heads.base import Labels
 from tagpipe.pipeline.estimator import Pipeline
 from tagpipe.pipeline.featurizer import Featurizer
+from tagpipe.runtime import scratch
+from tagpipe.runtime.arrays import DenseRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +84,30 @@ class Task:
     def inputs(self, featurizer: Featurizer, device: torch.device) -> Inputs:
         """Return what pre-training is given. The methods share it, with what they compute from it."""
         assert featurizer.scaler is not None
-        shared, standardised = self._inputs.setdefault(featurizer, {}), featurizer.scaler.standardised
+        shared = self._inputs.setdefault(featurizer, {})
+        standardised = featurizer.scaler.standardised
         if device not in shared:
-            visible, anchors = None, self.shift.source if self.shift else None
+            visible = None
+            anchors = self.shift.source if self.shift else None
             if self.visible:
                 x = featurizer.transform(self.visible)
                 visible = Inputs.on(device, x, self.visible.edge_index, self.domains, standardised=standardised)
             x = featurizer.transform(self.graph)
             shared[device] = Inputs.on(device, x, self.graph.edge_index, self.domains, anchors, visible, standardised)
         return shared[device]
+
+    def discrepancy(self, embeddings: DenseRows) -> float | None:
+        """Return NaP's PDD: the mean distance between the domains' mean unit-length embeddings."""
+        assert self.domains is not None
+        sizes = np.bincount(self.domains)
+        if not 2 <= len(sizes) <= 1000:
+            return None
+        nodes = self.anchors
+        sums = np.zeros((len(sizes), embeddings.shape[1]))
+        for part in scratch.chunks(len(nodes), embeddings.shape[1]):
+            members = sp.eye_array(len(sizes), dtype=np.float32, format="csr")[self.domains[part]]
+            sums += members.T @ normalize(embeddings[nodes[part]])
+        return float(pdist(sums / sizes[:, None]).mean())
 
     def choose_readout(self, pipeline: Pipeline) -> tuple[str, float]:
         """Return the readout of a pipeline that has no head, and the validation score that chooses its checkpoint."""

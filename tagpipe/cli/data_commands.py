@@ -1,5 +1,6 @@
-"""`inspect` and `encode-features`."""
+"""The commands that score nothing: `inspect`, `encode-features` and `predict`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import tagpipe
 from tagpipe.cli.options import Device, Json, Model, ModelFlags, ReadingFlags, keywords
 from tagpipe.cli.output import show, show_facts, show_json
-from tagpipe.runtime.errors import TagpipeError
+from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.text import duration
 
 MAX_CLASSES = 12
@@ -15,7 +16,7 @@ MAX_CLASSES = 12
 
 def inspect(data: str, /, *, json: Json = False, reading: ReadingFlags | None = None) -> None:
     """Tell what a graph really holds."""
-    from tagpipe.data.description import summarise
+    from tagpipe.data.graph import summarise
 
     graph = tagpipe.load(data, **keywords(reading))
     facts = summarise(graph)
@@ -120,3 +121,61 @@ def _plan_lines(plan: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield "parameters", f"{plan['parameters'] / 1e6:,.0f}M"
     if plan["fast"]:
         yield "fast", "It chooses by running the model, so this plan is of the full recipe."
+
+
+def predict(
+    run: Path,
+    data: str,
+    /,
+    *,
+    out: Path | None = None,
+    similar: str | None = None,
+    top: int = 10,
+    details: bool = False,
+    overwrite: bool = False,
+    trust_remote_code: bool = False,
+    device: Device = None,
+    json: Json = False,
+    reading: ReadingFlags | None = None,
+) -> None:
+    """Label new documents, or a grown or different graph, with a trained pipeline.
+
+    Args:
+        run: The folder that `label` or `train --out` wrote.
+        out: A .csv file for id, label and confidence, or a .npy file for the embeddings. By default, CSV to stdout.
+        similar: List the nodes that are most similar to the one with this id.
+        top: How many to list; 10 by default.
+        details: Add the columns runner_up and accepted, and each class's probability.
+        overwrite: Replace `--out` if it exists.
+        trust_remote_code: Run the Python code that comes with the model.
+    """
+    if out and out.suffix not in (".csv", ".npy"):
+        raise TagpipeError(f"--out must end in .csv, for labels, or in .npy, for embeddings, not {out}.")
+    if out and out.exists() and not overwrite:
+        raise TagpipeError(f"{out} already exists. Choose another --out, or add --overwrite.")
+    from tagpipe.data.readers.feature_files import write_features
+    from tagpipe.report.terminal import table
+
+    prediction = tagpipe.predict(
+        run, data, device=device or "auto", trust_remote_code=trust_remote_code, **keywords(reading)
+    )
+    nearest = [] if similar is None else prediction.similar(similar, max(top, 0))
+    if out and out.suffix == ".npy":
+        write_features(out, prediction.ids, prediction.embeddings)
+    elif out:
+        prediction.to_csv(out, details)
+    log.info(
+        "%s nodes, %s texts newly encoded.%s",
+        f"{len(prediction.ids):,}",
+        f"{prediction.encoded:,}",
+        f" Wrote {out}." if out else "",
+    )
+    if json:
+        listed = [{"id": node, "cosine": cosine} for node, cosine in nearest]
+        show_json({"nodes": len(prediction.ids), "encoded": prediction.encoded, "similar": listed})
+    elif nearest:
+        texts = dict(zip(prediction.ids, prediction.texts or (), strict=False))
+        rows = [(node, f"{cosine:.3f}", " ".join(texts.get(node, "")[:80].split())) for node, cosine in nearest]
+        show(table(["id", "cosine", "text"], rows, right=["cosine"]))
+    elif not out:
+        sys.stdout.write(prediction.to_csv(details=details))

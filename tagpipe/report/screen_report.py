@@ -57,7 +57,8 @@ def render(screening: Screening) -> list[RenderableType]:
 
 
 def _sentences(screening: Screening) -> Iterator[str]:
-    first, cheapest = screening.candidates[0], _cheapest_close(screening)
+    first = screening.candidates[0]
+    cheapest = _cheapest_close(screening)
     if screening.evidence == "edges":
         yield "There are too few labels, so the edges judge. That holds where linked nodes tend to share a class."
     if first.low <= _CHANCE[screening.evidence]:
