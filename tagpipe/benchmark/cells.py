@@ -187,7 +187,7 @@ class Cell(Record):
     @property
     def feature_sources(self) -> set[str]:
         """The models that made its features. A file counts as given, unless its cost came with it."""
-        recipes = []
+        recipes: list[dict[str, Any]] = []
         for recipe in self.runs[0].features:
             recipes += recipe["exported"]["recipes"] if recipe.get("has_cost") else [recipe]
         return {GIVEN if recipe.get("kind") == "file" else recipe["model"] for recipe in recipes}
