@@ -138,7 +138,7 @@ def vectors(graph, model, **options):
 def resolved(method, preset="paper", graph="", nodes=100, **changes):
     """A run's settings."""
     from tagpipe.config.component import Context
-    from tagpipe.config.method_name import MethodName
+    from tagpipe.config.registry import MethodName
     from tagpipe.pipeline.resolution import resolve_settings
 
     return resolve_settings(MethodName.parse(method), Context(preset, graph, nodes, own_features=True), changes)

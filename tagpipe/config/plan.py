@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import ModelOptions, split_name
 from tagpipe.config.reading import Names, Reading
 from tagpipe.config.records import Record
+from tagpipe.config.registry import MethodName
 from tagpipe.config.settings import Preset
 from tagpipe.runtime.arguments import plain
 from tagpipe.runtime.errors import TagpipeError

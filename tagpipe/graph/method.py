@@ -12,8 +12,7 @@ from torch.nn.functional import cross_entropy
 from tagpipe.config.component import Component, Context, Range, SearchSpace
 from tagpipe.config.registry import CORRECTIONS
 from tagpipe.config.settings import ComponentSettings, PerView, TrainingSettings
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.losses.objective import Mining
 from tagpipe.graph.nn.backbone import Backbone

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from tagpipe.config.settings import WITHOUT_TRAINING
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
-from tagpipe.ops.norms import unit_rows
+from tagpipe.graph.inputs import FewNodes, Inputs
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.ops.ppr import diffuse
 from tagpipe.ops.search import similarity_graph
 from tagpipe.runtime import scratch

@@ -10,8 +10,7 @@ import torch
 
 from tagpipe.data.graph import TextGraph
 from tagpipe.graph.checkpoint import CheckpointFile
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.graph.method import Method
 from tagpipe.graph.readouts import read_out_few
 from tagpipe.graph.trainer import Snapshot, embed, pretrain

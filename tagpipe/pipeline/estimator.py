@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import ModelOptions
 from tagpipe.config.plan import DEFAULT_METHOD, Plan
+from tagpipe.config.registry import MethodName
 from tagpipe.config.settings import WITHOUT_TRAINING, Preset
 from tagpipe.data.domains import domains_of
 from tagpipe.data.graph import TextGraph

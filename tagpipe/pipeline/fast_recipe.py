@@ -23,7 +23,7 @@ from tagpipe.features.jobs import check_encodable
 from tagpipe.features.prompts import filled, spelled
 from tagpipe.features.scaling import scaled_alone
 from tagpipe.heads.selection import held_out_errors
-from tagpipe.ops.pca import principal_axes
+from tagpipe.ops.linalg import principal_axes
 from tagpipe.pipeline.screening import RIDGE, Sample, distinct_nodes, encode_sample
 from tagpipe.runtime.errors import TagpipeError, log
 from tagpipe.runtime.products import HAS_ONEDNN

@@ -12,7 +12,7 @@ from tagpipe.config.reading import Reading
 from tagpipe.data.build import MissingColumnError, UnknownNodeError
 from tagpipe.data.graph import TextGraph
 from tagpipe.data.sources import load_graph
-from tagpipe.graph.few_nodes import FewNodes
+from tagpipe.graph.inputs import FewNodes
 from tagpipe.heads.base import Embeddings
 from tagpipe.ops.search import closest_rows
 from tagpipe.pipeline.extension import FittedParts

@@ -6,8 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tagpipe.config.method_name import IMPORT_PATH
-from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS, Registry
+from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, IMPORT_PATH, METHODS, Registry
 from tagpipe.graph.losses.correction import Correction
 from tagpipe.graph.method import Method
 from tagpipe.graph.nn.backbone import Backbone

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from tagpipe.config.component import Component, Context
-from tagpipe.config.method_name import MethodName
-from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS
+from tagpipe.config.registry import BACKBONES, CORRECTIONS, HEADS, METHODS, MethodName
 from tagpipe.config.settings import ComponentSettings, merged
 from tagpipe.features.scaling import Scaling
 from tagpipe.graph.method import Method, TrainedMethod

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from tagpipe.config.component import Component
-from tagpipe.config.method_name import MethodName
-from tagpipe.config.registry import CORRECTIONS
+from tagpipe.config.registry import CORRECTIONS, MethodName
 from tagpipe.config.settings import ComponentSettings, TrainingSettings
 from tagpipe.features.scaling import Scaling
 from tagpipe.graph.contrastive import ContrastiveMethod

@@ -15,9 +15,9 @@ import torch
 import xxhash
 
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.migrations import migrate_pipeline
 from tagpipe.config.model_spec import UNLABELLED_OPTIONS, ModelSpec, model_label
+from tagpipe.config.registry import MethodName
 from tagpipe.data.graph import TextGraph
 from tagpipe.features.encoders.callable import Encoder
 from tagpipe.features.encoders.tfidf import Tfidf

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
+from tagpipe.config.registry import MethodName
 from tagpipe.config.settings import Preset
 from tagpipe.data.graph import TextGraph
 from tagpipe.ops.tiles import keep_bytes

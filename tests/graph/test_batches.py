@@ -12,7 +12,7 @@ from tagpipe.graph.losses import mini_batch
 from tagpipe.graph.losses.mining import Bank
 from tagpipe.graph.methods.grace import GRACE
 from tagpipe.graph.nn.views import View
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.ops.sampling import NeighbourSampler
 from tagpipe.ops.search import Search, top_k
 from tests.helpers import resolved, topic_graph

@@ -11,7 +11,7 @@ from tagpipe.graph.losses.sums import log_sums
 from tagpipe.graph.losses.whole_graph import KeptPairs
 from tagpipe.graph.own_loop import ContrastiveLoss, info_nce
 from tagpipe.ops import tiles
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.runtime.errors import TagpipeError
 from tests.graph import dense
 

@@ -6,8 +6,7 @@ import scipy.sparse as sp
 import torch
 from sklearn.decomposition import PCA
 
-from tagpipe.ops.norms import unit_rows
-from tagpipe.ops.pca import principal_axes
+from tagpipe.ops.linalg import principal_axes, unit_rows
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 from tagpipe.ops.search import closest_rows, similarity_graph
 from tagpipe.runtime import scratch

@@ -7,8 +7,7 @@ import scipy.sparse as sp
 import torch
 
 import tagpipe
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.pipeline import new_nodes
 from tagpipe.pipeline.embedder import Embedder
 from tests.helpers import topic_graph

@@ -5,7 +5,7 @@ from sklearn.preprocessing import normalize
 
 import tagpipe
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
+from tagpipe.config.registry import MethodName
 from tagpipe.data.build import build_graph
 from tagpipe.data.datasets.catalogue import CATALOGUE
 from tagpipe.features import scaling

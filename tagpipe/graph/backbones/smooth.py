@@ -6,13 +6,11 @@ With few labels, smoothing alone beats a GCN trained from random weights, so tra
 import torch
 from torch import Tensor, nn
 
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.readouts import with_fallbacks
-from tagpipe.ops.norms import unit_rows
-from tagpipe.ops.pca import MAX_EXACT_COLUMNS, principal_axes
+from tagpipe.ops.linalg import MAX_EXACT_COLUMNS, principal_axes, unit_rows
 from tagpipe.ops.ppr import PPR_STEPS, ppr
 from tagpipe.ops.sparse import Sparse
 

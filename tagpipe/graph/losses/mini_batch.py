@@ -18,7 +18,7 @@ from tagpipe.graph.losses.objective import Mining, Objective
 from tagpipe.graph.losses.sums import candidate_count, log_sums
 from tagpipe.graph.method import TrainedMethod
 from tagpipe.graph.nn.views import View
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.ops.sampling import NeighbourSampler
 from tagpipe.ops.tiles import TileStore, blocks
 from tagpipe.runtime import scratch

@@ -11,7 +11,7 @@ from tagpipe.graph.losses.correction import Correction, Positives, Terms
 from tagpipe.graph.losses.mining import MinedPairs
 from tagpipe.graph.losses.objective import Mining, Objective
 from tagpipe.graph.losses.sums import candidate_count, log_sums
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.ops.tiles import TileStore
 from tagpipe.runtime.errors import TagpipeError
 from tagpipe.runtime.seeds import stream_seed

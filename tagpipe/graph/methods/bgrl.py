@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tagpipe.config.component import Context
 from tagpipe.graph.inputs import Inputs
 from tagpipe.graph.method import TrainedMethod
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 
 MOMENTUM = 0.99  # at the start; it rises to 1 along a cosine
 

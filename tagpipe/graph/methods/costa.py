@@ -9,7 +9,7 @@ from torch import Tensor
 from tagpipe.config.component import Context, Range, SearchSpace
 from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.presets import CORA, grace_paper_settings
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 
 MAX_ROWS = 10_000  # the sketch and its loss are quadratic in size
 

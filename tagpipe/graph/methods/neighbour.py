@@ -19,7 +19,7 @@ from tagpipe.graph.method import Method, TrainedMethod
 from tagpipe.graph.nn.backbone import Backbone
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.readouts import with_fallbacks
-from tagpipe.ops.norms import unit_rows
+from tagpipe.ops.linalg import unit_rows
 from tagpipe.ops.ppr import by_columns
 from tagpipe.runtime import scratch
 from tagpipe.runtime.errors import TagpipeError

@@ -2,8 +2,7 @@
 
 from torch import Tensor
 
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.graph.method import Method
 
 

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from tagpipe.config.component import Component
 from tagpipe.config.settings import TrainingSettings
-from tagpipe.graph.few_nodes import FewNodes
-from tagpipe.graph.inputs import Inputs
+from tagpipe.graph.inputs import FewNodes, Inputs
 from tagpipe.graph.nn.views import View
 from tagpipe.graph.presets import CORA, PAPER_BACKBONE
 from tagpipe.ops.sparse import Sparse

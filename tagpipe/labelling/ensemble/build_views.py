@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from tagpipe.labelling.ensemble.feature_views import EnsembleEmbeddings, FeatureViews, restart_for_names
 from tagpipe.labelling.ensemble.link_trust import find_look_alikes, trust_in_links
 from tagpipe.labelling.ensemble.tuned import LANDMARK_INVERSE_TEMPERATURE, MAX_LANDMARKS, NODES_PER_LANDMARK, WIDTH
-from tagpipe.ops.pca import principal_axes
+from tagpipe.ops.linalg import principal_axes
 from tagpipe.ops.ppr import diffuse, diffuse_through_pool
 from tagpipe.ops.search import similarity_graph
 from tagpipe.runtime import scratch

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from tagpipe.config.component import Context
-from tagpipe.config.method_name import MethodName
 from tagpipe.config.model_spec import ModelSpec
+from tagpipe.config.registry import MethodName
 from tagpipe.data.classes import class_texts, with_labels
 from tagpipe.data.graph import TextGraph
 from tagpipe.graph.inputs import Inputs
