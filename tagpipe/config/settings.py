@@ -10,7 +10,6 @@ from tagpipe.runtime.arguments import plain
 
 Preset = Literal["default", "paper"]
 Activation = Literal["relu", "prelu", "rrelu"]
-MIN_CALIBRATION_LABELS = 60  # random labels, for the ensemble's confidences
 WITHOUT_TRAINING = ("smoothed-features", "hops", "features")  # the readouts that leave the method's network out
 
 

@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt
 from tagpipe.config.records import Record
 
 SUMMARY_FILE = "label.json"
+MIN_CALIBRATION_LABELS = 60  # random labels, for the ensemble's confidences
 MIN_ESTIMATE_LABELS = 30
 NEARLY_ALL = 0.98
 LITTLE_MOVEMENT = 0.02

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from tagpipe.config.settings import MIN_CALIBRATION_LABELS
 from tagpipe.data.graph import TextGraph
 from tagpipe.heads.base import Embeddings, Head, HeadState, Labels
 from tagpipe.labelling.ensemble.acceptance import Acceptance, familiarity
@@ -20,6 +19,7 @@ from tagpipe.labelling.ensemble.ridge import max_exact_labels
 from tagpipe.labelling.ensemble.scoring import Choices, RidgeProblem
 from tagpipe.labelling.ensemble.tuned import MAX_GAP_SHARE, MAX_LANDMARKS, MIN_FAMILIARITY, WIDTH
 from tagpipe.labelling.ensemble.view_cache import views_of, views_without_links
+from tagpipe.labelling.schema import MIN_CALIBRATION_LABELS
 from tagpipe.runtime import scratch
 from tagpipe.runtime.arrays import UNLABELLED
 from tagpipe.runtime.errors import TagpipeError

@@ -3,8 +3,7 @@
 import shlex
 from pathlib import PurePath
 
-from tagpipe.config.settings import MIN_CALIBRATION_LABELS
-from tagpipe.labelling.schema import MIN_ESTIMATE_LABELS, LabelSummary, Share
+from tagpipe.labelling.schema import MIN_CALIBRATION_LABELS, MIN_ESTIMATE_LABELS, LabelSummary, Share
 
 VIEWS = {
     "text": "The node's own text",
