@@ -184,7 +184,9 @@ def probe(
         (spec,) = prepared_runs(experiment, task, grid_model)
         if not scaled:
             as_they_are = replace(spec.featurizer, scaler=Scaler.identity(rows.shape[1]))
-            spec = replace(spec, featurizer=as_they_are.keeping(task.graph, as_they_are.encode(task.graph)))
+            spec = replace(
+                spec, featurizer=as_they_are.with_cached_features(task.graph, as_they_are.encode(task.graph))
+            )
         return spec.test(*spec.fit())
 
 

@@ -152,7 +152,7 @@ class Pipeline(BaseEstimator):
         graph, labels, values = labelled(load_graph(data), y, Extension.of(settings))
         if isinstance(self.method, Embedder):
             assert isinstance(self.model, Featurizer)
-            featurizer = self.model.keeping(graph)
+            featurizer = self.model.with_cached_features(graph)
             embedder = self.method
             if embedder.method is None:  # a benchmark's, which is not trained yet and has the inputs that a task shows
                 assert embedder.inputs is not None
@@ -206,7 +206,7 @@ class Pipeline(BaseEstimator):
         domains = domains_of(graph, self.domains) if self.domains else None
         check_trainable(unsized, graph, domains, labels is not None)
         if isinstance(self.model, Featurizer):
-            featurizer = self.model.keeping(graph)
+            featurizer = self.model.with_cached_features(graph)
         else:
             options = ModelOptions.asked(self.model_options or {}, "model option")
             featurizer = Featurizer.of(self.model, graph, options, self.device)

@@ -162,7 +162,7 @@ class Featurizer:
         recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
         fitted = replace(fresh, specs=specs, scaling=scaling, recipes=recipes, tfidf=tfidf, scaler=scaler)
-        return fitted.keeping(graph, blocks)
+        return fitted.with_cached_features(graph, blocks)
 
     def encode(self, graph: TextGraph) -> list[Block]:
         """Return each model's unscaled rows. Until it is fitted, TF-IDF is fitted on this graph."""
@@ -179,7 +179,7 @@ class Featurizer:
             return self._kept[1]
         return self.scale(self.encode(graph))
 
-    def keeping(self, graph: TextGraph, blocks: Sequence[Block] = ()) -> Self:
+    def with_cached_features(self, graph: TextGraph, blocks: Sequence[Block] = ()) -> Self:
         """Return the same fitted featurizer, keeping this graph's rows. `blocks` are its unscaled ones, if at hand."""
         if not blocks and self._kept and _has_same_content(self._kept[0], graph):
             return self

@@ -79,7 +79,7 @@ class Task:
 
     def fit_featurizer(self, featurizer: Featurizer, scaling: Scaling) -> Featurizer:
         """Hidden nodes are encoded apart, so that TF-IDF, the scaling and the prompts see nothing of them."""
-        return featurizer.fit(self.visible or self.graph, scaling).keeping(self.graph)
+        return featurizer.fit(self.visible or self.graph, scaling).with_cached_features(self.graph)
 
     def inputs(self, featurizer: Featurizer, device: torch.device) -> Inputs:
         """Return what pre-training is given. The methods share it, with what they compute from it."""
