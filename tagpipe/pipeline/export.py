@@ -105,8 +105,12 @@ def encode_features(
     encoded = cache_together(variants, graph)
     rows, every_block = [], []
     for model in variants:
-        blocks = model.encode(graph)
-        parts = [model.fit(graph).transform(graph)] if scaled else [block.x for block in blocks]
+        if scaled:
+            fitted, blocks = model.fit_encode(graph)
+            parts = [fitted.transform(graph)]
+        else:
+            blocks = model.encode(graph)
+            parts = [block.x for block in blocks]
         rows.append(side_by_side(parts))
         every_block += blocks
     if out and process_group().is_main_process:

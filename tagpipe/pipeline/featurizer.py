@@ -157,12 +157,16 @@ class Featurizer:
 
     def fit(self, graph: TextGraph, scaling: Scaling = "auto") -> Self:
         """Encode a graph, fit TF-IDF and the scaling on it, and keep its rows."""
+        return self.fit_encode(graph, scaling)[0]
+
+    def fit_encode(self, graph: TextGraph, scaling: Scaling = "auto") -> tuple[Self, list[Block]]:
+        """Return what `fit` returns, and each model's unscaled rows, from one encoding."""
         fresh = replace(self.with_fast_recipes(graph).with_layers(graph), recipes=(), tfidf=None)
         blocks, tfidf = _encode(fresh, graph)
         recipes, scaler = _fit_scaler(blocks, scaling)
         specs = [_with_absolute_path(*pair) for pair in zip(pinned_specs(fresh.specs, recipes), recipes, strict=True)]
         fitted = replace(fresh, specs=specs, scaling=scaling, recipes=recipes, tfidf=tfidf, scaler=scaler)
-        return fitted.with_cached_features(graph, blocks)
+        return fitted.with_cached_features(graph, blocks), blocks
 
     def encode(self, graph: TextGraph) -> list[Block]:
         """Return each model's unscaled rows. Until it is fitted, TF-IDF is fitted on this graph."""
